@@ -1,0 +1,22 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+# Small problems run fastest on one thread, and subprocesses inherit the setting.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["MPLBACKEND"] = "Agg"
+
+ROOT = Path(__file__).parent.parent
+
+
+def reference(name):
+    """The values in tests/reference/NAME.json."""
+    return json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
+
+
+@pytest.fixture
+def data():
+    """The folder of real data."""
+    return ROOT / "examples" / "data"
