@@ -1,0 +1,83 @@
+"""Bayesian optimisation from gradients, duels and invasive measurements.
+
+Names are imported on first use, so that recording a result never waits for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kpm import acquisition, functionals, games, kernels, models, plot, problems
+    from kpm.acquisition import IDS, UCB
+    from kpm.integrations.scipy import minimize
+    from kpm.study import (
+        Best,
+        Choice,
+        Context,
+        Duel,
+        Feedback,
+        Gradient,
+        Hessian,
+        Integer,
+        Items,
+        Linear,
+        Numbers,
+        Observation,
+        Outcome,
+        Prediction,
+        Query,
+        Real,
+        Screen,
+        Silent,
+        Stencil,
+        Study,
+        Value,
+    )
+
+__all__ = [
+    "IDS",
+    "UCB",
+    "Best",
+    "Choice",
+    "Context",
+    "Duel",
+    "Feedback",
+    "Gradient",
+    "Hessian",
+    "Integer",
+    "Items",
+    "Linear",
+    "Numbers",
+    "Observation",
+    "Outcome",
+    "Prediction",
+    "Query",
+    "Real",
+    "Screen",
+    "Silent",
+    "Stencil",
+    "Study",
+    "Value",
+    "acquisition",
+    "functionals",
+    "games",
+    "kernels",
+    "minimize",
+    "models",
+    "plot",
+    "problems",
+]
+
+_HOMES = {"IDS": "acquisition", "UCB": "acquisition", "minimize": "integrations.scipy"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'kpm' has no attribute {name!r}")
+    if name.islower() and name not in _HOMES:
+        return import_module(f"kpm.{name}")
+    return getattr(import_module(f"kpm.{_HOMES.get(name, 'study')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,203 @@
+"""Closed forms for the derivatives of GPyTorch's kernels.
+
+Autograd through the stock kernels gives wrong second derivatives at x = y, the diagonal of every
+Gram matrix. So each supported kernel is written as φ(s) with s quadratic in (x, y), and Faà di
+Bruno's formula gives a derivative of any order: a sum over the ways to group the differentiations
+into singles and pairs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+from gpytorch import kernels
+from torch import Tensor
+
+from kpm.functionals import Term
+
+Profile = Callable[[Tensor, range], list[Tensor]]
+"""The derivatives of φ at s, for a range of orders."""
+
+
+def _rbf(s: Tensor, orders: range) -> list[Tensor]:
+    k = (-s).exp()
+    return [-k if n % 2 else k for n in orders]
+
+
+_MATERN: dict[float, list[Callable[[Tensor], Tensor | float]]] = {
+    0.5: [lambda r: 1.0],
+    1.5: [lambda r: 1 + r, lambda r: -3.0, lambda r: 9 / r],
+    2.5: [
+        lambda r: torch.addcmul(r + 1, r, r, value=1 / 3),
+        lambda r: (r + 1) * (-5 / 3),
+        lambda r: 25 / 3,
+        lambda r: -125 / 3 / r,
+        lambda r: 625 / 3 * (1 + r) / r**3,
+    ],
+}
+
+
+def _matern(nu: float, s: Tensor, orders: range) -> list[Tensor]:
+    # The poles at r = 0 are multiplied by powers of x − y that vanish faster.
+    r = (4 * nu * s).clamp_min(1e-24).sqrt()
+    decay = (-r).exp()
+    return [decay * _MATERN[nu][n](r) for n in orders]
+
+
+def _rational(alpha: Tensor, s: Tensor, orders: range) -> list[Tensor]:
+    base = 1 + s / alpha
+    return [math.prod(-1 - i / alpha for i in range(n)) * base ** (-alpha - n) for n in orders]
+
+
+def _power(offset: Tensor | float, power: int, s: Tensor, orders: range) -> list[Tensor]:
+    return [math.perm(power, n) * (s + offset) ** max(power - n, 0) for n in orders]
+
+
+@dataclass(frozen=True)
+class ClosedForm:
+    """scale · φ(s), where s = ‖x − y‖²/2 if `radial`, else x · y, after multiplying by `metric`."""
+
+    name: str
+    profile: Profile
+    radial: bool
+    metric: Tensor
+    smoothness: float = math.inf
+    scale: Tensor | float = 1.0
+    columns: Tensor | None = None
+
+    def __call__(self, a: Term, b: Term) -> Tensor:
+        """The covariance of a's atoms with b's."""
+        if max(a.order, b.order) > self.smoothness:
+            raise ValueError(
+                f"{self.name} is too rough for derivatives of order {max(a.order, b.order)}: "
+                "use MaternKernel(nu=2.5) or RBFKernel"
+            )
+        x, y, n = self.stretch(a.points), self.stretch(b.points), a.order + b.order
+        fewest = (n + 1) // 2
+        phi = self.profile(self.argument(x, y, n), range(fewest, n + 1))
+        if n == 0:
+            return phi[0] * self.scale
+        # Axes of every factor: a's points, a's directions, b's points, b's directions.
+        left, right = [*map(self.stretch, a.directions)], [*map(self.stretch, b.directions)]
+        singles = [self._single(v, x, y)[..., None] for v in left]
+        singles += [self._single(v, y, x).movedim(-1, -3)[..., None, :, :] for v in right]
+        products = []
+        for groups in _groupings(tuple(range(n))):
+            factors = [
+                singles[group[0]] if len(group) == 1 else self._pair(left, right, *group)
+                for group in groups
+            ]
+            first = (phi[len(groups) - fewest] * self.scale)[..., :, None, :, None]
+            products.append((math.prod(factors[:-1], start=first), factors[-1]))
+        total = torch.mul(*products[0])
+        for product in products[1:]:
+            total = torch.addcmul(total, *product)
+        shape = (x.shape[-2], a.per_point, y.shape[-2], b.per_point)
+        return total.expand(*total.shape[:-4], *shape).flatten(-4, -3).flatten(-2)
+
+    def stretch(self, vectors: Tensor) -> Tensor:
+        return (vectors if self.columns is None else vectors[..., self.columns]) * self.metric
+
+    def argument(self, x: Tensor, y: Tensor, order: int) -> Tensor:
+        if not self.radial:
+            return x @ y.mT
+        if order >= 2 * self.smoothness - 1:  # not smooth in s here, so s must be exact near 0
+            return torch.cdist(x, y, compute_mode="donot_use_mm_for_euclid_dist").square() / 2
+        origin = y[..., :1, :].detach()
+        x, y = x - origin, y - origin
+        half_x, half_y = x.square().sum(-1, keepdim=True) / 2, y.square().sum(-1, keepdim=True) / 2
+        x = torch.cat([-x, half_x, torch.ones_like(half_x)], -1)
+        return x @ torch.cat([y, torch.ones_like(half_y), half_y], -1).mT
+
+    def _single(self, v: Tensor, own: Tensor, other: Tensor) -> Tensor:
+        """The derivative of s along v, at `own`: own points x directions x other points."""
+        across = (v.flatten(-3, -2) @ other.mT).unflatten(-2, v.shape[-3:-1])
+        if not self.radial:
+            return across
+        return torch.einsum("...pqd,...pd->...pq", v, own)[..., None] - across
+
+    def _pair(self, left: list[Tensor], right: list[Tensor], i: int, j: int) -> Tensor:
+        """The second derivative of s along the i-th and j-th of the directions left + right."""
+        u, v = (left + right)[i], (left + right)[j]
+        if i < len(left) <= j:
+            dots = u.flatten(-3, -2) @ v.flatten(-3, -2).mT
+            dots = dots.unflatten(-1, v.shape[-3:-1]).unflatten(-3, u.shape[-3:-1])
+            return -dots if self.radial else dots
+        dots = (u * v).sum(-1) * self.radial
+        return dots[..., None, None] if j < len(left) else dots[..., None, None, :, :]
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    """Any other kernel: it is evaluated as it stands, and never differentiated."""
+
+    kernel: kernels.Kernel
+    scale: Tensor | float = 1.0
+    columns: Tensor | None = None
+
+    def __call__(self, a: Term, b: Term) -> Tensor:
+        if a.order or b.order:
+            raise ValueError(
+                f"kpm has no exact derivatives for {type(self.kernel).__name__}: use RBFKernel, "
+                "MaternKernel, RQKernel, LinearKernel or PolynomialKernel, scaled or summed"
+            )
+        columns = slice(None) if self.columns is None else self.columns
+        batch = torch.broadcast_shapes(a.points.shape[:-2], b.points.shape[:-2])
+        x, y = (term.points[..., columns].expand(*batch, -1, -1) for term in (a, b))
+        return self.kernel.forward(x, y).to_dense() * self.scale
+
+
+Form = ClosedForm | Pointwise
+
+
+def forms(kernel: kernels.Kernel) -> list[Form]:
+    """The kernel as a sum of forms, at its present hyperparameters."""
+    if kernel.batch_shape:
+        raise ValueError(f"kernels with a batch shape are not supported: {kernel.batch_shape}")
+    outer = kernel.active_dims
+    if outer is None:
+        return _summands(kernel)
+    return [
+        replace(form, columns=outer if form.columns is None else outer[form.columns])
+        for form in _summands(kernel)
+    ]
+
+
+def _summands(kernel: kernels.Kernel) -> list[Form]:
+    """As `forms`, but like `Kernel.forward` it ignores the kernel's own `active_dims`."""
+    kind, name = type(kernel), type(kernel).__name__  # a subclass may be another kernel altogether
+    if kind is kernels.ScaleKernel:
+        scale = kernel.outputscale
+        return [replace(form, scale=form.scale * scale) for form in _summands(kernel.base_kernel)]
+    if kind is kernels.AdditiveKernel:
+        return [form for part in kernel.kernels for form in forms(part)]
+    if kind is kernels.RBFKernel:
+        return [ClosedForm(name, _rbf, True, 1 / kernel.lengthscale[0])]
+    if kind is kernels.MaternKernel:
+        nu, metric = kernel.nu, 1 / kernel.lengthscale[0]
+        return [ClosedForm(f"{name}(nu={nu})", partial(_matern, nu), True, metric, int(nu))]
+    if kind is kernels.RQKernel:
+        return [ClosedForm(name, partial(_rational, kernel.alpha), True, 1 / kernel.lengthscale[0])]
+    if kind is kernels.LinearKernel:
+        return [ClosedForm(name, partial(_power, 0.0, 1), False, kernel.variance[0].sqrt())]
+    if kind is kernels.PolynomialKernel:
+        profile = partial(_power, kernel.offset, int(kernel.power))
+        return [ClosedForm(name, profile, False, torch.ones_like(kernel.offset))]
+    return [Pointwise(kernel)]
+
+
+def _groupings(items: tuple[int, ...]) -> Iterator[list[tuple[int, ...]]]:
+    """Every partition of `items` into singles and pairs."""
+    if not items:
+        yield []
+        return
+    first, rest = items[0], items[1:]
+    for groups in _groupings(rest):
+        yield [(first,), *groups]
+    for partner in rest:
+        for groups in _groupings(tuple(item for item in rest if item != partner)):
+            yield [(first, partner), *groups]

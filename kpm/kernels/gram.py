@@ -1,0 +1,62 @@
+"""M = A B*: a kernel applied to two sets of functionals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+
+import torch
+from gpytorch.kernels import Kernel
+from torch import Tensor
+
+from kpm.functionals import Block, Functionals, Term
+from kpm.kernels.forms import forms
+
+
+class Gram:
+    """The prior covariance of functionals, at the kernel's hyperparameters when this was made."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.forms = forms(kernel)
+
+    def __call__(self, a: Functionals, b: Functionals) -> Tensor:
+        """`... x len(a) x len(b)`, with the batch shapes broadcast."""
+        first, second = a.batch_shape, b.batch_shape
+        if first and not second:
+            return self(b, a).mT
+        if second and not first:  # one large product is quicker than many small ones
+            parts = self(a, b.flatten()).split([second.numel() * m for m in b.sizes], -1)
+            return _join([part.unflatten(-1, (*second, -1)) for part in parts], -1).movedim(0, -2)
+        return _join([_join([self._block(p, q) for q in b.blocks], -1) for p in a.blocks], -2)
+
+    def diagonal(self, a: Functionals) -> Tensor:
+        """The variances of an unbatched operator's rows, without forming the whole matrix."""
+        rows = [Functionals((tuple(map(_row_by_row, block)),)) for block in a.blocks]
+        return torch.cat([self(each, each).flatten() for each in rows])
+
+    def _block(self, a: Block, b: Block) -> Tensor:
+        return _total(self._terms(p, q) for p in a for q in b)
+
+    def _terms(self, a: Term, b: Term) -> Tensor:
+        atoms = _total(form(a, b) for form in self.forms)
+        return b.apply(a.apply(atoms).mT).mT
+
+
+def _row_by_row(term: Term) -> Term:
+    """An unbatched term of m rows as a batch of m terms of one row."""
+    point, along = term.indices() // term.per_point, term.indices() % term.per_point
+    directions = tuple(v[point % len(v), along][..., None, :] for v in term.directions)
+    return Term(term.points[point], directions, term.weights[:, None, :])
+
+
+def _total(parts: Iterable[Tensor]) -> Tensor:
+    return reduce(torch.add, parts)
+
+
+def _join(parts: list[Tensor], dim: int) -> Tensor:
+    if len(parts) == 1:
+        return parts[0]
+    if len({part.ndim for part in parts}) > 1:
+        batch = torch.broadcast_shapes(*(part.shape[:-2] for part in parts))
+        parts = [part.expand(*batch, -1, -1) for part in parts]
+    return torch.cat(parts, dim)

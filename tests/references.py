@@ -1,0 +1,39 @@
+"""The notation of the files in reference/, as kpm objects."""
+
+import torch
+from gpytorch import kernels
+
+from kpm.functionals import Functionals, directional, hessian, stack, value
+
+
+def tensor(data):
+    return torch.tensor(data, dtype=torch.float64)
+
+
+def kernel_of(case):
+    if case["kernel"] == "polynomial":
+        base = kernels.PolynomialKernel(case["power"]).double()
+        base.offset = tensor([case["offset"]])
+    else:
+        kind = {"rbf": kernels.RBFKernel, "matern52": kernels.MaternKernel}[case["kernel"]]
+        base = kind(ard_num_dims=len(case["lengthscale"])).double()
+        base.lengthscale = tensor(case["lengthscale"])
+    kernel = kernels.ScaleKernel(base).double()
+    kernel.outputscale = tensor(case["outputscale"])
+    return kernel
+
+
+def functional_of(terms) -> Functionals:
+    total = value(tensor([[0.0, 0.0]])) * 0.0
+    for term in terms:
+        x, wrt = tensor([term["at"]]), term["wrt"]
+        if len(wrt) == 2:
+            atom = hessian(x)[torch.tensor([sum(wrt)])]
+        else:
+            atom = directional(x, torch.eye(2).double()[wrt]) if wrt else value(x)
+        total = total + atom * term["weight"]
+    return total
+
+
+def operator_of(functionals) -> Functionals:
+    return stack([functional_of(terms) for terms in functionals])
