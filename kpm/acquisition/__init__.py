@@ -1,0 +1,6 @@
+"""Gap estimates, information gains, the IDS distribution and the policies built on them."""
+
+from kpm.acquisition.mixture import ids_distribution
+from kpm.acquisition.policies import IDS, UCB
+
+__all__ = ["IDS", "UCB", "ids_distribution"]

@@ -1,0 +1,85 @@
+"""Gap estimates: how much reward an action may lose against the best of k contenders."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from scipy.optimize import nnls
+from torch import Tensor
+
+
+def confidence_radius(log_det: float, delta: float, norm: float) -> float:
+    """√β for a function of RKHS norm at most `norm`, given log det(I + Σ⁻¹K)."""
+    return math.sqrt(log_det - 2 * math.log(delta)) + norm
+
+
+def spread(variance: Tensor, cross: Tensor, other_variance: Tensor) -> Tensor:
+    """s(x, y), the standard deviation of r_x − r_y, from moments `... x n`, `... x n x k`, `k`."""
+    squared = torch.add(variance.unsqueeze(-1) + other_variance, cross, alpha=-2)
+    return squared.clamp_min(1e-300).sqrt()
+
+
+def confidence_gap(mean: Tensor, contenders: Tensor, spread: Tensor, root_beta: float) -> Tensor:
+    """The paper's Δ(x) = max_y [μ_y − μ_x + √β s(x, y)]."""
+    return torch.add(contenders, spread, alpha=root_beta).amax(-1) - mean
+
+
+def upper_bound(mean: Tensor, variance: Tensor, root_beta: float) -> Tensor:
+    """μ + √β σ. A negative `root_beta` gives the lower bound."""
+    return torch.add(mean, variance.clamp_min(1e-300).sqrt(), alpha=root_beta)
+
+
+def relaxed_gap(mean: Tensor, variance: Tensor, upper: Tensor, root_beta: float) -> Tensor:
+    """Δ(x) = max_y UCB(y) − LCB(x), given the contenders' `upper` bounds (appendix B.1)."""
+    return upper.max() - upper_bound(mean, variance, -root_beta)
+
+
+def expected_improvement(lead: Tensor, std: Tensor) -> Tensor:
+    """E[max(N(lead, std²), 0)]."""
+    std = std.clamp_min(1e-150)
+    z = lead / std
+    density = (-0.5 * z.square()).exp() / math.sqrt(2 * math.pi)
+    return (lead * torch.special.ndtr(z) + std * density).clamp_min(0)
+
+
+def regret_shares(mean: Tensor, root: Tensor, rng: np.random.Generator, samples: int) -> Tensor:
+    """Each contender's share of E[max_y r_y − r_incumbent], the incumbent being the best mean.
+
+    The posterior gap of any action x is their sum plus μ_incumbent − μ_x. The difference is taken
+    inside each joint sample `mean + root @ z`, so it is never negative. Sampling misses rare
+    upsets, so the likeliest challenger makes up any shortfall against its exact improvement.
+    """
+    incumbent = int(mean.argmax())
+    lead, root = mean - mean[incumbent], root - root[incumbent]
+    normal = torch.from_numpy(rng.standard_normal((samples // 2, root.shape[1]))).to(root.device)
+    noise = normal @ root.T
+    regret, winner = (lead + torch.cat([noise, -noise])).max(1)
+    shares = torch.zeros_like(mean).index_add_(0, winner, regret / len(regret))
+    floor, challenger = expected_improvement(lead, root.norm(dim=1)).max(0)
+    shares[challenger] += (floor - shares.sum()).clamp_min(0)
+    shares[incumbent] = 0
+    return shares
+
+
+def plausible(mean: Tensor, spread: Tensor, root_beta: float) -> Tensor:
+    """The contenders that no single other one beats with confidence: the relaxed test."""
+    return torch.add(mean, spread, alpha=-root_beta).amax(-1) <= mean
+
+
+def exactly_plausible(mean: Tensor, root: Tensor, root_beta: float, among: Tensor) -> Tensor:
+    """Those of the mask `among` that are optimal somewhere in the confidence set (appendix B.2).
+
+    The set is `mean + root @ u` for ‖u‖ ≤ √β. The least ‖u‖ at which x is optimal is a least
+    distance program, whose dual is a non-negative least squares problem (Lawson and Hanson).
+    """
+    mu, factor = mean.cpu().numpy(), root.cpu().numpy()
+    target = np.append(np.zeros(factor.shape[1]), 1.0)
+    kept = among.clone()
+    for x in among.nonzero().flatten().tolist():
+        rows = np.column_stack([factor[x] - factor, mu - mu[x]])
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
+        residual = nnls(rows.T, target, maxiter=30 * len(rows) + 100)[1]
+        kept[x] = bool(residual**2 * (1 + root_beta**2) >= 1)  # ‖u‖² = 1/residual² − 1
+    return kept

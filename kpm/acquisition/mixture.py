@@ -1,0 +1,74 @@
+"""The exact IDS distribution: the p that minimises (Σ p Δ)² / (Σ p I)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+
+
+def ids_distribution(
+    gap: ArrayLike, information: ArrayLike, cost: ArrayLike | None = None
+) -> Array:
+    """The probability of each action under IDS. At most two are not zero.
+
+    An action with no gap is played outright, and so is the smallest gap if nothing informs.
+    A `cost` is a relative duration: time is shared by IDS on (Δ, I/cost), and actions are drawn in
+    proportion to their share of time over their cost.
+    """
+    gap, information = np.asarray(gap, dtype=float), np.asarray(information, dtype=float)
+    if cost is None:
+        return contextual_distribution([gap], [information], [1.0])[0]
+    cost = np.asarray(cost, dtype=float)
+    draws = ids_distribution(gap, information / cost) / cost
+    return draws / draws.sum()
+
+
+def contextual_distribution(
+    gaps: Sequence[Array], information: Sequence[Array], probabilities: Sequence[float]
+) -> list[Array]:
+    """One distribution for each context, minimising the ratio of the expectations over contexts.
+
+    The best reachable (I, Δ) are the weighted Minkowski sum of the contexts' frontiers, whose
+    edges are theirs in order of slope. The ratio falls and then rises along that path, so the walk
+    stops at the first edge that it does not finish, and at most one context randomises.
+    """
+    result = [np.zeros(len(gap)) for gap in gaps]
+    edges, total_gap, total_gain = [], 0.0, 0.0
+    for p, gap, gain, weight in zip(result, gaps, information, probabilities, strict=True):
+        hull = frontier(gap, gain)
+        p[hull[0][0]] = 1.0
+        total_gap, total_gain = total_gap + weight * hull[0][1], total_gain + weight * hull[0][2]
+        for (a, gap_a, gain_a), (b, gap_b, gain_b) in pairwise(hull if weight > 0 else []):
+            edges.append((weight * (gap_b - gap_a), weight * (gain_b - gain_a), p, a, b))
+    for more_gap, more_gain, p, a, b in sorted(edges, key=lambda edge: edge[0] / edge[1]):
+        p[b] = share = min(max(total_gap / more_gap - 2 * total_gain / more_gain, 0.0), 1.0)
+        p[a] = 1 - share
+        if share < 1:
+            break
+        total_gap, total_gain = total_gap + more_gap, total_gain + more_gain
+    return result
+
+
+def frontier(gap: Array, information: Array) -> list[tuple[int, float, float]]:
+    """(action, Δ, I) along the lower right convex hull of the points (I, Δ), by rising gap."""
+    if gap.ndim != 1 or gap.shape != information.shape or not len(gap):
+        raise ValueError(f"need one gain for each gap, not shapes {gap.shape}, {information.shape}")
+    order = np.lexsort((-information, gap))
+    if len(order) > 64:  # only an action that informs more than all cheaper ones can matter
+        order = order[information[order] >= np.maximum.accumulate(information[order])]
+    hull: list[tuple[int, float, float]] = []
+    for point in zip(order.tolist(), gap[order].tolist(), information[order].tolist(), strict=True):
+        if hull and point[2] <= hull[-1][2]:
+            continue
+        while len(hull) > 1:
+            (_, gap_a, gain_a), (_, gap_b, gain_b) = hull[-2:]
+            if (gap_b - gap_a) * (point[2] - gain_b) < (point[1] - gap_b) * (gain_b - gain_a):
+                break
+            hull.pop()
+        hull.append(point)
+    return hull

@@ -1,0 +1,179 @@
+"""Policies: from a belief to a distribution over actions."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kpm.acquisition import gaps
+from kpm.acquisition.belief import Belief
+from kpm.acquisition.information import Directions, challenges, most_uncertain
+from kpm.acquisition.mixture import Array, ids_distribution
+
+SAMPLES = 512
+DIRECTIONS = 32
+
+
+class Decision(NamedTuple):
+    """For each action its probability and, where the policy has them, its gap and gain."""
+
+    probability: Array
+    gap: Array | None = None
+    information: Array | None = None
+
+    @classmethod
+    def certain(cls, score: Array, *reasons: Array) -> Decision:
+        """Play the action with the highest score."""
+        probability = np.zeros(len(score))
+        probability[score.argmax()] = 1.0
+        return cls(probability, *reasons)
+
+    def draw(self, rng: np.random.Generator) -> int:
+        cumulative = self.probability.cumsum()
+        return int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
+
+
+class Policy(ABC):
+    """A rule for choosing the next action."""
+
+    @abstractmethod
+    def decide(
+        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
+    ) -> Decision:
+        """How to play one round."""
+
+
+@dataclass(frozen=True)
+class IDS(Policy):
+    """Information-directed sampling: minimise (expected gap)² / (expected information).
+
+    Args:
+        gap: "posterior" is the expected regret, and needs no β. "confidence" is the paper's
+            worst case over the confidence set, and "relaxed" its bound max UCB − LCB.
+        information: "directed" counts what is learned about which action is best, and "full"
+            all that is learned about the function.
+        deterministic: Minimise over single actions. Sound only in locally observable games.
+        root_beta: A fixed √β in place of the paper's.
+        delta: The probability that the paper's confidence set may fail.
+        cap: The most that rewards can differ (1 in the paper), if that is known.
+        norm: The bound on the function's RKHS norm in the paper's β.
+        plausible: How the confidence and relaxed gaps find the plausible maximisers that the
+            directed gain aims at: by the pairwise "relaxed" test, or the "exact" convex program.
+    """
+
+    gap: Literal["posterior", "confidence", "relaxed"] = "posterior"
+    information: Literal["directed", "full"] = "directed"
+    deterministic: bool = False
+    root_beta: float | None = None
+    delta: float = 0.05
+    cap: float | None = None
+    norm: float = 1.0
+    plausible: Literal["relaxed", "exact"] = "relaxed"
+
+    def __post_init__(self) -> None:
+        _check_choice("gap", self.gap, ("posterior", "confidence", "relaxed"))
+        _check_choice("information", self.information, ("directed", "full"))
+        _check_choice("plausible", self.plausible, ("relaxed", "exact"))
+        _check_numbers(self.delta, root_beta=self.root_beta, cap=self.cap, norm=self.norm)
+
+    def decide(
+        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
+    ) -> Decision:
+        gap, gain = self.assess(belief, rng)
+        rate = gain if belief.cost is None else gain / belief.cost
+        if goal == "best":
+            return Decision.certain(rate if rate.any() else -gap, gap, gain)
+        if self.deterministic:
+            score = rate / np.maximum(gap, 1e-150) ** 2 if rate.any() and gap.all() else -gap
+            return Decision.certain(score, gap, gain)
+        return Decision(ids_distribution(gap, gain, belief.cost), gap, gain)
+
+    def assess(self, belief: Belief, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Every action's gap and information gain."""
+        gap, directions = self.gaps(belief, rng)
+        if self.information == "directed" and directions is None:
+            gain = torch.zeros_like(gap)
+        else:
+            gain = belief.information(directions)
+        return gap.clamp(0, self.cap).cpu().numpy(), gain.cpu().numpy()
+
+    def gaps(self, belief: Belief, rng: np.random.Generator) -> tuple[Tensor, Directions | None]:
+        """Every action's gap and, for the directed gain, the differences that matter most."""
+        mean, directed = belief.mean, self.information == "directed"
+        if self.gap == "posterior":
+            shares = gaps.regret_shares(mean, belief.root(), rng, SAMPLES)
+            incumbent = int(mean.argmax())
+            gap = shares.sum() + (mean[incumbent] - belief.reward_mean).clamp_min(0)
+            return gap, challenges(shares, incumbent, DIRECTIONS) if directed else None
+        radius = _radius(belief, self.root_beta, self.delta, self.norm)
+        if self.gap == "confidence":
+            gap = gaps.confidence_gap(belief.reward_mean, mean, belief.reward_spread(), radius)
+        elif belief.observes_level:
+            upper = gaps.upper_bound(mean, belief.covariance().diagonal(), radius)
+            gap = gaps.relaxed_gap(belief.reward_mean, belief.reward_covariance()[0], upper, radius)
+        else:
+            raise ValueError(
+                'gap="relaxed" never shrinks when no feedback observes the level of the objective: '
+                'use gap="posterior" or gap="confidence"'
+            )
+        if not directed:
+            return gap, None
+        spread = belief.spread()
+        plausible = gaps.plausible(mean, spread, radius)
+        if self.plausible == "exact":
+            plausible = gaps.exactly_plausible(mean, belief.root(), radius, plausible)
+        return gap, most_uncertain(spread, plausible)
+
+
+@dataclass(frozen=True)
+class UCB(Policy):
+    """Try the contender with the highest upper confidence bound, whatever that would teach.
+
+    Where the level is not observed, the bound is on the lead over the best guess. The arguments
+    are those of `IDS`.
+    """
+
+    root_beta: float | None = None
+    delta: float = 0.05
+    norm: float = 1.0
+
+    def __post_init__(self) -> None:
+        _check_numbers(self.delta, root_beta=self.root_beta, norm=self.norm)
+
+    def decide(
+        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
+    ) -> Decision:
+        if belief.observes_level:
+            variance = belief.covariance().diagonal()
+        else:
+            variance = belief.spread()[belief.mean.argmax()].square()
+        radius = _radius(belief, self.root_beta, self.delta, self.norm)
+        bounds = gaps.upper_bound(belief.mean, variance, radius)
+        while not (allowed := belief.tries(int(bounds.argmax()))).any():
+            bounds[bounds.argmax()] = -math.inf
+            if bounds.isinf().all():
+                return Decision.certain(belief.reward_mean.cpu().numpy())
+        return Decision.certain(belief.reward_mean.where(allowed, -math.inf).cpu().numpy())
+
+
+def _radius(belief: Belief, fixed: float | None, delta: float, norm: float) -> float:
+    return gaps.confidence_radius(belief.log_det(), delta, norm) if fixed is None else fixed
+
+
+def _check_choice(name: str, given: str, choices: tuple[str, ...]) -> None:
+    if given not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
+
+
+def _check_numbers(delta: float, **positive: float | None) -> None:
+    if not 0 < delta < 1:
+        raise ValueError(f"delta must lie between 0 and 1, not {delta}")
+    for name, number in positive.items():
+        if number is not None and not 0 < number < math.inf:
+            raise ValueError(f"{name} must be a positive number, not {number}")
