@@ -46,7 +46,7 @@ class Function:
     @cached_property
     def argmax(self) -> Array:
         """A maximiser of u: the published one, which is rounded, polished by L-BFGS-B."""
-        low, high = self.source.bounds
+        low, high = self.source.get_buffer("bounds")
         starts = ((self.source.optimizers - low) / (high - low)).numpy()
         return minimize(
             lambda x: (-self.value(x), -self.gradient(x)),
@@ -96,7 +96,7 @@ class Function:
         return torch.from_numpy(points)
 
     def _u(self, x: torch.Tensor) -> torch.Tensor:
-        low, high = self.source.bounds
+        low, high = self.source.get_buffer("bounds")
         return -self.source(torch.lerp(low, high, x)).reshape(x.shape[:-1]) / self.divisor
 
 
