@@ -96,9 +96,18 @@ class Term:
         """Some rows, and only the points that they use."""
         index, q = self.indices()[rows], self.per_point
         used, position = (index // q).unique(return_inverse=True)
+        weights = self.weights[..., rows, :]
+        if 2 * index.numel() < len(used) * q:  # few of the atoms at those points: list each alone
+            points, directions = self.at(index.flatten())
+            return Term(points, directions, weights)
         directions = tuple(v if v.shape[-3] == 1 else v[..., used, :, :] for v in self.directions)
-        points, weights = self.points[..., used, :], self.weights[..., rows, :]
-        return Term(points, directions, weights, position * q + index % q)
+        return Term(self.points[..., used, :], directions, weights, position * q + index % q)
+
+    def at(self, atoms: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """The points and directions of some atoms, with one atom at each point."""
+        point, along = atoms // self.per_point, atoms % self.per_point
+        directions = (v[..., point % v.shape[-3], along, :][..., None, :] for v in self.directions)
+        return self.points[..., point, :], tuple(directions)
 
     def sum(self, weights: Tensor) -> Term:
         """One row. First derivatives at a point become one directional derivative."""
@@ -209,9 +218,9 @@ class Functionals:
         """`... x m`: the functionals applied to the constant 1."""
         return self._total(lambda term: term.weights.sum(-1) * (term.order == 0))
 
-    def size(self) -> Tensor:
-        """`... x m`: each row's sum of absolute weights."""
-        return self._total(lambda term: term.weights.abs().sum(-1))
+    def size(self, rate: float) -> Tensor:
+        """`... x m`: about the most that rows read on a function of size 1 and slope `rate`."""
+        return self._total(lambda term: term.weights.abs().sum(-1) * rate**term.order)
 
     def _total(self, each: Callable[[Term], Tensor]) -> Tensor:
         batch = self.batch_shape

@@ -4,6 +4,7 @@ import torch
 from gpytorch import kernels
 
 from kpm.functionals import Functionals, directional, hessian, stack, value
+from kpm.models import FunctionalGP, Gaussian, Readings
 
 
 def tensor(data):
@@ -37,3 +38,13 @@ def functional_of(terms) -> Functionals:
 
 def operator_of(functionals) -> Functionals:
     return stack([functional_of(terms) for terms in functionals])
+
+
+def model_of(case) -> FunctionalGP:
+    noise = Gaussian(tensor(case["noise_variance"]))
+    readings = Readings(operator_of(case["observed"]), tensor(case["readings"]), noise)
+    return FunctionalGP([readings], kernel_of(case))
+
+
+def points(*shape, seed=0):
+    return torch.rand(*shape, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))

@@ -44,9 +44,7 @@ class Gram:
 
 def _row_by_row(term: Term) -> Term:
     """An unbatched term of m rows as a batch of m terms of one row."""
-    point, along = term.indices() // term.per_point, term.indices() % term.per_point
-    directions = tuple(v[point % len(v), along][..., None, :] for v in term.directions)
-    return Term(term.points[point], directions, term.weights[:, None, :])
+    return Term(*term.at(term.indices()), term.weights[:, None, :])
 
 
 def _total(parts: Iterable[Tensor]) -> Tensor:

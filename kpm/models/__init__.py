@@ -1,0 +1,7 @@
+"""GPyTorch models and likelihoods: the posterior of any functional."""
+
+from kpm.models.fitting import Evidence
+from kpm.models.gp import FunctionalGP
+from kpm.models.likelihoods import Gaussian, Probit, Readings
+
+__all__ = ["Evidence", "FunctionalGP", "Gaussian", "Probit", "Readings"]

@@ -8,13 +8,9 @@ from kpm.functionals import difference, directional, gradient, hessian, stack, v
 from kpm.kernels import DerivativeKernel, DuelingKernel, FunctionalKernel
 from kpm.kernels.gram import Gram
 from tests.conftest import reference
-from tests.references import kernel_of, operator_of, tensor
+from tests.references import kernel_of, operator_of, points, tensor
 
 REFERENCE = reference("kernels")
-
-
-def points(*shape, seed=0):
-    return torch.rand(*shape, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
 
 
 def smooth_kernels():

@@ -1,0 +1,71 @@
+"""From a prior and readings to a posterior, by the solver that suits their size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from kpm.functionals import stack
+from kpm.models.gradients import GradientGrid, is_gradient_grid
+from kpm.models.likelihoods import Gaussian, Readings, Sites
+from kpm.models.process import Process
+from kpm.models.propagation import Solver, propagate
+from kpm.models.solvers import Basis, Dense, LowRank
+
+DENSE_ROWS = 2000
+"""The most rows for one Cholesky factor. Expectation propagation takes several, so half of it."""
+
+GRID_AXES = 10
+"""With fewer partials a point than this, many gradients are closer to low rank than to a grid."""
+
+
+def infer(process: Process, readings: Sequence[Readings], tolerance: float) -> Process:
+    """`process` given `readings`. Batched readings, such as fantasies, follow the rest in turn."""
+    plain = [r for r in readings if not r.batched]
+    if grid := next((r for r in plain if _suits_grid(process, r)), None):
+        precision, mean = grid.likelihood.exact(grid)[0]
+        rows, sites = process.project(grid.functionals), Sites(precision * grid.repeats, mean)
+        process = process.then(GradientGrid(process.gram, rows, sites))
+    for group in [[r for r in plain if r is not grid], *([r] for r in readings if r.batched)]:
+        if group:
+            process = process.then(propagate(group, _solver(process, group), tolerance)[0])
+    return process
+
+
+def log_evidence(prior: Process, readings: Sequence[Readings], tolerance: float) -> Tensor:
+    """log p(readings), differentiable in the hyperparameters."""
+    return propagate(readings, _solver(prior, readings), tolerance)[1]
+
+
+def has_few_atoms(readings: Sequence[Readings]) -> bool:
+    """Whether many rows are made of far fewer values, as are duels among a list of items."""
+    rows = sum(len(r.functionals) for r in readings)
+    atoms = sum(term.atoms for r in readings for term in r.functionals.terms)
+    return rows >= max(2 * atoms, 200)
+
+
+def _suits_grid(process: Process, readings: Readings) -> bool:
+    rows = readings.functionals
+    return (
+        not process.updates
+        and isinstance(readings.likelihood, Gaussian)
+        and len(rows) > DENSE_ROWS
+        and rows.terms[0].per_point >= GRID_AXES
+        and is_gradient_grid(process.gram, rows)
+    )
+
+
+def _solver(process: Process, readings: Sequence[Readings]) -> Solver:
+    rows = process.project(stack([r.functionals for r in readings]))
+    exact = all(isinstance(r.likelihood, Gaussian) for r in readings)
+    small = len(rows.functionals) <= (DENSE_ROWS if exact else DENSE_ROWS // 2)
+    if readings[0].batched or (small and not has_few_atoms(readings)):
+        return partial(Dense, rows, process.covariance(rows, rows))
+    zeros = [torch.zeros_like(r.values) for r in readings]
+    sharpest = [
+        r.likelihood.precision(z, z) * r.repeats for r, z in zip(readings, zeros, strict=True)
+    ]
+    return partial(LowRank, Basis(process, rows, torch.cat(sharpest).detach()))

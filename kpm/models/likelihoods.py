@@ -1,0 +1,179 @@
+"""Likelihoods: how a reading depends on its functional.
+
+Each presents a reading to the posterior as a Gaussian *site* exp(c − precision (f − mean)²/2).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import gpytorch
+import torch
+from torch import Tensor
+
+from kpm.functionals import Functionals
+from kpm.models.priors import LogScalePrior
+
+NOISE_FLOOR = 1e-8
+"""The least noise variance, which keeps noise-free and repeated readings solvable."""
+
+
+class Sites(NamedTuple):
+    precision: Tensor
+    mean: Tensor
+
+
+@dataclass
+class Readings:
+    """m functionals with what was read from them.
+
+    Args:
+        functionals: m rows.
+        values: `m` numbers; for `Probit`, 1 (the first won), −1 (the second) or 0 (a tie).
+        likelihood: `Gaussian` or `Probit`. Readings that share one share its learned noise.
+        count: How many repeats each row stands for. `values` then holds their mean.
+        scatter: The repeats' sum of squared deviations from that mean.
+        sites: Where expectation propagation starts for the first rows. It is kept up to date.
+    """
+
+    functionals: Functionals
+    values: Tensor
+    likelihood: Likelihood
+    count: Tensor | None = None
+    scatter: Tensor | None = None
+    sites: Sites | None = None
+
+    def __post_init__(self) -> None:
+        if self.values.shape[-1:] != (len(self.functionals),):
+            raise ValueError(
+                f"{len(self.functionals)} functionals need as many values, "
+                f"not a tensor of shape {tuple(self.values.shape)}"
+            )
+        if not self.values.isfinite().all():
+            raise ValueError("values must be finite: leave out the rows that were not read")
+
+    @property
+    def repeats(self) -> Tensor:
+        return self.values.new_ones(self.values.shape[-1]) if self.count is None else self.count
+
+    @property
+    def batched(self) -> bool:
+        return self.values.ndim > 1 or bool(self.functionals.batch_shape)
+
+    def __getitem__(self, rows: Tensor) -> Readings:
+        """The rows at these ascending positions."""
+        count, scatter = (None if t is None else t[rows] for t in (self.count, self.scatter))
+        likelihood = self.likelihood.select(rows)
+        return Readings(self.functionals[rows], self.values[rows], likelihood, count, scatter)
+
+
+class Likelihood(gpytorch.Module):
+    """The base of `Gaussian` and `Probit`."""
+
+    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+        """The precision of a Gaussian reading as informative as one of a functional so believed."""
+        raise NotImplementedError
+
+    def select(self, rows: Tensor) -> Likelihood:
+        """This likelihood for some of its rows."""
+        return self
+
+    def _positive(self, name: str, fixed: Tensor | float | None, prior: LogScalePrior) -> None:
+        """Hold the logarithm of a hyperparameter, which is learned unless it is `fixed`."""
+        start = torch.as_tensor(prior.median if fixed is None else fixed, dtype=torch.float64)
+        if not (start >= 0).all():
+            raise ValueError(f"{name} must not be negative, not {fixed}")
+        if fixed is not None:
+            self.register_buffer(f"raw_{name}", start.detach().log())
+            return
+        self.register_parameter(f"raw_{name}", torch.nn.Parameter(start.log()))
+        access = _Access(f"raw_{name}")
+        self.register_prior(f"{name}_prior", prior, access.get, access.set)
+
+
+class _Access(NamedTuple):
+    raw: str
+
+    def get(self, module: gpytorch.Module) -> Tensor:
+        return getattr(module, self.raw).exp()
+
+    def set(self, module: gpytorch.Module, value: Tensor) -> None:
+        module.initialize(**{self.raw: value.log()})
+
+
+class Gaussian(Likelihood):
+    """Additive noise of a known `variance`, one number or one for each row; learned if None."""
+
+    def __init__(self, variance: Tensor | float | None = None) -> None:
+        super().__init__()
+        self._positive("variance", variance, LogScalePrior(0.1**2, 3.0))
+
+    @property
+    def variance(self) -> Tensor:
+        return self.raw_variance.exp().clamp_min(NOISE_FLOOR)
+
+    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+        return 1 / self.variance * torch.ones_like(variance)
+
+    def select(self, rows: Tensor) -> Likelihood:
+        return Gaussian(self.variance[rows]) if self.raw_variance.numel() > 1 else self
+
+    def exact(self, readings: Readings) -> tuple[Sites, Tensor]:
+        """The sites of single readings, and the sum of all readings' log normalisers c."""
+        variance = self.variance
+        normaliser = readings.repeats * (2 * math.pi * variance).log()
+        if readings.scatter is not None:
+            normaliser = normaliser + readings.scatter / variance
+        precision = torch.ones_like(readings.repeats) / variance
+        return Sites(precision, readings.values), -normaliser.sum(-1) / 2
+
+
+class Probit(Likelihood):
+    """A difference d wins with probability Φ((d − t)/s), loses with Φ((−d − t)/s), or else ties.
+
+    Args:
+        threshold: t/s. It must be positive if there are ties; None learns it.
+        scale: s. None learns it, which makes sense beside readings that have units.
+    """
+
+    def __init__(self, threshold: float | None = 0.0, scale: float | None = 1.0) -> None:
+        super().__init__()
+        self._positive("threshold", threshold, LogScalePrior(0.4, 1.0))
+        self._positive("scale", scale, LogScalePrior(0.3, 1.0))
+
+    def tilt(self, outcome: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
+        """log P(outcome) for d ~ N(mean, variance), and its first and minus second mean derivative.
+
+        Every outcome is an interval of a standard normal. A tie is mirrored into the lower tail,
+        where its probability is computed accurately.
+        """
+        scale, tie = self.raw_scale.exp(), outcome == 0
+        threshold, total = self.raw_threshold.exp() * scale, (variance + scale.square()).sqrt()
+        sign = torch.where(tie, torch.where(mean > 0, -1.0, 1.0), outcome)
+        low = (sign * mean - threshold) / total
+        log_p = log_low = torch.special.log_ndtr(low)
+        if not tie.any():
+            slope = _density_over(low, log_p)
+            return log_p, sign * slope / total, slope * (slope + low) / total.square()
+        high = low + (2 * threshold / total).clamp_min(1e-9)
+        log_high = torch.special.log_ndtr(high)
+        inside = -torch.expm1((log_low - log_high).where(tie, -1.0))
+        log_p = torch.where(tie, log_high + inside.log(), log_low)
+        at_low = _density_over(low, log_p) * (1 - 2 * tie.to(mean.dtype))
+        at_high = _density_over(high, log_p) * tie
+        slope = at_low + at_high
+        curvature = slope.square() + low * at_low + high * at_high
+        return log_p, sign * slope / total, curvature / total.square()
+
+    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+        """1/(1/J − v), where J = Σ (∂P/∂m)²/P is the Fisher information of the outcome."""
+        outcomes = mean.new_tensor([1, -1, 0] if self.raw_threshold.isfinite() else [1, -1])
+        log_p, slope, _ = self.tilt(outcomes, mean[..., None], variance[..., None])
+        fisher = (log_p.exp() * slope.square()).sum(-1).clamp_min(1e-200)
+        return fisher / (1 - fisher * variance).clamp_min(1e-9)
+
+
+def _density_over(z: Tensor, log_p: Tensor) -> Tensor:
+    return (-0.5 * z.square() - log_p - 0.5 * math.log(2 * math.pi)).exp()

@@ -1,0 +1,64 @@
+"""The default kernel and the priors on its hyperparameters, for inputs on the unit cube."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from gpytorch.constraints import Positive
+from gpytorch.kernels import Kernel, MaternKernel, ScaleKernel
+from gpytorch.priors import Prior
+from torch import Tensor
+
+
+DUEL_AMPLITUDE = 3.0
+"""The expected size of a utility that is seen through duels alone, in units of their noise."""
+
+
+class LogScalePrior(Prior):
+    """Positive numbers whose logarithms are Gaussian about log `median`.
+
+    Each has its own spread `own`, and all move together with the spread `shared`, so that what the
+    data say about some lengthscales carries over to the others. The density is that of the
+    logarithms, up to a constant, so the mode is the median.
+    """
+
+    def __init__(self, median: float, own: float, shared: float = 0.0) -> None:
+        torch.nn.Module.__init__(self)
+        torch.distributions.Distribution.__init__(self, validate_args=False)
+        self.median, self.own, self.shared, self._transform = median, own, shared, None
+
+    def log_prob(self, x: Tensor) -> Tensor:
+        offset = x.log() - math.log(self.median)
+        common = self.shared**2 / (self.own**2 + x.numel() * self.shared**2)
+        return (common * offset.sum().square() - offset.square().sum()) / (2 * self.own**2)
+
+    def rsample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
+        offset = self.own * torch.randn(sample_shape) + self.shared * torch.randn(())
+        return self.median * offset.exp()
+
+    def __repr__(self) -> str:
+        return f"LogScalePrior(median={self.median}, own={self.own}, shared={self.shared})"
+
+
+def on_log_scale(start: float) -> Positive:
+    """A constraint under which the optimiser moves the logarithm."""
+    constraint = Positive(transform=torch.exp, inv_transform=torch.log)
+    constraint._initial_value = torch.tensor(start, dtype=torch.float64)
+    return constraint
+
+
+def default_kernel(dimension: int, amplitude: float = 1.0) -> Kernel:
+    """ARD Matérn-5/2, for a function whose standard deviation is about `amplitude`."""
+    length = 0.2 * math.sqrt(dimension)
+    base = MaternKernel(
+        nu=2.5,
+        ard_num_dims=dimension,
+        lengthscale_prior=LogScalePrior(length, 0.3, 0.25),
+        lengthscale_constraint=on_log_scale(length),
+    )
+    return ScaleKernel(
+        base,
+        outputscale_prior=LogScalePrior(amplitude**2, 2.0),
+        outputscale_constraint=on_log_scale(amplitude**2),
+    ).double()

@@ -1,0 +1,112 @@
+"""The posterior of any functionals: a prior, and a chain of updates that each condition it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from kpm.functionals import Functionals
+from kpm.kernels.gram import Gram
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Functionals with the solves that their posterior moments share.
+
+    For each update, `crosses` holds the covariance of its anchors with the functionals before the
+    update, and `factors` two matrices: it lowers cov(P, Q) by left(P)ᵀ right(Q).
+    """
+
+    functionals: Functionals
+    mean: Tensor
+    crosses: list[Tensor] = field(default_factory=list)
+    factors: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+
+
+class Update(ABC):
+    """Conditioning on data that act through some functionals A, the `anchors`.
+
+    With C = cov(A, ·) before the update, it adds Cᵀ `weights` to means and takes Cᵀ M C from
+    covariances. For exact conditioning M is (K + Σ)⁻¹.
+    """
+
+    anchors: Projection
+    weights: Tensor
+    log_det: Tensor
+    iterative = False
+
+    @abstractmethod
+    def solve(self, columns: Tensor) -> Tensor:
+        """M `columns`."""
+
+    def factors(self, cross: Tensor) -> tuple[Tensor, Tensor]:
+        return cross, self.solve(cross)
+
+
+@dataclass(frozen=True)
+class Process:
+    """A Gaussian process with fixed hyperparameters: kernel `gram` and constant prior mean."""
+
+    gram: Gram
+    constant: Tensor
+    updates: tuple[Update, ...] = ()
+
+    def then(self, update: Update) -> Process:
+        return replace(self, updates=(*self.updates, update))
+
+    @property
+    def log_det(self) -> float:
+        """log det(I + Σ⁻¹K) of all the data."""
+        return sum(float(update.log_det) for update in self.updates)
+
+    @property
+    def iterative(self) -> bool:
+        """Whether each functional's covariance costs an iterative solve."""
+        return any(update.iterative for update in self.updates)
+
+    def project(self, functionals: Functionals) -> Projection:
+        mean = self.constant * functionals.level()
+        result = Projection(functionals, mean)
+        for update in self.updates:
+            cross = self.covariance(update.anchors, result)
+            mean = mean + (cross.mT @ update.weights).squeeze(-1)
+            factors = [*result.factors, update.factors(cross)]
+            result = Projection(functionals, mean, [*result.crosses, cross], factors)
+        return result
+
+    def covariance(self, p: Projection, q: Projection) -> Tensor:
+        result = self.gram(p.functionals, q.functionals)
+        for (left, _), (_, right) in zip(p.factors, q.factors, strict=True):
+            result = result - left.mT @ right
+        return result
+
+    def variance(self, p: Projection) -> Tensor:
+        """The diagonal of `covariance(p, p)`, for unbatched functionals."""
+        explained = sum((left * right).sum(-2) for left, right in p.factors)
+        return (self.gram.diagonal(p.functionals) - explained).clamp_min(0)
+
+    def mean(self, functionals: Functionals) -> Tensor:
+        """The mean alone, which needs no solve. The process must be unbatched."""
+        mean = self.constant * functionals.level()
+        for representer in self._representers:
+            mean = mean + self.gram(representer, functionals).squeeze(-2)
+        return mean
+
+    @cached_property
+    def _representers(self) -> list[Functionals]:
+        """Single functionals whose prior covariances with P add up to P's mean.
+
+        This is back substitution through the updates, as through the blocks of a Cholesky factor.
+        """
+        later: list[tuple[Projection, Tensor]] = []
+        for i, update in reversed(list(enumerate(self.updates))):
+            weights = update.weights
+            if later:
+                spill = torch.stack([anchors.crosses[i] @ w for anchors, w in later]).sum(0)
+                weights = weights - update.solve(spill)
+            later.append((update.anchors, weights))
+        return [anchors.functionals.sum(w.squeeze(-1)) for anchors, w in later]
