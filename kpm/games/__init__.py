@@ -1,0 +1,28 @@
+"""Finite partial monitoring games: write one down, classify it, and play it."""
+
+from kpm.acquisition import UCB
+from kpm.games import catalogue
+from kpm.games.baselines import ExploreThenCommit, Greedy, Thompson
+from kpm.games.classification import Classification
+from kpm.games.contexts import ContextualGame, ContextualIDS
+from kpm.games.kernel import KernelGame
+from kpm.games.linear import LinearGame
+from kpm.games.matrix import MatrixGame
+from kpm.games.play import Player, Simulation, simulate
+
+__all__ = [
+    "UCB",
+    "Classification",
+    "ContextualGame",
+    "ContextualIDS",
+    "ExploreThenCommit",
+    "Greedy",
+    "KernelGame",
+    "LinearGame",
+    "MatrixGame",
+    "Player",
+    "Simulation",
+    "Thompson",
+    "catalogue",
+    "simulate",
+]

@@ -1,0 +1,66 @@
+"""Simple policies to compare IDS with. The fourth, UCB, is in `kpm.acquisition`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kpm.acquisition.belief import Belief
+from kpm.acquisition.policies import Decision, Policy
+from kpm.games import checks
+
+
+@dataclass(frozen=True)
+class Greedy(Policy):
+    """Play the best posterior mean."""
+
+    def decide(
+        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
+    ) -> Decision:
+        return _best(belief, belief.mean, rng)
+
+
+@dataclass(frozen=True)
+class Thompson(Policy):
+    """Play the best action for one sample from the posterior."""
+
+    def decide(
+        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
+    ) -> Decision:
+        root = belief.root()
+        normal = torch.from_numpy(rng.standard_normal(root.shape[1])).to(root.device)
+        return _best(belief, torch.addmv(belief.mean, root, normal), rng)
+
+
+@dataclass(frozen=True)
+class ExploreThenCommit(Policy):
+    """For `rounds` rounds draw evenly from the actions that observe something, then commit.
+
+    From then on a `Player` ignores its readings, and plays greedily on what it knew.
+    """
+
+    rounds: int
+
+    def __post_init__(self) -> None:
+        checks.positive(self.rounds, "rounds")
+
+    def decide(
+        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
+    ) -> Decision:
+        """How to explore."""
+        informative = belief.information(None) > 0
+        return _evenly(informative) if informative.any() else _best(belief, belief.mean, rng)
+
+
+def _best(belief: Belief, scores: Tensor, rng: np.random.Generator) -> Decision:
+    """Any action that tries the best contender, with ties broken at random."""
+    tied = (scores == scores.max()).nonzero().flatten().tolist()
+    return _evenly(belief.tries(tied[rng.integers(len(tied))]))
+
+
+def _evenly(mask: Tensor) -> Decision:
+    allowed = mask.cpu().numpy()
+    return Decision(allowed / allowed.sum())

@@ -1,0 +1,216 @@
+"""The games of the paper, and the classical ones. `arms` is always `k x d`, one row for each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations, combinations_with_replacement, product
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+from scipy.special import ndtri
+from scipy.stats import qmc
+
+from kpm.acquisition.mixture import Array
+from kpm.games import checks
+from kpm.games.contexts import ContextualGame
+from kpm.games.linear import LinearGame
+from kpm.games.matrix import MatrixGame
+
+__all__ = [
+    "apple_tasting",
+    "bandit",
+    "batch",
+    "costly_look",
+    "duels",
+    "dynamic_pricing",
+    "full_information",
+    "label_efficient",
+    "laser",
+    "laser_theta",
+    "semi_bandit",
+    "sphere",
+    "starved",
+    "transductive",
+    "two_by_four",
+]
+
+Noise = float | Iterable[ArrayLike]
+
+
+def bandit(arms: ArrayLike, noise: Noise = 1.0) -> LinearGame:
+    """Each arm reads its own reward. With a `noise` for each arm, it is heteroscedastic."""
+    arms = checks.vectors(arms, "arms")
+    return LinearGame(arms, arms, noise)
+
+
+def full_information(arms: ArrayLike, noise: Noise = 1.0) -> LinearGame:
+    """Every arm reads all of θ (appendix C.1)."""
+    arms = checks.vectors(arms, "arms")
+    return LinearGame(arms, [np.eye(arms.shape[1])] * len(arms), noise)
+
+
+def semi_bandit(
+    arms: ArrayLike, subsets: int | Iterable[Sequence[int]], noise: Noise = 1.0
+) -> LinearGame:
+    """An action plays several arms, earns their sum and reads each.
+
+    Args:
+        subsets: The sets of arms that may be played, or a size for all sets of that size.
+    """
+    arms = checks.vectors(arms, "arms")
+    if isinstance(subsets, int | np.integer):
+        subsets = combinations(range(len(arms)), checks.positive(subsets, "subsets"))
+    sets = _members(subsets, len(arms), "subsets")
+    names = ["+".join(map(str, each)) for each in sets]
+    return LinearGame([arms[s].sum(0) for s in sets], [arms[s] for s in sets], noise, names)
+
+
+def batch(game: LinearGame, size: int) -> LinearGame:
+    """Play `size` actions of a linear game at once, repeats allowed (appendix C.4)."""
+    if isinstance(game, MatrixGame) or not isinstance(game, LinearGame):
+        raise ValueError(f"batch takes a linear game, such as bandit(arms), not {game!r:.60}")
+    choices = combinations_with_replacement(range(len(game)), checks.positive(size, "size"))
+    sets = _members(choices, len(game), "batches")
+    operators = (np.concatenate([game.operators[z] for z in each]) for each in sets)
+    return LinearGame(
+        [game.rewards[each].sum(0) for each in sets],
+        checks.matrices(operators, game.dimension),
+        [np.concatenate([game.noise[z] for z in each]) for each in sets],
+        ["+".join(map(str, each)) for each in sets],
+    )
+
+
+def duels(
+    arms: ArrayLike,
+    reward: Literal["average", "first"] = "average",
+    edges: Iterable[tuple[int, int]] | None = None,
+    noise: Noise = 1.0,
+) -> LinearGame:
+    """A duel of two arms reads their difference. An arm may always duel itself.
+
+    Args:
+        reward: A duel earns the "average" of its arms (appendix C.5), or its "first" (C.6).
+        edges: The pairs that may be compared. By default, all.
+    """
+    if reward not in ("average", "first"):
+        raise ValueError(f"reward must be 'average' or 'first', not {reward!r}")
+    arms = checks.vectors(arms, "arms")
+    given = combinations_with_replacement(range(len(arms)), 2) if edges is None else edges
+    pairs = {(i, i) for i in range(len(arms))}
+    for edge in _members(given, len(arms), "edges"):
+        if len(edge) != 2:
+            raise ValueError(f"an edge joins two arms, not {edge}")
+        i, j = sorted(edge)
+        pairs |= {(i, j)} if reward == "average" else {(i, j), (j, i)}
+    first, second = np.array(checks.listed(sorted(pairs), "duels")).T
+    rewards = (arms[first] + arms[second]) / 2 if reward == "average" else arms[first]
+    names = [f"{i} against {j}" for i, j in zip(first, second, strict=True)]
+    return LinearGame(rewards, arms[first] - arms[second], noise, names)
+
+
+def transductive(targets: ArrayLike, probes: ArrayLike, noise: Noise = 1.0) -> LinearGame:
+    """Targets earn and probes are read; an arm that is in both does both (appendix C.2).
+
+    The actions are the targets, then the other probes.
+    """
+    earning, probing = (checks.vectors(targets, "targets"), checks.vectors(probes, "probes"))
+    paid, read = (dict.fromkeys(map(tuple, arms.tolist())) for arms in (earning, probing))
+    arms = [*map(tuple, earning.tolist()), *(arm for arm in read if arm not in paid)]
+    rewards = [arm if arm in paid else np.zeros(len(arm)) for arm in arms]
+    return LinearGame(rewards, [arm if arm in read else () for arm in arms], noise)
+
+
+def starved(
+    arms: ArrayLike, probabilities: ArrayLike | None = None, noise: float = 1.0
+) -> ContextualGame:
+    """Arms read nothing, except through a last action that plays a random one (appendix C.3).
+
+    The context is that arm, drawn with the given `probabilities`.
+    """
+    arms = checks.vectors(arms, "arms")
+    if len(arms) * arms.size > checks.MAX_ENTRIES // 100:
+        raise ValueError(f"k arms in d dimensions may have k²d up to {checks.MAX_ENTRIES // 100:,}")
+    games = [LinearGame([*arms, arm], [*[()] * len(arms), arm], noise) for arm in arms]
+    return ContextualGame(games, probabilities)
+
+
+def costly_look(arms: ArrayLike, noise: float = 1.0) -> LinearGame:
+    """Arms read nothing. A last action earns nothing, and reads all of θ."""
+    arms = checks.vectors(arms, "arms")
+    d = arms.shape[1]
+    return LinearGame([*arms, np.zeros(d)], [*[()] * len(arms), np.eye(d)], noise)
+
+
+def sphere(count: int, dimension: int = 2) -> Array:
+    """`count` arms spread over the boundary of the unit ball: a curved action set (section 2.4)."""
+    count = len(checks.listed(range(checks.positive(count, "count")), "arms"))
+    if checks.index(dimension, checks.MAX_DIMENSION + 1, "dimension") < 2:
+        raise ValueError(f"a sphere needs at least 2 dimensions, not {dimension}")
+    if dimension == 2:
+        angles = 2 * np.pi * np.arange(count) / count
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+    normal = ndtri(qmc.Halton(dimension, seed=0).random(count))
+    return normal / np.linalg.norm(normal, axis=1, keepdims=True)
+
+
+def laser(variant: Literal["direct", "transductive"] = "direct") -> LinearGame:
+    """The paper's invasive laser alignment (appendix C.6), with 25 radial features.
+
+    For each of 9 settings, actions 0 to 8 insert a screen, which earns nothing and reads the
+    energy at 9 points. Actions 9 to 17 earn the mean of those, and read it if the game is "direct".
+    """
+    if variant not in ("direct", "transductive"):
+        raise ValueError(f"variant must be 'direct' or 'transductive', not {variant!r}")
+    settings, centres = _grid(0.5, 3), _grid(1, 5)
+    screens = [np.exp(-cdist(x + settings, centres, "sqeuclidean")) for x in settings]
+    powers = np.mean(screens, axis=1)
+    return LinearGame(
+        np.vstack([np.zeros_like(powers), powers]),
+        [*screens, *(powers if variant == "direct" else [()] * 9)],
+        names=[f"{verb} at {x:g}, {y:g}" for verb in ("screen", "run") for x, y in settings],
+    )
+
+
+def laser_theta() -> Array:
+    """The paper's beam, exp(−‖z − (0.5, 0.5)‖²), in the features of `laser`."""
+    return (_grid(1, 5) == 0.5).all(1).astype(float)
+
+
+def apple_tasting() -> MatrixGame:
+    """An apple is bad or good. Selling a bad one loses 1, and so does tasting a good one."""
+    return MatrixGame([[1, 0], [0, 1]], [["-", "-"], ["bad", "good"]], ["sell", "taste"])
+
+
+def label_efficient(cost: float = 1.0) -> MatrixGame:
+    """Guess heads or tails and learn nothing, or pay `cost` to see the coin."""
+    symbols = [["-", "-"], ["-", "-"], ["heads", "tails"]]
+    return MatrixGame([[0, 1], [1, 0], [cost, cost]], symbols, ["heads", "tails", "look"])
+
+
+def dynamic_pricing(prices: int = 4, cost: float = 2.0) -> MatrixGame:
+    """Ask a price of a buyer whose limit is the outcome, and see only whether it sold.
+
+    A sale loses what more could have been asked, and no sale loses `cost`.
+    """
+    levels = np.arange(checks.index(prices, checks.MAX_DIMENSION + 1, "prices"))
+    margin = levels - levels[:, None]
+    symbols = np.where(margin >= 0, "sold", "not sold").tolist()
+    return MatrixGame(np.where(margin >= 0, margin, cost), symbols, [f"ask {p}" for p in levels])
+
+
+def two_by_four() -> MatrixGame:
+    """Its losses cannot be estimated, but their difference can (Bandit Algorithms, 37.2)."""
+    return MatrixGame([[0, 1, 1, 2], [1, 0, 2, 1]], [[1, 2, 1, 2], [2, 1, 2, 1]])
+
+
+def _grid(limit: float, side: int) -> Array:
+    return np.array(list(product(np.linspace(-limit, limit, side), repeat=2)))
+
+
+def _members(sets: Iterable[Sequence[int]], count: int, what: str) -> list[list[int]]:
+    return [
+        [checks.index(i, count, f"each member of {what}") for i in each]
+        for each in checks.listed(sets, what)
+    ]

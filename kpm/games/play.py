@@ -1,0 +1,130 @@
+"""Playing a game: by ask and tell, or against a simulated truth."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from kpm.acquisition.mixture import Array
+from kpm.acquisition.policies import IDS, Decision, Policy
+from kpm.games import checks
+from kpm.games.baselines import ExploreThenCommit, Greedy
+from kpm.games.belief import GameBelief, Layout
+from kpm.games.classification import blind_pair, hopeless_reason
+from kpm.games.contexts import ContextualGame, ContextualIDS
+from kpm.games.linear import LinearGame
+from kpm.models.weights import WeightPosterior
+
+
+class Player:
+    """One run of a policy on a game. It keeps a d × d posterior, and no history.
+
+    In a `ContextualGame`, every method also takes the number of the round's context.
+
+    Attributes:
+        rounds: How many results have been told.
+    """
+
+    def __init__(
+        self,
+        game: LinearGame | ContextualGame,
+        policy: Policy | None = None,
+        seed: int | np.random.Generator | None = None,
+    ) -> None:
+        if not isinstance(policy, Policy | None):
+            raise ValueError(f"policy must be one such as kpm.IDS(), not {policy!r:.60}")
+        self.game, self.policy, self.rounds = game, policy or IDS(), 0
+        self._world = world = game if isinstance(game, ContextualGame) else ContextualGame([game])
+        self._rng = np.random.default_rng(seed)
+        possible = world._possible
+        self._layouts = [Layout(each, possible) for each in world.games]
+        self._posterior = WeightPosterior.prior(world.games[0].dimension)
+        self._beliefs: dict[int, GameBelief] = {}
+        for each in possible:
+            if pair := blind_pair(each, possible):
+                where = f" in context {world.games.index(each)}" if world is game else ""
+                message = f"The game is hopeless{where}. {hopeless_reason(each, pair)}"
+                warnings.warn(message, stacklevel=2)
+                break
+
+    def ask(self, context: int | None = None) -> int:
+        """The action to play."""
+        return self.decide(context).draw(self._rng)
+
+    def tell(self, action: int, result: Any = None, context: int | None = None) -> None:
+        """Learn from what `action` read: its m numbers or, in a `MatrixGame`, the symbol."""
+        z = self._context(context)
+        game, layout = self._world.games[z], self._layouts[z]
+        action = checks.index(action, len(game), "action")
+        reading = game._reading(action, result) / game.noise[action] - layout.expected[action]
+        if len(reading) and not self._committed:
+            with torch.inference_mode():
+                rows = layout.operators[action]
+                self._posterior = self._posterior.given(rows, torch.from_numpy(reading))
+            self._beliefs = {}
+        self.rounds += 1
+
+    def decide(self, context: int | None = None) -> Decision:
+        """Each action's `probability` now and, under IDS, its `gap` and `information`."""
+        z, policy = self._context(context), Greedy() if self._committed else self.policy
+        with torch.inference_mode():
+            if isinstance(policy, ContextualIDS):
+                beliefs = [self._belief(each) for each in range(len(self._layouts))]
+                return policy.plan(beliefs, self._world.probabilities, self._rng)[z]
+            return policy.decide(self._belief(z), self._rng)
+
+    def means(self, context: int | None = None) -> Array:
+        """Each action's expected reward under the posterior."""
+        return self._belief(self._context(context)).reward_mean.numpy().copy()
+
+    @property
+    def _committed(self) -> bool:
+        return isinstance(self.policy, ExploreThenCommit) and self.rounds >= self.policy.rounds
+
+    def _belief(self, z: int) -> GameBelief:
+        if z not in self._beliefs:
+            self._beliefs[z] = GameBelief(self._layouts[z], self._posterior)
+        return self._beliefs[z]
+
+    def _context(self, context: int | None) -> int:
+        if context is None and len(self._layouts) == 1:
+            return 0
+        return checks.index(context, len(self._layouts), "context")
+
+
+class Simulation(NamedTuple):
+    """For each round the cumulative `regret`, the action and the context; and the final player."""
+
+    regret: Array
+    actions: NDArray[np.intp]
+    contexts: NDArray[np.intp]
+    player: Player
+
+
+def simulate(
+    game: LinearGame | ContextualGame,
+    theta: ArrayLike,
+    policy: Policy | None = None,
+    rounds: int = 1000,
+    seed: int | None = None,
+) -> Simulation:
+    """Play against the truth `theta`: in a `MatrixGame`, the probabilities of the outcomes.
+
+    Regret is the expected reward lost against the best action of each round's context.
+    """
+    choices, noise, arrivals = np.random.default_rng(seed).spawn(3)
+    player = Player(game, policy, choices)
+    games, probabilities = player._world.games, player._world.probabilities
+    theta = games[0]._truth(theta)
+    gaps = [(rewards := each.rewards @ theta).max() - rewards for each in games]
+    contexts = arrivals.choice(len(games), checks.positive(rounds, "rounds"), p=probabilities)
+    actions, regret = np.empty(rounds, dtype=np.intp), np.empty(rounds)
+    for t, z in enumerate(contexts.tolist()):
+        actions[t] = action = player.ask(z)
+        player.tell(action, games[z].observe(action, theta, noise), z)
+        regret[t] = gaps[z][action]
+    return Simulation(regret.cumsum(), actions, contexts, player)
