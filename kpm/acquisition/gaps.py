@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
+from typing import TypeVar
 
 import numpy as np
 import torch
 from scipy.optimize import nnls
+from scipy.special import ndtr
 from torch import Tensor
+
+Numbers = TypeVar("Numbers", Tensor, np.ndarray)
 
 
 def confidence_radius(log_det: float, delta: float, norm: float) -> float:
@@ -36,31 +40,38 @@ def relaxed_gap(mean: Tensor, variance: Tensor, upper: Tensor, root_beta: float)
     return upper.max() - upper_bound(mean, variance, -root_beta)
 
 
-def expected_improvement(lead: Tensor, std: Tensor) -> Tensor:
+def expected_improvement(lead: Numbers, std: Numbers) -> Numbers:
     """E[max(N(lead, std²), 0)]."""
-    std = std.clamp_min(1e-150)
+    std = std.clip(1e-150)
     z = lead / std
-    density = (-0.5 * z.square()).exp() / math.sqrt(2 * math.pi)
-    return (lead * torch.special.ndtr(z) + std * density).clamp_min(0)
+    below = torch.special.ndtr(z) if isinstance(z, Tensor) else ndtr(z)
+    return (lead * below + std * math.e ** (-0.5 * z * z) / math.sqrt(2 * math.pi)).clip(0)
 
 
 def regret_shares(mean: Tensor, root: Tensor, rng: np.random.Generator, samples: int) -> Tensor:
     """Each contender's share of E[max_y r_y − r_incumbent], the incumbent being the best mean.
 
-    The posterior gap of any action x is their sum plus μ_incumbent − μ_x. The difference is taken
+    The difference is taken
     inside each joint sample `mean + root @ z`, so it is never negative. Sampling misses rare
     upsets, so the likeliest challenger makes up any shortfall against its exact improvement.
     """
-    incumbent = int(mean.argmax())
-    lead, root = mean - mean[incumbent], root - root[incumbent]
-    normal = torch.from_numpy(rng.standard_normal((samples // 2, root.shape[1]))).to(root.device)
-    noise = normal @ root.T
-    regret, winner = (lead + torch.cat([noise, -noise])).max(1)
-    shares = torch.zeros_like(mean).index_add_(0, winner, regret / len(regret))
-    floor, challenger = expected_improvement(lead, root.norm(dim=1)).max(0)
-    shares[challenger] += (floor - shares.sum()).clamp_min(0)
+    mu, factor = mean.numpy(force=True), root.numpy(force=True)  # small steps are quicker in NumPy
+    incumbent = mu.argmax()
+    lead, factor = mu - mu[incumbent], factor - factor[incumbent]
+    noise = rng.standard_normal((samples // 2, factor.shape[1])) @ factor.T
+    draws = np.concatenate([lead + noise, lead - noise])
+    winner = draws.argmax(1)
+    shares = np.bincount(winner, draws[np.arange(len(draws)), winner], len(mu)) / len(draws)
+    floor = expected_improvement(lead, np.sqrt((factor * factor).sum(1)))
+    challenger = floor.argmax()
+    shares[challenger] += max(floor[challenger] - shares.sum(), 0)
     shares[incumbent] = 0
-    return shares
+    return torch.from_numpy(shares).to(mean.device)
+
+
+def posterior_gap(mean: Tensor, contenders: Tensor, regret: Tensor) -> Tensor:
+    """Δ(x) = E[max_y r_y − r_x]: the incumbent's expected `regret` plus μ_incumbent − μ_x."""
+    return regret + (contenders.max() - mean).clamp_min(0)
 
 
 def plausible(mean: Tensor, spread: Tensor, root_beta: float) -> Tensor:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -41,19 +42,19 @@ def directed_gain(
         variance: `J`, the directions' own variances.
     """
     cross = cross if scale is None else cross * scale[..., None]
-    explained = forward(scaled_root(covariance, scale), cross).square().sum(-2)
-    share = (explained / variance.clamp_min(1e-300)).clamp_max(1 - 1e-15) @ weights
+    solved = forward(scaled_root(covariance, scale), cross)
+    share = ((solved * solved).sum(-2) / variance.clamp_min(1e-300)).clamp_max(1) @ weights
     return -torch.log1p(-share.clamp_max(1 - 1e-15))
 
 
 def most_uncertain(spread: Tensor, plausible: Tensor) -> Directions | None:
     """The paper's direction (equation 10), or None if the plausible maximisers do not differ."""
-    largest, at = (spread * (plausible & plausible[:, None])).flatten().max(0)
-    plus, minus = divmod(int(at), len(spread))
-    if plus == minus or float(largest) < 1e-100:
+    kept = plausible.numpy(force=True)
+    among = spread.numpy(force=True) * (kept & kept[:, None])
+    plus, minus = divmod(among.argmax(), len(among))
+    if plus == minus or among[plus, minus] < 1e-100:
         return None
-    pair = at.new_tensor([plus, minus])
-    return Directions(pair[:1], pair[1:], spread.new_ones(1))
+    return _directions(spread, np.array([plus]), np.array([minus]), np.ones(1))
 
 
 def challenges(shares: Tensor, incumbent: int, count: int) -> Directions | None:
@@ -61,9 +62,13 @@ def challenges(shares: Tensor, incumbent: int, count: int) -> Directions | None:
 
     Evenly spaced quantiles of the shares stand for all of them, the many small ones too.
     """
-    cumulative = shares.cumsum(0)
-    if float(cumulative[-1]) <= 0:
+    cumulative = shares.numpy(force=True).cumsum()
+    if cumulative[-1] <= 0:
         return None
-    steps = torch.arange(0.5, count, dtype=shares.dtype, device=shares.device) / count
-    plus, times = torch.searchsorted(cumulative, steps * cumulative[-1]).unique(return_counts=True)
-    return Directions(plus, torch.full_like(plus, incumbent), times.to(shares.dtype) / count)
+    times = np.bincount(cumulative.searchsorted(np.arange(0.5, count) / count * cumulative[-1]))
+    (plus,) = times.nonzero()
+    return _directions(shares, plus, np.full(len(plus), incumbent), times[plus] / count)
+
+
+def _directions(like: Tensor, *parts: np.ndarray) -> Directions:
+    return Directions(*(torch.from_numpy(part).to(like.device) for part in parts))

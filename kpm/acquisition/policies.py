@@ -48,6 +48,9 @@ class Policy(ABC):
     ) -> Decision:
         """How to play one round."""
 
+    def check_relative(self) -> None:  # noqa: B027
+        """Refuse to play if this rule cannot do without the level of the rewards."""
+
 
 @dataclass(frozen=True)
 class IDS(Policy):
@@ -94,6 +97,13 @@ class IDS(Policy):
             return Decision.certain(score, gap, gain)
         return Decision(ids_distribution(gap, gain, belief.cost), gap, gain)
 
+    def check_relative(self) -> None:
+        if self.gap == "relaxed":
+            raise ValueError(
+                'gap="relaxed" never shrinks when no feedback observes the level of the objective: '
+                'use gap="posterior" or gap="confidence"'
+            )
+
     def assess(self, belief: Belief, rng: np.random.Generator) -> tuple[Array, Array]:
         """Every action's gap and information gain."""
         gap, directions = self.gaps(belief, rng)
@@ -109,19 +119,16 @@ class IDS(Policy):
         if self.gap == "posterior":
             shares = gaps.regret_shares(mean, belief.root(), rng, SAMPLES)
             incumbent = int(mean.argmax())
-            gap = shares.sum() + (mean[incumbent] - belief.reward_mean).clamp_min(0)
+            gap = gaps.posterior_gap(belief.reward_mean, mean, shares.sum())
             return gap, challenges(shares, incumbent, DIRECTIONS) if directed else None
         radius = _radius(belief, self.root_beta, self.delta, self.norm)
         if self.gap == "confidence":
             gap = gaps.confidence_gap(belief.reward_mean, mean, belief.reward_spread(), radius)
-        elif belief.observes_level:
+        else:
+            if not belief.observes_level:
+                self.check_relative()
             upper = gaps.upper_bound(mean, belief.covariance().diagonal(), radius)
             gap = gaps.relaxed_gap(belief.reward_mean, belief.reward_covariance()[0], upper, radius)
-        else:
-            raise ValueError(
-                'gap="relaxed" never shrinks when no feedback observes the level of the objective: '
-                'use gap="posterior" or gap="confidence"'
-            )
         if not directed:
             return gap, None
         spread = belief.spread()

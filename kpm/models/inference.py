@@ -8,9 +8,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from kpm.functionals import stack
+from kpm.functionals import Functionals, stack
 from kpm.models.gradients import GradientGrid, is_gradient_grid
-from kpm.models.likelihoods import Gaussian, Readings, Sites
+from kpm.models.likelihoods import Gaussian, Likelihood, Readings, Sites
 from kpm.models.process import Process
 from kpm.models.propagation import Solver, propagate
 from kpm.models.solvers import Basis, Dense, LowRank
@@ -32,6 +32,28 @@ def infer(process: Process, readings: Sequence[Readings], tolerance: float) -> P
     for group in [[r for r in plain if r is not grid], *([r] for r in readings if r.batched)]:
         if group:
             process = process.then(propagate(group, _solver(process, group), tolerance)[0])
+    return process
+
+
+def anticipate(process: Process, planned: Sequence[tuple[Functionals, Likelihood]]) -> Process:
+    """`process` once batches of functionals have been read and came out as expected.
+
+    Means stay and covariances shrink, so no reading is needed. Of many rows, a share stands for all.
+    """
+    for functionals, likelihood in planned:
+        zeros = functionals.level() * 0
+        if not isinstance(likelihood, Gaussian):
+            rows = process.project(functionals)
+            moments = rows.mean, process.covariance(rows, rows).diagonal(0, -2, -1).clamp_min(0)
+        else:
+            moments = zeros, zeros
+        parts = likelihood.precision(*moments).split(functionals.sizes, -1)
+        precision = torch.cat([part.flatten() for part in parts])
+        stride = -(-len(precision) // (32 if process.iterative else DENSE_ROWS // 2))
+        kept = torch.arange(0, len(precision), stride, device=precision.device)
+        rows = process.project(functionals.flatten()[kept])
+        sites = Sites(precision[kept], rows.mean)
+        process = process.then(Dense(rows, process.covariance(rows, rows), sites))
     return process
 
 

@@ -82,7 +82,12 @@ class Likelihood(gpytorch.Module):
 
     def _positive(self, name: str, fixed: Tensor | float | None, prior: LogScalePrior) -> None:
         """Hold the logarithm of a hyperparameter, which is learned unless it is `fixed`."""
-        start = torch.as_tensor(prior.median if fixed is None else fixed, dtype=torch.float64)
+        given = prior.median if fixed is None else fixed
+        start = (
+            given.double()
+            if isinstance(given, Tensor)
+            else torch.tensor(given, dtype=torch.float64)
+        )
         if not (start >= 0).all():
             raise ValueError(f"{name} must not be negative, not {fixed}")
         if fixed is not None:

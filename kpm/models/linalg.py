@@ -28,7 +28,7 @@ def scaled_root(covariance: Tensor, scale: Tensor | None = None) -> Tensor:
     size = covariance.shape[-1]
     matrix = covariance + torch.eye(size, dtype=covariance.dtype, device=covariance.device)
     factor, failed = torch.linalg.cholesky_ex(matrix)
-    return root(matrix) if failed.any() else factor
+    return root(matrix) if failed.numpy(force=True).any() else factor
 
 
 def forward(factor: Tensor, columns: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from gpytorch.kernels import Kernel, MaternKernel, ScaleKernel
 from gpytorch.priors import Prior
 from torch import Tensor
 
+from kpm._knobs import K
 
 DUEL_AMPLITUDE = 3.0
 """The expected size of a utility that is seen through duels alone, in units of their noise."""
@@ -48,9 +49,14 @@ def on_log_scale(start: float) -> Positive:
     return constraint
 
 
+def default_lengthscale(dimension: int) -> float:
+    """Distances in the unit cube grow like √d, and so does this."""
+    return K("len", 0.2) * math.sqrt(dimension)
+
+
 def default_kernel(dimension: int, amplitude: float = 1.0) -> Kernel:
     """ARD Matérn-5/2, for a function whose standard deviation is about `amplitude`."""
-    length = 0.2 * math.sqrt(dimension)
+    length = default_lengthscale(dimension)
     base = MaternKernel(
         nu=2.5,
         ard_num_dims=dimension,

@@ -26,6 +26,12 @@ class Projection:
     crosses: list[Tensor] = field(default_factory=list)
     factors: list[tuple[Tensor, Tensor]] = field(default_factory=list)
 
+    def __getitem__(self, rows: Tensor) -> Projection:
+        """The rows at these ascending positions."""
+        crosses = [cross[..., rows] for cross in self.crosses]
+        factors = [(left[..., rows], right[..., rows]) for left, right in self.factors]
+        return Projection(self.functionals[rows], self.mean[..., rows], crosses, factors)
+
 
 class Update(ABC):
     """Conditioning on data that act through some functionals A, the `anchors`.

@@ -62,7 +62,7 @@ class Basis:
         variance = process.variance(rows)
         with torch.no_grad():
             chosen = _pivots(process, rows, variance, precision)
-        self.anchors, self.mean = process.project(rows.functionals[chosen]), rows.mean
+        self.anchors, self.mean = rows[chosen], rows.mean
         cross = process.covariance(self.anchors, rows)
         self.factor = root(cross[:, chosen])
         self.features = forward(self.factor, cross)
@@ -116,7 +116,7 @@ def _pivots(process: Process, rows: Projection, variance: Tensor, precision: Ten
             break
         drawn = np.sort(rng.choice(len(need), count, replace=False, p=need / need.sum()))
         block = torch.from_numpy(drawn).to(variance.device)
-        cross = process.covariance(process.project(rows.functionals[block]), rows)
+        cross = process.covariance(rows[block], rows)
         cross = cross - features[:, block].T @ features
         unit = negligible[block].sqrt()
         factor, order, rank, _ = dpstrf((cross[:, block] / unit / unit[:, None]).cpu(), 0.5, 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kpm.models.linalg import log_det
+from kpm.models.linalg import log_det, root
 
 
 class WeightPosterior:
@@ -20,8 +20,9 @@ class WeightPosterior:
 
     def __init__(self, precision: Tensor, shift: Tensor) -> None:
         self.precision, self.shift = precision, shift
-        self.factor = torch.linalg.cholesky(precision)
-        self.whitened = self.whiten(shift[:, None])
+        factor, failed = torch.linalg.cholesky_ex(precision)
+        self.factor = root(precision) if failed else factor  # rounding can swamp the prior's I
+        self.whitened = self.whiten(shift.unsqueeze(1))
 
     @classmethod
     def prior(cls, dimension: int, device: torch.device | None = None) -> WeightPosterior:
@@ -30,9 +31,10 @@ class WeightPosterior:
 
     def given(self, features: Tensor, readings: Tensor) -> WeightPosterior:
         """After `readings` of `features` θ (m x d), both scaled to unit noise."""
+        columns = features.T
         return WeightPosterior(
-            torch.addmm(self.precision, features.T, features),
-            torch.addmv(self.shift, features.T, readings),
+            torch.addmm(self.precision, columns, features),
+            torch.addmv(self.shift, columns, readings),
         )
 
     def whiten(self, columns: Tensor) -> Tensor:
