@@ -1,0 +1,34 @@
+"""Studies: spaces, kinds of feedback, ask and tell, storage. Importing this needs no torch."""
+
+from kpm.study.constraints import Linear
+from kpm.study.feedback import Feedback
+from kpm.study.fields import Numbers, Outcome
+from kpm.study.kinds import Duel, Gradient, Hessian, Screen, Silent, Value
+from kpm.study.offsets import Stencil
+from kpm.study.parameters import Choice, Context, Integer, Items, Real
+from kpm.study.records import Best, Observation, Prediction, Query
+from kpm.study.study import Study
+
+__all__ = [
+    "Best",
+    "Choice",
+    "Context",
+    "Duel",
+    "Feedback",
+    "Gradient",
+    "Hessian",
+    "Integer",
+    "Items",
+    "Linear",
+    "Numbers",
+    "Observation",
+    "Outcome",
+    "Prediction",
+    "Query",
+    "Real",
+    "Screen",
+    "Silent",
+    "Stencil",
+    "Study",
+    "Value",
+]

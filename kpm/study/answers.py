@@ -1,0 +1,81 @@
+"""What a study has learned, in the user's units."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from kpm.acquisition.gaps import regret_shares
+from kpm.acquisition.kernel_belief import KernelBelief
+from kpm.study.learner import Fit
+from kpm.study.ledger import Ledger
+from kpm.study.parameters import Array
+from kpm.study.records import Best, Prediction
+from kpm.study.search import Search
+from kpm.study.space import Params
+
+
+def _search(fit: Fit, ledger: Ledger, seed: int, context: Params) -> tuple[Search, Array]:
+    """A thorough search, and its pool. The same results give the same one, wherever it is asked."""
+    if not fit.model.readings:
+        raise ValueError("there is no result yet: tell at least one before asking what is best")
+    search = Search(fit, ledger, context, np.random.default_rng([seed, 0]))
+    return search, search.pool(starts=4)
+
+
+@torch.no_grad()
+def best(fit: Fit, ledger: Ledger, seed: int, context: Params) -> Best:
+    search, pool = _search(fit, ledger, seed, context)
+    space, process = fit.learner.definition.space, search.process
+    belief = KernelBelief(process, fit.objective(search.contenders(process, pool, 256)))
+    regret = float(regret_shares(belief.mean, belief.root(), search.rng, 1024).sum())
+    mean, std = _moments(fit, pool[:1], pool[:1] if fit.relative else None)
+    params = space.decode(pool[:1], context)[0]
+    tried = _best_tried(search, ledger)
+    return Best(params, float(mean[0]), float(std[0]), regret * abs(fit.unit), tried, fit.relative)
+
+
+def _best_tried(search: Search, ledger: Ledger) -> Params | None:
+    """Among the settings at which production ran, or failing that, all."""
+    definition, context = search.fit.learner.definition, search.region.context
+    done = list(ledger.done)
+    ran = [o for o in done if not definition.kinds[o.feedback].feedback.invasive]
+    settings = [{**point, **context} for o in ran or done for point in o.points]
+    codes = definition.space.encode(settings)
+    chosen = np.r_[tuple(definition.space.columns[name] for name in definition.space.chosen)]
+    inside = ((codes >= 0) & (codes <= 1))[:, chosen].all(1) & definition.limits.allowed(
+        codes, context
+    )
+    return (
+        settings[np.where(inside, search.mean(codes), -np.inf).argmax()] if inside.any() else None
+    )
+
+
+@torch.no_grad()
+def predict(fit: Fit, ledger: Ledger, seed: int, points: Sequence[Params]) -> Prediction:
+    space = fit.learner.definition.space
+    codes, origins = space.encode(points), None
+    if fit.relative:
+        origins, found = np.empty_like(codes), {}
+        for i, point in enumerate(points):
+            context = {name: point[name] for name in space.contexts}
+            if (key := tuple(context.values())) not in found:
+                found[key] = _search(fit, ledger, seed, context)[1][0]
+            origins[i] = found[key]
+    return Prediction(*_moments(fit, codes, origins), fit.relative)
+
+
+def _moments(fit: Fit, codes: Array, origins: Array | None) -> tuple[Array, Array]:
+    """The mean and standard deviation of the objective at `codes`, less that at `origins`."""
+    process, mean, std = fit.model._process, np.zeros(len(codes)), np.zeros(len(codes))
+    for start in range(0, len(codes), 256):
+        part = slice(start, start + 256)
+        rows = fit.objective(codes[part])
+        rows = process.project(rows if origins is None else rows - fit.objective(origins[part]))
+        mean[part], std[part] = rows.mean.cpu().numpy(), process.variance(rows).sqrt().cpu().numpy()
+    if origins is None:
+        return fit.offset + fit.unit * mean, abs(fit.unit) * std
+    apart = (codes != origins).any(1)
+    return fit.unit * mean * apart + 0.0, abs(fit.unit) * std * apart

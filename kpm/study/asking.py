@@ -1,0 +1,81 @@
+"""Handing out a query: planned without the write lock, and kept within a step of the last."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from kpm.study.learner import Fit
+from kpm.study.ledger import Ledger
+from kpm.study.planner import Plan, Planner
+from kpm.study.records import Observation
+from kpm.study.space import Params
+
+
+def ask(fit_now: Callable[[], Fit], ledger: Ledger, seed: int, context: Params) -> Observation:
+    """Plan a query and store it, with the state that the next fit starts from.
+
+    Randomness comes from the seed and the query's number. If another process has asked meanwhile
+    and this query would repeat one of its queries or jump too far from them, plan again.
+    """
+    salt = 0
+    while True:
+        fit, number = fit_now(), ledger.next_id
+        with torch.no_grad():
+            planner = Planner(fit, ledger, context, np.random.default_rng([seed, number, salt]))
+            plan = _within_reach(planner, planner.plan(), _standing(planner, ledger))
+        definition = planner.definition
+        points = definition.space.decode(plan.codes, context)
+        with ledger.transaction():
+            meanwhile = [ledger.records[i] for i in range(number, ledger.next_id)]
+            clash = bool(meanwhile and definition.max_step) or planner.repeats(plan, meanwhile)
+            if not clash and ledger.epoch == fit.learner.epoch:
+                ledger.journal.put("state", fit.state)
+                settings = dict(zip(("params", "other"), points, strict=False))
+                return ledger.open(feedback=plan.feedback, **settings, **plan.why)
+        salt = secrets.randbits(32)
+
+
+def _standing(planner: Planner, ledger: Ledger) -> list[Params]:
+    """Where the machine was last sent."""
+    if ledger.records:
+        return ledger.records[ledger.next_id - 1].points
+    return [] if planner.definition.start is None else [planner.definition.start]
+
+
+def _within_reach(planner: Planner, plan: Plan, standing: list[Params]) -> Plan:
+    """`plan`, with each point replaced by the nearest that is within one step of those before it."""
+    definition, region = planner.definition, planner.region
+    if not definition.max_step:
+        return plan
+    points: list[np.ndarray] = []
+    for target in plan.codes:
+        before = standing + definition.space.decode(
+            np.reshape(points, (-1, len(target))), region.context
+        )
+        if not before:
+            points.append(target)
+            continue
+        low, high = definition.limits.reach(before)
+        last = definition.space.encode([{**before[-1], **region.context}])
+        line = last + np.linspace(0, 1, 65)[:, None] * (target.clip(low + 1e-7, high - 1e-7) - last)
+        box = np.where(high - low < 1, planner.rng.uniform(low, high, (256, len(low))), target)
+        options = region.admit(np.vstack([target, line, box]))
+        free = (low == 0) & (high == 1)
+        options = options[(((options >= low) & (options <= high)) | free).all(1)]
+        if not len(options):
+            raise ValueError(f"no feasible setting lies within max_step of {before[-1]}")
+        options = region.safe(options)
+        distance = np.linalg.norm(options - target, axis=1)
+        if points and not definition.kinds[plan.feedback].feedback.allow_self:
+            apart = min(0.02, float((high - low).min()) / 4)
+            distance += 1e3 * region.same(options, np.array(points), apart).any(1)
+        points.append(options[distance.argmin()])
+    if np.allclose(points, plan.codes):
+        return plan._replace(codes=np.array(points))
+    return Plan(
+        plan.feedback, np.array(points), {"reason": "A step toward a setting that is further off."}
+    )

@@ -1,0 +1,52 @@
+"""Checks on single values from the user."""
+
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+LARGEST = 1e150
+"""Squares of larger numbers overflow."""
+
+
+def plain(value: Any) -> Any:
+    """NumPy arrays and scalars, pandas columns and tensors as lists and Python numbers."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def number(name: str, value: Any) -> float:
+    value = plain(value)
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise ValueError(f"{name} must be a number, not {short(value)}")
+    if not abs(value) < LARGEST:
+        raise ValueError(f"{name} must be finite and under {LARGEST:g} in size, not {short(value)}")
+    return float(value)
+
+
+def count(name: str, value: Any, least: int, most: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise ValueError(
+            f"{name} must be a whole number from {least} to {most:,}, not {short(value)}"
+        )
+    return int(value)
+
+
+def same_names(what: str, given: Iterable[Any], expected: Collection[str]) -> None:
+    """Refuse a name that is unknown or left out."""
+    given = dict.fromkeys(given)
+    known_names(what, given, expected)
+    if missing := [name for name in expected if name not in given]:
+        raise ValueError(f"{what} {missing[0]!r} is missing")
+
+
+def known_names(what: str, given: Iterable[Any], known: Collection[str]) -> None:
+    if unknown := [name for name in given if name not in known]:
+        raise ValueError(f"unknown {what} {unknown[0]!r}: expected {short(list(known))}")
+
+
+def short(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 100 else text[:97] + "..."

@@ -1,0 +1,185 @@
+"""What a study is, as opposed to what has happened in it, and its stored form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, is_dataclass
+from typing import TYPE_CHECKING, Any
+
+from kpm.study.checks import number, short
+from kpm.study.constraints import Constraint, Constraints, Linear
+from kpm.study.feedback import Feedback, Kind
+from kpm.study.kinds import BUILT_IN
+from kpm.study.offsets import Stencil, on_cube
+from kpm.study.space import Params, Space
+
+if TYPE_CHECKING:
+    from gpytorch.kernels import Kernel
+
+RESERVED_COLUMNS = ("id", "feedback", "status", "result")
+
+
+@dataclass
+class Definition:
+    """The arguments of `Study`, checked. The policy is held as JSON, so that it needs no torch."""
+
+    space: Space
+    feedback: Sequence[Feedback]
+    objective: Stencil | None
+    maximize: bool
+    goal: str
+    downtime: float | None
+    policy: dict[str, Any] | None
+    kernel: Kernel | None
+    fit: bool
+    constraints: Sequence[Constraint]
+    max_step: Mapping[str, float]
+    start: Params | None
+
+    def __post_init__(self) -> None:
+        if not self.feedback or not all(isinstance(kind, Feedback) for kind in self.feedback):
+            raise ValueError(
+                f"feedback must be kinds such as kpm.Duel(), not {short(self.feedback)}"
+            )
+        self.kinds = {kind.name: Kind(kind, self.space) for kind in self.feedback}
+        if len(self.kinds) < len(self.feedback):
+            raise ValueError(
+                f"two kinds share a name in {list(self.feedback)}: give each its name="
+            )
+        if not any(kind.fields for kind in self.kinds.values()):
+            raise ValueError("no feedback observes anything: add a kind that does")
+        if self.goal not in ("cumulative", "best"):
+            raise ValueError(f"goal must be 'cumulative' or 'best', not {self.goal!r}")
+        if self.objective is not None:
+            if not isinstance(self.objective, Stencil):
+                raise ValueError(
+                    f"objective must be a Stencil or None, not {short(self.objective)}"
+                )
+            on_cube(self.objective.offsets, self.space)
+        if self.downtime is not None:
+            self.downtime = number("downtime", self.downtime)
+        elif self.maximize:
+            self.downtime = 0.0
+        elif any(kind.invasive for kind in self.feedback):
+            raise ValueError(
+                "when minimising, give downtime=: the objective during an invasive query"
+            )
+        self.limits = Constraints(self.space, self.constraints, self.max_step)
+        if self.start is not None:
+            self.start = self.space.check(self.start, list(self.space.chosen))
+        self._check_columns()
+
+    def _check_columns(self) -> None:
+        fields = [field for kind in self.kinds.values() for field in kind.fields]
+        taken = {*RESERVED_COLUMNS, *(c for field in fields for c in field.columns or ())}
+        if any(kind.points == 2 for kind in self.feedback):
+            taken |= {f"{side}_{name}" for side in "ab" for name in self.space.parameters}
+        taken = {column.strip().casefold() for column in taken}
+        for name in self.space.parameters:
+            if name.strip().casefold() in taken:
+                raise ValueError(
+                    f"the parameter name {name!r} collides with a table column: rename it"
+                )
+            taken.add(name.strip().casefold())
+
+    def describe(self) -> dict[str, Any]:
+        """JSON. Code that is the user's own is only named."""
+        return {
+            "space": self.space.describe(),
+            "feedback": [_describe_kind(kind) for kind in self.kinds.values()],
+            "objective": self.objective and self.objective._options(),
+            "maximize": self.maximize,
+            "goal": self.goal,
+            "downtime": self.downtime,
+            "policy": self.policy,
+            "kernel": None if self.kernel is None else _describe_kernel(self.kernel),
+            "fit": self.fit,
+            "constraints": [asdict(linear) for linear in self.limits.linear],
+            "feasibility functions": len(self.limits.functions),
+            "max_step": self.limits.max_step,
+            "start": self.start,
+        }
+
+    @classmethod
+    def restore(
+        cls,
+        stored: dict[str, Any],
+        feedback: Sequence[Feedback],
+        kernel: Kernel | None,
+        constraints: Sequence[Constraint],
+    ) -> Definition:
+        """The stored definition, completed by the user's own objects."""
+        own, kinds = {kind.name: kind for kind in feedback}, []
+        for entry in stored["feedback"]:
+            if (name := entry["options"]["name"]) not in own and "fields" in entry:
+                raise ValueError(
+                    f"this study has its own kind {name!r}: give it again as feedback="
+                )
+            kinds.append(own.get(name) or BUILT_IN[entry["type"]](**entry["options"]))
+        if stored["kernel"] and kernel is None:
+            raise ValueError(
+                f"this study has its own {stored['kernel'][0]}: give it again as kernel="
+            )
+        functions = [c for c in constraints if not isinstance(c, Linear)]
+        if stored["feasibility functions"] > len(functions):
+            raise ValueError("this study has a feasibility function: give it again as constraints=")
+        same = ("maximize", "goal", "downtime", "policy", "fit", "max_step", "start")
+        return cls(
+            space=Space.restore(stored["space"]),
+            feedback=kinds,
+            objective=stored["objective"] and Stencil(**stored["objective"]),
+            kernel=kernel,
+            constraints=[*(Linear(**linear) for linear in stored["constraints"]), *functions],
+            **{key: stored[key] for key in same},
+        )
+
+    def require_same(self, stored: dict[str, Any], spaces: Sequence[Space]) -> None:
+        """Name the first difference from a stored study, which has had these spaces."""
+        given = self.describe()
+        if given.pop("space") not in [space.describe() for space in spaces]:
+            raise ValueError(
+                f"the stored study has another space: {_difference(spaces[-1], self.space)}"
+            )
+        for key, value in given.items():
+            if value != stored[key]:
+                raise ValueError(
+                    f"the stored study has {key} {short(stored[key])}, not {short(value)}: "
+                    "open it with Study.load, or store this one in another file"
+                )
+
+
+def describe_policy(policy: Any) -> dict[str, Any] | None:
+    if policy is None:
+        return None
+    from kpm.acquisition import IDS, UCB
+
+    if type(policy) not in (IDS, UCB) or not is_dataclass(policy):
+        raise ValueError(f"policy must be kpm.IDS(...) or kpm.UCB(...), not {short(policy)}")
+    return None if policy == IDS() else {"type": type(policy).__name__, "options": vars(policy)}
+
+
+def _describe_kind(kind: Kind) -> dict[str, Any]:
+    own = type(kind.feedback)
+    entry = {"type": own.__name__, "options": kind.feedback._options()}
+    if BUILT_IN.get(own.__name__) is own:
+        return entry
+    return {**entry, "fields": [[field.name, list(field.shape)] for field in kind.fields]}
+
+
+def _describe_kernel(kernel: Any) -> list[Any]:
+    from gpytorch.kernels import Kernel
+
+    if not isinstance(kernel, Kernel):
+        raise ValueError(f"kernel must be a GPyTorch kernel, not {short(kernel)}")
+    names = [type(module).__name__ for module in kernel.modules() if isinstance(module, Kernel)]
+    return [*names, sum(parameter.numel() for parameter in kernel.parameters())]
+
+
+def _difference(stored: Space, given: Space) -> str:
+    for name in {**given.parameters, **stored.parameters}:
+        old, new = stored.parameters.get(name), given.parameters.get(name)
+        if old is None or new is None:
+            return f"it {'has no' if old is None else 'also has the'} parameter {name!r}"
+        if old.describe() != new.describe():
+            return f"{name!r} is {old}, not {new} (to change bounds, load it and call set_bounds)"
+    return f"its parameters are {list(stored.parameters)}, of which {stored.contexts} are contexts"

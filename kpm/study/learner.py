@@ -1,0 +1,216 @@
+"""From a study's results to its model."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from gpytorch.means import ConstantMean
+from gpytorch.priors import NormalPrior
+from torch import Tensor
+
+from kpm import acquisition
+from kpm.acquisition.policies import Policy
+from kpm.functionals import Functionals
+from kpm.kernels.gram import Gram
+from kpm.models import FunctionalGP, Probit
+from kpm.models.fitting import refit
+from kpm.models.likelihoods import Sites
+from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale
+from kpm.study.definition import Definition
+from kpm.study.parameters import Array
+from kpm.study.probe import Probe
+from kpm.study.records import Observation
+from kpm.study.sensors import Sensor
+from kpm.study.units import Scaling
+
+GROWTH = 1.12
+"""Hyperparameters are refitted when the results have grown by this factor."""
+
+State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The objective in the model's units."""
+
+    probe: Probe
+    weight: float
+
+    def __call__(self, x: Tensor) -> Functionals:
+        return self.probe.value(x) * (1 / self.weight)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A study's model at one moment. The user's objective is `offset` + `unit` × the model's.
+
+    Attributes:
+        relative: No result tells the level, so `offset` is unknown.
+        state: What the next fit starts from, as JSON.
+    """
+
+    learner: Learner
+    model: FunctionalGP
+    scaling: Scaling
+    offset: float
+    unit: float
+    relative: bool
+    state: State
+
+    def objective(self, codes: Array) -> Functionals:
+        return self.model.objective(self.learner.tensor(codes))
+
+
+class Learner:
+    """Holds the merged results and the hyperparameters, for one definition and one epoch.
+
+    Attributes:
+        height: For each kind, how many rows a query reads.
+        observes_level: Whether any kind can tell the level of f.
+        tried: The codes of the settings with a result, the latest last.
+    """
+
+    def __init__(self, definition: Definition, device: Any, epoch: int = 0) -> None:
+        self.definition, self.epoch, self.device = definition, epoch, _usable(device)
+        space, stencil, policy = definition.space, definition.objective, definition.policy
+        self.policy: Policy = acquisition.IDS()
+        if policy is not None:
+            self.policy = getattr(acquisition, policy["type"])(**policy["options"])
+        weights = np.ones(1) if stencil is None else stencil.weights
+        self.total, weight = (
+            float(weights.sum()),
+            float(abs(weights).sum() if definition.fit else 1),
+        )
+        self.objective = Objective(Probe(space, stencil), weight)
+        units = any(field.has_units for kind in definition.kinds.values() for field in kind.fields)
+        rate = 1.3 / default_lengthscale(space.width) if definition.fit else None
+        with self.device:
+            self.sensors = {
+                name: Sensor(kind, self.objective.probe, units, rate, weight)
+                for name, kind in definition.kinds.items()
+            }
+            likelihoods = [each for sensor in self.sensors.values() for each in sensor.likelihoods]
+            probit = not units and any(isinstance(each, Probit) for each in likelihoods)
+            self.kernel = deepcopy(definition.kernel)
+            if self.kernel is None:
+                self.kernel = default_kernel(space.width, DUEL_AMPLITUDE if probit else 1.0)
+            self.mean = ConstantMean(NormalPrior(0.0, 1.0))
+        modules = torch.nn.ModuleList([self.kernel, self.mean, *likelihoods])
+        modules.to(self.device, torch.float64)
+        self._inspect()
+        if not definition.fit:
+            self.kernel.requires_grad_(False)
+        self.mean.requires_grad_(definition.fit and self.observes_level)
+        self._parameters = dict(modules.named_parameters())
+        self._blank: State = {"epoch": epoch, "fitted": 0, "scaling": [0.0, 0.0], "sites": []}
+        self._blank["parameters"] = self._values()
+        self.tried: dict[bytes, Array] = {}
+        self._told = self._informative = 0
+        self._last: tuple[State, Fit] | None = None
+
+    def _inspect(self) -> None:
+        """Try every kind on the kernel, so that a study that cannot work is refused at once."""
+        self.height, self.observes_level, gram = {}, False, Gram(self.kernel)
+        for name, sensor in self.sensors.items():
+            x = self.tensor(
+                np.full((1, sensor.kind.feedback.points, self.definition.space.width), 0.5)
+            )
+            operators = [part.rows.flatten() for part in sensor.measurements(x, 1.0)]
+            self.height[name] = sum(map(len, operators))
+            for rows in operators:
+                self.observes_level |= bool((rows.level().abs() > 1e-9).any())
+                try:
+                    gram(rows.sum(), rows.sum())
+                except (RuntimeError, IndexError) as error:
+                    raise ValueError(
+                        f"the kernel does not take the space's {x.shape[-1]} columns: {error}"
+                    ) from None
+        if not self.observes_level:
+            self.policy.check_relative()
+            if self.definition.goal == "cumulative" and any(
+                k.invasive for k in self.definition.feedback
+            ):
+                raise ValueError(
+                    "an invasive query's loss depends on the level of the objective, which no "
+                    'feedback observes: add kpm.Value(), or use goal="best"'
+                )
+
+    def tensor(self, array: Any) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+    def fit(self, done: Sequence[Observation], stored: State | None) -> Fit:
+        """The model of all results `done`, which extend those of the last call."""
+        state = stored if stored is not None and stored["epoch"] == self.epoch else self._blank
+        if self._last and len(done) == self._told and state in (self._last[0], self._last[1].state):
+            return self._last[1]
+        self._tally(done[self._told :])
+        with torch.no_grad():
+            self._last = state, self._fit(state)
+        return self._last[1]
+
+    def _tally(self, new: Sequence[Observation]) -> None:
+        codes = iter(self.definition.space.encode([point for o in new for point in o.points]))
+        for observation in new:
+            sensor = self.sensors[observation.feedback]
+            points = np.array([next(codes) for _ in observation.points])
+            sensor.add(points, observation.result)
+            for point in points:
+                self.tried.pop(point.tobytes(), None)
+                self.tried[point.tobytes()] = point
+            self._informative += bool(sensor.tallies)
+        self._told += len(new)
+
+    def _fit(self, state: State) -> Fit:
+        data = [each for sensor in self.sensors.values() for each in sensor.data(self.device)]
+        numeric = [each.rows for each in data if each.has_units]
+        fresh = Scaling.of(numeric) if self.definition.fit else Scaling(0.0, 1.0)
+        scaling, fitted = Scaling(*state["scaling"]), state["fitted"]
+        due = self._informative >= GROWTH * fitted or not scaling.suits(fresh)
+        scaling = fresh if due else scaling
+        scale = (scaling.scale or 1.0) * (1 if self.definition.maximize else -1)
+        readings = [each.readings(scaling.centre, scale) for each in data]
+        if len(state["sites"]) == len(readings):
+            for each, text in zip(readings, state["sites"], strict=True):
+                if text and 0 < (sites := self._unpack(text)).shape[1] <= len(each.values):
+                    each.sites = Sites(*sites)
+        for name, parameter in self._parameters.items():
+            parameter.copy_(self.tensor(np.array(state["parameters"][name])).view_as(parameter))
+        model = FunctionalGP(readings, self.kernel, self.mean, self.objective)
+        model.tolerance = 0.02
+        if due and readings and scaling.scale:
+            refit(model, 5 if self._informative < 2 * fitted or self._informative < 4 else 30)
+            fitted = self._informative
+        model._process  # noqa: B018 (inference settles the sites)
+        sites = [r.sites and self._pack(torch.stack(r.sites)) for r in model.readings]
+        state = {**state, "fitted": fitted, "scaling": [*scaling], "sites": sites}
+        state["parameters"] = self._values()
+        relative = (
+            not any((rows.level.abs() > 1e-9).any() for rows in numeric)
+            if data
+            else not self.observes_level
+        )
+        offset, unit = scaling.centre * self.total, scale * self.objective.weight
+        return Fit(self, model, scaling, offset, unit, relative, state)
+
+    def _values(self) -> dict[str, list[float]]:
+        return {name: parameter.flatten().tolist() for name, parameter in self._parameters.items()}
+
+    def _pack(self, sites: Tensor) -> str:
+        return base64.b64encode(sites.cpu().numpy().astype("<f8").tobytes()).decode()
+
+    def _unpack(self, text: str) -> Tensor:
+        return self.tensor(np.frombuffer(base64.b64decode(text), "<f8").reshape(2, -1))
+
+
+def _usable(device: Any) -> torch.device:
+    try:
+        return torch.zeros(1, dtype=torch.float64, device=device or "cpu").device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"cannot compute in float64 on device {device!r}: {reason}") from None

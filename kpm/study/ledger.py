@@ -1,0 +1,134 @@
+"""A study's records, as replayed from its journal. Only this module knows the events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from kpm.study.journal import Journal
+from kpm.study.records import Observation, Query
+from kpm.study.space import Space
+
+MAX_RECORDS = 100_000
+
+
+class Ledger:
+    """Every query and result, up to date after `sync`.
+
+    Attributes:
+        records: All of them, by id.
+        done: Those with a result, in the order told.
+        pending: Those that await one, by id.
+        failed: Those that failed, by id.
+        spaces: The space, and then each change of its bounds.
+        epoch: The last event after which the model had to start again.
+    """
+
+    def __init__(self, journal: Journal, space: Space, identity: str) -> None:
+        self.journal, self.identity, self.spaces = journal, identity, [space]
+        self._forget()
+        self.sync()
+
+    def _forget(self) -> None:
+        self.records: dict[int, Observation] = {}
+        self.pending: dict[int, Observation] = {}
+        self.failed: dict[int, Observation] = {}
+        self.done: list[Observation] = []
+        self.spaces, self.seq, self.epoch = self.spaces[:1], 0, 0
+
+    @contextmanager
+    def _consistent(self) -> Iterator[None]:
+        """If something is rolled back or interrupted, replay from the start at the next `sync`."""
+        with self.journal.lock:
+            before = self.seq
+            try:
+                yield
+            except BaseException:
+                if self.seq != before:
+                    self._forget()
+                raise
+
+    def sync(self) -> Ledger:
+        with self._consistent():
+            for self.seq, event in self.journal.since(self.seq):  # noqa: B020
+                self._apply(**event)
+        return self
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Everything written inside is stored together or not at all, and no one else writes."""
+        with self._consistent(), self.journal.transaction():
+            self.sync()
+            yield
+
+    @property
+    def next_id(self) -> int:
+        return len(self.records) + 1
+
+    def find(self, query: Query | int) -> Observation:
+        if isinstance(query, Query) and query._study != self.identity:
+            raise ValueError(f"query {query.id} belongs to another study")
+        number = query.id if isinstance(query, Query) else query
+        if (
+            isinstance(number, bool)
+            or not isinstance(number, Integral)
+            or number not in self.records
+        ):
+            raise ValueError(
+                f"unknown query id {number!r}: this study has {len(self.records)} queries"
+            )
+        return self.records[int(number)]
+
+    def open(self, **query: Any) -> Observation:
+        """Record a new pending query, given the fields of `Query` but its id."""
+        with self.transaction():
+            if (number := self.next_id) > MAX_RECORDS:
+                raise ValueError(f"this study is at the limit of {MAX_RECORDS:,} queries")
+            self._write(event="open", id=number, **query)
+            return self.records[number]
+
+    def close(self, query: Query | int, **outcome: Any) -> Observation:
+        """Give a pending query its `status`, and its `result` or `note`."""
+        with self.transaction():
+            record = self.find(query)
+            if record.status != "pending":
+                raise ValueError(
+                    f"query {record.id} is already {record.status}: "
+                    "to correct a result, retract it and add the right one"
+                )
+            self._write(event="close", id=record.id, **outcome)
+            return self.records[record.id]
+
+    def retract(self, query: Query | int) -> None:
+        with self.transaction():
+            if (record := self.find(query)).status == "retracted":
+                raise ValueError(f"query {record.id} is already retracted")
+            self._write(event="close", id=record.id, status="retracted")
+
+    def rebound(self, space: Space) -> None:
+        self._write(event="bounds", space=space.describe())
+
+    def _write(self, **event: Any) -> None:
+        with self.transaction():
+            self.journal.append(event)
+            self.sync()
+
+    def _apply(self, event: str, **body: Any) -> None:
+        if event == "bounds":
+            self.spaces, self.epoch = [*self.spaces, Space.restore(body["space"])], self.seq
+            return
+        old = self.records.get(body["id"])
+        new = replace(old, **body) if old else Observation(**body, _study=self.identity)
+        self.records[new.id] = new
+        if old and old.status == "done":
+            self.done, self.epoch = [o for o in self.done if o is not old], self.seq
+        if new.status == "done":
+            self.done.append(new)
+        for status, group in (("pending", self.pending), ("failed", self.failed)):
+            if new.status == status:
+                group[new.id] = new
+            else:
+                group.pop(new.id, None)

@@ -1,0 +1,90 @@
+"""What a study hands out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from kpm.study.parameters import Array
+from kpm.study.space import Params
+
+
+@dataclass(frozen=True)
+class Query:
+    """A measurement to make, and why it was chosen.
+
+    Attributes:
+        id: Its number in the study.
+        feedback: The name of the kind of feedback.
+        params: The setting, with the context if the space has one.
+        other: The second setting of a duel, or None.
+        gap: The reward that it is expected to lose, in the objective's units.
+        information: Its information gain.
+        probability: The probability with which the policy drew it. These three are None where
+            they played no part, as in the first queries.
+        reason: The same in words.
+    """
+
+    id: int
+    feedback: str
+    params: Params
+    other: Params | None = None
+    gap: float | None = None
+    information: float | None = None
+    probability: float | None = None
+    reason: str = field(default="", repr=False)
+    _study: str = field(default="", repr=False, compare=False)
+
+    @property
+    def points(self) -> list[Params]:
+        """`params`, and `other` if there is one."""
+        return [self.params] if self.other is None else [self.params, self.other]
+
+
+@dataclass(frozen=True)
+class Observation(Query):
+    """A query, or a result that nobody asked for, with what became of it.
+
+    Attributes:
+        result: What was told, as numbers, lists and text. None marks a missing entry.
+        status: "pending", "done", "failed" or "retracted".
+        note: Why it failed.
+    """
+
+    result: Any = None
+    status: Literal["pending", "done", "failed", "retracted"] = "pending"
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Best:
+    """The recommendation.
+
+    Attributes:
+        params: The maximiser (or minimiser) of the posterior mean.
+        mean: The expected objective there.
+        std: Its standard deviation.
+        regret: The expected gap to the true optimum, in the objective's units.
+        tried: The setting with the best posterior mean among those really tried, if any is allowed.
+        relative: No result tells the level of the objective, so only differences from this point
+            mean anything: `mean` and `std` are 0, and `regret` is the measure of doubt.
+    """
+
+    params: Params
+    mean: float
+    std: float
+    regret: float
+    tried: Params | None
+    relative: bool
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The objective's posterior `mean` and `std` at some settings, in the user's units.
+
+    If `relative`, no result tells the level, and they describe differences from the best point.
+    """
+
+    mean: Array
+    std: Array
+    relative: bool

@@ -1,0 +1,89 @@
+"""Finding the settings that could be the best: the incumbent and its contenders."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+
+from kpm._knobs import K
+from kpm.acquisition.gaps import expected_improvement
+from kpm.models.process import Process
+from kpm.study.learner import Fit
+from kpm.study.ledger import Ledger
+from kpm.study.parameters import Array
+from kpm.study.region import Region, distinct
+from kpm.study.space import Params
+
+POOL = 1024
+CONTENDERS = 128
+WORK = 2**21
+"""About the most kernel evaluations between the pool and the data."""
+
+
+class Search:
+    """One round's search of the allowed region, under the model `fit`."""
+
+    def __init__(self, fit: Fit, ledger: Ledger, context: Params, rng: np.random.Generator) -> None:
+        self.fit, self.rng, self.process = fit, rng, fit.model._process
+        learner = fit.learner
+        space = learner.definition.space
+        failed = space.encode([p for record in list(ledger.failed.values()) for p in record.points])
+        self.tried = np.array([*learner.tried.values()]).reshape(-1, space.width)
+        self.region = Region(learner.definition, context, failed, self.tried)
+        self.atoms = fit.objective(np.zeros((1, space.width))).terms[0].atoms
+        data = sum(t.atoms for u in self.process.updates for t in u.anchors.functionals.terms)
+        self.size = int(np.clip(WORK / (self.atoms * max(data, 1)), POOL // 4, K("pool", POOL)))
+
+    def mean(self, codes: Array) -> Array:
+        return self.process.mean(self.fit.objective(codes)).cpu().numpy()
+
+    def pool(self, starts: int = 1) -> Array:
+        """Allowed settings, spread out and gathered about the good ones, the best mean first."""
+        region, size = self.region, self.size
+        finite = region.space.size <= 4 * POOL
+        spread = region.spread(4 * POOL if finite else size // 2, self.rng)
+        codes = region.safe(distinct(np.vstack([region.admit(self.tried[-size // 4 :]), spread])))
+        codes = codes[np.argsort(-self.mean(codes), kind="stable")]
+        if finite:
+            return codes
+        peaks = region.admit(np.vstack([self.climb(start) for start in codes[:starts]]))
+        peaks = np.vstack([peaks, codes[:1]])
+        top = peaks[[self.mean(peaks).argmax()]]
+        good = codes[self.rng.integers(max(len(codes) // 16, 1), size=size // 8)]
+        near = region.around(np.vstack([top.repeat(3 * size // 8, 0), good]), spread, self.rng)
+        codes = region.safe(distinct(np.vstack([peaks, near, codes])))
+        return codes[np.argsort(-self.mean(codes), kind="stable")]
+
+    def climb(self, start: Array) -> Array:
+        """The way from `start` to the nearest peak of the mean, along the continuous columns."""
+        free, end = self.region.space.continuous, start.copy()
+
+        def descent(values: Array) -> tuple[float, Array]:
+            end[free] = values
+            with torch.enable_grad():
+                x = self.fit.learner.tensor(end[None]).requires_grad_()
+                height = self.process.mean(self.fit.model.objective(x))
+            return -height.item(), -torch.autograd.grad(height, x)[0][0].cpu().numpy()[free]
+
+        if free.any() and self.process.updates:
+            bounds, options = [(0, 1)] * free.sum(), {"maxfun": 25, "ftol": 1e-7, "gtol": 1e-4}
+            found = minimize(descent, start[free], jac=True, bounds=bounds, options=options)
+            end[free] = found.x
+        return end + np.array([[0], [0.25], [0.5], [0.75]]) * (start - end)
+
+    def contenders(self, process: Process, pool: Array, count: int = CONTENDERS) -> Array:
+        """The incumbent, then others drawn by their expected improvement on it under `process`."""
+        count = max(min(count, 12 * count // self.atoms), count // 4)
+        if process.iterative:
+            return pool[np.append(0, 1 + self.rng.permutation(len(pool) - 1)[: count // 4])]
+        rows = process.project(self.fit.objective(pool))
+        variance, first = process.variance(rows), rows.mean.new_zeros(1).long()
+        cross = process.covariance(rows[first], rows)[0]
+        std = (variance + variance[0] - 2 * cross).clamp_min(0).sqrt()
+        improvement = (
+            expected_improvement(rows.mean - rows.mean[0], std * K("widen", 1.0)).cpu().numpy()
+        )
+        score = np.log(improvement + 1e-300) + self.rng.gumbel(size=len(pool))
+        score[0] = np.inf
+        return pool[np.argsort(-score, kind="stable")[:count]]

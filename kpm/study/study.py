@@ -1,0 +1,283 @@
+"""Ask and tell. This module needs no torch until something is asked of the model."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from kpm.study.checks import count, known_names
+from kpm.study.constraints import Constraint
+from kpm.study.definition import Definition, describe_policy
+from kpm.study.feedback import Feedback, Kind
+from kpm.study.journal import Journal
+from kpm.study.ledger import Ledger
+from kpm.study.offsets import Stencil
+from kpm.study.records import Best, Observation, Prediction, Query
+from kpm.study.space import Params, Space, SpaceLike
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    import pandas as pd
+    import torch
+    from gpytorch.kernels import Kernel
+
+    from kpm.acquisition import IDS, UCB
+    from kpm.models import FunctionalGP
+    from kpm.study.learner import Fit, Learner
+
+MAX_BATCH = 1_000
+
+
+class Study:
+    """An optimisation from any mixture of feedback, by ask and tell.
+
+    Bad input raises ValueError and leaves the study as it was.
+
+    Args:
+        space: Parameters by name: `(low, high)`, `Real`, `Integer`, `Choice`, `Items` or
+            `Context`. An `Items` table alone is the parameter "item".
+        feedback: One kind, or a list from which each query's kind is chosen.
+        objective: A `Stencil`, if the objective is not f itself.
+        maximize: Whether more is better.
+        goal: "cumulative" if every query's reward counts, "best" if only the recommendation does.
+        downtime: What the objective counts as during an invasive query. When maximising it is 0
+            by default.
+        policy: `IDS(...)` or `UCB(...)`.
+        kernel: A GPyTorch kernel on the unit cube. The study works on a copy.
+        fit: If False, the kernel keeps its hyperparameters and readings are not rescaled.
+        seed: The same seed and results give the same queries.
+        storage: A file that holds the study. If it exists, it must hold this same study.
+        device: Where the model lives, such as "cuda".
+        constraints: `Linear` constraints, and functions that say whether `params` is feasible.
+        max_step: For some parameters, the largest change from one query to the next.
+        start: The setting at which the machine stands, and so the first to try.
+    """
+
+    def __init__(
+        self,
+        space: SpaceLike,
+        feedback: Feedback | Sequence[Feedback],
+        *,
+        objective: Stencil | None = None,
+        maximize: bool = True,
+        goal: str = "cumulative",
+        downtime: float | None = None,
+        policy: IDS | UCB | None = None,
+        kernel: Kernel | None = None,
+        fit: bool = True,
+        seed: int | None = None,
+        storage: str | os.PathLike[str] | None = None,
+        device: str | torch.device | None = None,
+        constraints: Constraint | Sequence[Constraint] = (),
+        max_step: Mapping[str, float] | None = None,
+        start: Params | None = None,
+    ) -> None:
+        definition = Definition(
+            Space(space), _listed(feedback), objective, bool(maximize), goal, downtime,
+            describe_policy(policy), deepcopy(kernel), bool(fit), _listed(constraints),
+            max_step or {}, start,
+        )  # fmt: skip
+        drawn = secrets.randbits(63) if seed is None else count("seed", seed, 0, 2**64)
+        described = {**definition.describe(), "seed": drawn, "identity": secrets.token_hex(8)}
+        invasive = any(kind.invasive for kind in definition.feedback)
+        if invasive or not (policy is kernel is device is None):  # checks that need torch
+            from kpm.study.learner import Learner
+
+            Learner(definition, device)
+        journal = Journal(None if storage is None else Path(storage).expanduser().absolute())
+        journal.found(described)
+        self._open(journal, definition, device)
+        if seed is not None and drawn != self.seed:
+            raise ValueError(f"the stored study has seed {self.seed}, not {seed}")
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        feedback: Feedback | Sequence[Feedback] = (),
+        kernel: Kernel | None = None,
+        constraints: Constraint | Sequence[Constraint] = (),
+        device: str | torch.device | None = None,
+    ) -> Study:
+        """Open a stored study. Code is never stored: give your own kinds, kernel and functions."""
+        journal, study = Journal(Path(path).expanduser().absolute(), create=False), cls.__new__(cls)
+        own = _listed(feedback), deepcopy(kernel), _listed(constraints)
+        study._open(journal, Definition.restore(journal.get("definition"), *own), device)
+        return study
+
+    def _open(self, journal: Journal, definition: Definition, device: Any) -> None:
+        stored = journal.get("definition")
+        self._ledger = Ledger(journal, Space.restore(stored["space"]), stored["identity"])
+        definition.require_same(stored, self._ledger.spaces)
+        self._given, self._device, self.seed = definition, device, int(stored["seed"])
+        self._learner: Learner | None = None
+        self._thinking = threading.RLock()  # results can be told while the model is at work
+
+    @property
+    def _definition(self) -> Definition:
+        """The definition, with the bounds as they now stand."""
+        if (space := self._ledger.sync().spaces[-1]) is not self._given.space:
+            self._given = replace(self._given, space=space)
+        return self._given
+
+    def _kind(self, name: str | None) -> Kind:
+        kinds = self._definition.kinds
+        if name is None and len(kinds) > 1:
+            raise ValueError(f"say which kind this is: feedback= one of {list(kinds)}")
+        known_names("feedback", [] if name is None else [name], kinds)
+        return next(iter(kinds.values())) if name is None else kinds[name]
+
+    def _fit(self) -> Fit:
+        """The model of the results so far. It depends on them and on the stored state alone."""
+        from kpm.study.learner import Learner
+
+        with self._thinking:
+            with self._ledger.journal.lock:
+                state = self._ledger.journal.get(
+                    "state"
+                )  # first, so it is not ahead of the results
+                definition = self._definition
+                done, epoch = list(self._ledger.done), self._ledger.epoch
+            learner = self._learner
+            if learner is None or learner.definition is not definition or learner.epoch != epoch:
+                learner = Learner(definition, self._device, epoch)
+            self._learner = None  # an interrupted update is not used again
+            fit, self._learner = learner.fit(done, state), learner
+            return fit
+
+    def _context(self, context: Params | None) -> Params:
+        space = self._definition.space
+        return space.check(context or {}, space.contexts)
+
+    @overload
+    def ask(self, n: None = None, *, context: Params | None = None) -> Query: ...
+    @overload
+    def ask(self, n: int, *, context: Params | None = None) -> list[Query]: ...
+    def ask(self, n: int | None = None, *, context: Params | None = None) -> Query | list[Query]:
+        """The next query, or a list of `n`. Each complements those still pending.
+
+        `context` gives the present value of each `Context`. A query is stored before it is returned.
+        """
+        from kpm.study.asking import ask
+
+        with self._thinking:
+            if n is not None:
+                return [self.ask(context=context) for _ in range(count("n", n, 0, MAX_BATCH))]
+            return _as_query(ask(self._fit, self._ledger, self.seed, self._context(context)))
+
+    def tell(self, query: Query | int, result: Any = None) -> Observation:
+        """Record the result of a query, or of the query with this id."""
+        result = self._kind(self._ledger.sync().find(query).feedback).parse(result)
+        return deepcopy(self._ledger.close(query, status="done", result=result))
+
+    def add(
+        self,
+        params: Params,
+        result: Any = None,
+        *,
+        other: Params | None = None,
+        feedback: str | None = None,
+    ) -> Observation:
+        """Record a result that nobody asked for. It may lie outside the bounds."""
+        result = self._kind(feedback).parse(result)
+        with self._ledger.transaction():
+            record = self._enter(params, other, feedback)
+            return deepcopy(self._ledger.close(record, status="done", result=result))
+
+    def _enter(self, params: Params, other: Params | None, feedback: str | None) -> Observation:
+        """Open a query that the study did not choose."""
+        kind, space = self._kind(feedback), self._definition.space
+        if (other is None) != (kind.feedback.points == 1):
+            raise ValueError(
+                f"{kind.name} takes {'a' if other is None else 'no'} second point, other="
+            )
+        other = None if other is None else space.check(other)
+        return self._ledger.open(feedback=kind.name, params=space.check(params), other=other)
+
+    def fail(self, query: Query | int, note: str = "") -> Observation:
+        """Record that a query gave no result. Settings near it are avoided until some succeed."""
+        return deepcopy(self._ledger.close(query, status="failed", note=str(note)))
+
+    def retract(self, query: Query | int) -> None:
+        """Undo a result or a failure, or drop a pending query. It stays in `history`."""
+        self._ledger.retract(query)
+
+    def set_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> None:
+        """Widen or narrow numeric parameters. Results outside the new bounds still count."""
+        with self._ledger.transaction():
+            self._ledger.rebound(self._definition.space.with_bounds(bounds))
+
+    def best(self, *, context: Params | None = None) -> Best:
+        """The recommendation, in this context if the space has one."""
+        from kpm.study.answers import best
+
+        with self._thinking:
+            return best(self._fit(), self._ledger, self.seed, self._context(context))
+
+    def predict(self, points: Sequence[Params] | Params | pd.DataFrame) -> Prediction:
+        """The posterior of the objective at these settings."""
+        from kpm.study.answers import predict
+
+        rows: Any = points.to_dict("records") if hasattr(points, "columns") else points  # type: ignore[union-attr]
+        space = self._definition.space
+        checked = [
+            space.check(params) for params in ([rows] if isinstance(rows, Mapping) else rows)
+        ]
+        with self._thinking:
+            return predict(self._fit(), self._ledger, self.seed, checked)
+
+    @property
+    def observations(self) -> list[Observation]:
+        """The results that count, in the order told."""
+        return deepcopy(list(self._ledger.sync().done))
+
+    @property
+    def pending(self) -> list[Query]:
+        """The queries that await a result."""
+        return [_as_query(record) for record in list(self._ledger.sync().pending.values())]
+
+    @property
+    def history(self) -> list[Observation]:
+        """Every query by id, whether pending, done, failed or retracted."""
+        return deepcopy(list(self._ledger.sync().records.values()))
+
+    @property
+    def model(self) -> FunctionalGP:
+        """A copy of the BoTorch model: on the unit cube, rescaled, and always maximising."""
+        with self._thinking:
+            return deepcopy(self._fit().model)
+
+    def optimize(
+        self,
+        evaluate: Callable[[Query], Any],
+        budget: int,
+        *,
+        executor: Executor | None = None,
+    ) -> Best:
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "journal": self._ledger.journal,
+            "definition": self._definition,
+            "device": self._device,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._open(**state)
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _as_query(record: Observation) -> Query:
+    return Query(**deepcopy({field.name: getattr(record, field.name) for field in fields(Query)}))

@@ -1,0 +1,51 @@
+"""From the user's units to the model's, in which f is maximised and of about unit size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Rows(NamedTuple):
+    """Numeric readings, each divided by its functional's size so that they are comparable.
+
+    Attributes:
+        level: The functionals applied to the constant 1.
+        noise: The told standard deviations, or None.
+    """
+
+    level: Tensor
+    count: Tensor
+    mean: Tensor
+    scatter: Tensor
+    noise: Tensor | None
+
+
+class Scaling(NamedTuple):
+    """The model's f is (the user's f − `centre`) / `scale`, negated when minimising.
+
+    `scale` is 0 until the readings have shown any variation.
+    """
+
+    centre: float = 0.0
+    scale: float = 0.0
+
+    @classmethod
+    def of(cls, parts: Sequence[Rows]) -> Scaling:
+        if not parts:
+            return cls(0.0, 1.0)
+        level, mean = torch.cat([p.level for p in parts]), torch.cat([p.mean for p in parts])
+        centre = float(level @ mean / (level @ level)) if level.any() else 0.0
+        noise = [p.scatter / p.count if p.noise is None else p.noise.square() for p in parts]
+        scale = float(
+            torch.maximum((mean - centre * level).square(), torch.cat(noise)).mean().sqrt()
+        )
+        return cls(centre, scale if scale > 1e-14 * abs(centre) else 0.0)
+
+    def suits(self, fresh: Scaling) -> bool:
+        """Whether it still describes readings whose own scaling is `fresh`."""
+        near = abs(fresh.centre - self.centre) <= self.scale
+        return near and self.scale / 2 <= fresh.scale <= 2 * self.scale
