@@ -15,7 +15,9 @@ from kpm.study.records import Observation
 from kpm.study.space import Params
 
 
-def ask(fit_now: Callable[[], Fit], ledger: Ledger, seed: int, context: Params) -> Observation:
+def ask(
+    fit_now: Callable[[], Fit], ledger: Ledger, seed: int, context: Params, run: str | None
+) -> Observation:
     """Plan a query and store it, with the state that the next fit starts from.
 
     Randomness comes from the seed and the query's number. If another process has asked meanwhile
@@ -24,7 +26,7 @@ def ask(fit_now: Callable[[], Fit], ledger: Ledger, seed: int, context: Params) 
     salt = 0
     while True:
         fit, number = fit_now(), ledger.next_id
-        with torch.no_grad():
+        with torch.inference_mode():
             planner = Planner(fit, ledger, context, np.random.default_rng([seed, number, salt]))
             plan = _within_reach(planner, planner.plan(), _standing(planner, ledger))
         definition = planner.definition
@@ -35,7 +37,10 @@ def ask(fit_now: Callable[[], Fit], ledger: Ledger, seed: int, context: Params) 
             if not clash and ledger.epoch == fit.learner.epoch:
                 ledger.journal.put("state", fit.state)
                 settings = dict(zip(("params", "other"), points, strict=False))
-                return ledger.open(feedback=plan.feedback, **settings, **plan.why)
+                record = ledger.open(feedback=plan.feedback, **settings, **plan.why)
+                if run is not None:
+                    ledger.claim(record.id, run)
+                return record
         salt = secrets.randbits(32)
 
 

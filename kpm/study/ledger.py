@@ -23,6 +23,7 @@ class Ledger:
         done: Those with a result, in the order told.
         pending: Those that await one, by id.
         failed: Those that failed, by id.
+        runs: For queries asked by `optimize`, the run that last took each on.
         spaces: The space, and then each change of its bounds.
         epoch: The last event after which the model had to start again.
     """
@@ -37,6 +38,7 @@ class Ledger:
         self.pending: dict[int, Observation] = {}
         self.failed: dict[int, Observation] = {}
         self.done: list[Observation] = []
+        self.runs: dict[int, str] = {}
         self.spaces, self.seq, self.epoch = self.spaces[:1], 0, 0
 
     @contextmanager
@@ -108,6 +110,9 @@ class Ledger:
                 raise ValueError(f"query {record.id} is already retracted")
             self._write(event="close", id=record.id, status="retracted")
 
+    def claim(self, number: int, run: str) -> None:
+        self._write(event="claim", id=number, run=run)
+
     def rebound(self, space: Space) -> None:
         self._write(event="bounds", space=space.describe())
 
@@ -119,6 +124,9 @@ class Ledger:
     def _apply(self, event: str, **body: Any) -> None:
         if event == "bounds":
             self.spaces, self.epoch = [*self.spaces, Space.restore(body["space"])], self.seq
+            return
+        if event == "claim":
+            self.runs[body["id"]] = body["run"]
             return
         old = self.records.get(body["id"])
         new = replace(old, **body) if old else Observation(**body, _study=self.identity)

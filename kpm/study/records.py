@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from kpm.study.parameters import Array
@@ -54,6 +55,9 @@ class Observation(Query):
     result: Any = None
     status: Literal["pending", "done", "failed", "retracted"] = "pending"
     note: str = ""
+
+    def _query(self) -> Query:
+        return Query(**deepcopy({each.name: getattr(self, each.name) for each in fields(Query)}))
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,11 @@ class Space:
         same_names("context" if names is self.contexts else "parameter", params, expected)
         return {name: p.check(name, params[name]) for name, p in expected.items()}
 
+    def contains(self, params: Params) -> bool:
+        """Whether what is chosen in this setting lies within the bounds."""
+        numeric = {name: p for name, p in self.chosen.items() if isinstance(p, Real)}
+        return all(p.low <= params[name] <= p.high for name, p in numeric.items())
+
     def encode(self, points: Sequence[Params]) -> Array:
         codes = [p.encode([point[name] for point in points]) for name, p in self.parameters.items()]
         return np.hstack(codes).round(12)

@@ -7,7 +7,7 @@ import secrets
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -166,12 +166,16 @@ class Study:
 
         `context` gives the present value of each `Context`. A query is stored before it is returned.
         """
+        context = self._context(context)
+        if n is None:
+            return self._ask(context)
+        return [self._ask(context) for _ in range(count("n", n, 0, MAX_BATCH))]
+
+    def _ask(self, context: Params, run: str | None = None) -> Query:
         from kpm.study.asking import ask
 
         with self._thinking:
-            if n is not None:
-                return [self.ask(context=context) for _ in range(count("n", n, 0, MAX_BATCH))]
-            return _as_query(ask(self._fit, self._ledger, self.seed, self._context(context)))
+            return ask(self._fit, self._ledger, self.seed, context, run)._query()
 
     def tell(self, query: Query | int, result: Any = None) -> Observation:
         """Record the result of a query, or of the query with this id."""
@@ -242,7 +246,7 @@ class Study:
     @property
     def pending(self) -> list[Query]:
         """The queries that await a result."""
-        return [_as_query(record) for record in list(self._ledger.sync().pending.values())]
+        return [record._query() for record in list(self._ledger.sync().pending.values())]
 
     @property
     def history(self) -> list[Observation]:
@@ -261,8 +265,32 @@ class Study:
         budget: int,
         *,
         executor: Executor | None = None,
+        workers: int | None = None,
+        callback: Callable[[Observation], Any] | None = None,
+        tolerance: float | None = None,
+        context: Callable[[], Params] | None = None,
+        progress: bool = True,
     ) -> Best:
-        raise NotImplementedError
+        """Evaluate `budget` more queries, first any that an interrupted run left pending.
+
+        An exception or NaN from `evaluate(query)` is a failed query, and the run goes on. After
+        Ctrl-C, running evaluations are awaited and recorded before KeyboardInterrupt is raised.
+
+        Args:
+            executor: Where evaluations run, `workers` at a time: by default, as many as it has.
+            callback: Gets each finished or failed query. Returning True stops the run.
+            tolerance: Stop once `best().regret` is below it, given at least 10 results.
+            context: Gives the present context before each query.
+            progress: Show a bar on stderr.
+
+        Raises:
+            ValueError: A result was malformed. Its query stays pending.
+            RuntimeError: Ten evaluations in a row raised, or the study ends with no result.
+        """
+        from kpm.study.running import Run
+
+        options = executor, workers, callback, tolerance, context, progress
+        return Run(self, evaluate, budget, *options).run()
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -277,7 +305,3 @@ class Study:
 
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
-
-
-def _as_query(record: Observation) -> Query:
-    return Query(**deepcopy({field.name: getattr(record, field.name) for field in fields(Query)}))

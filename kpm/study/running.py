@@ -1,0 +1,235 @@
+"""The loop of `Study.optimize`: ask, evaluate here or on an executor, and tell."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    as_completed,
+    wait,
+)
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeElapsedColumn,
+)
+
+from kpm.study.checks import LARGEST, count, number, plain, short
+from kpm.study.ledger import MAX_RECORDS
+from kpm.study.presence import is_gone, present
+from kpm.study.records import Best, Observation, Query
+from kpm.study.space import Params
+
+if TYPE_CHECKING:
+    from kpm.study.study import Study
+
+PATIENCE = 10
+"""After this many exceptions in a row the fault is taken to be the program's, not the settings'."""
+
+TRUSTED = 10
+"""With fewer results than this, a small expected gap may only mean that little has been seen."""
+
+log = logging.getLogger("kpm")
+
+
+@dataclass
+class Run:
+    """One call of `Study.optimize`, whose arguments these are."""
+
+    study: Study
+    evaluate: Callable[[Query], Any]
+    budget: int
+    executor: Executor | None
+    workers: int | None
+    callback: Callable[[Observation], Any] | None
+    tolerance: float | None
+    context: Callable[[], Params] | None
+    progress: bool
+
+    def __post_init__(self) -> None:
+        self.budget = count("budget", self.budget, 1, MAX_RECORDS)
+        self.slots = _slots(self.executor, self.workers)
+        for name in ("evaluate", "callback", "context"):
+            given = getattr(self, name)
+            if not callable(given) and (given is not None or name == "evaluate"):
+                raise ValueError(f"{name} must be a function, not {short(given)}")
+        if self.tolerance is not None and number("tolerance", self.tolerance) <= 0:
+            raise ValueError(f"tolerance must be positive, not {self.tolerance}")
+        self.ledger = self.study._ledger
+        self.running: dict[Future[Any], Query] = {}
+        self.started = self.finished = self.failed = self.streak = 0
+        self.error: Exception | None = None
+        self.note, self.stopping = "", False
+
+    def run(self) -> Best:
+        with present(self.ledger.journal.path) as name, _bar(self.progress) as bar:
+            try:
+                self._loop(name, bar)
+            except BaseException:
+                self._salvage()
+                raise
+        if not self.ledger.done:
+            raise RuntimeError(
+                f"there is no result yet: all {self.failed} queries failed. Last: {self.note}"
+            ) from self.error
+        return self.study.best(context=self._context())
+
+    def _loop(self, name: str, bar: Progress) -> None:
+        """Each turn starts one query if there is room, and then records those that have ended."""
+        task = bar.add_task("", total=self.budget)
+        while self._has_room() or self.running:
+            if self._has_room():
+                query = self._next(name)
+                self.running[self._submit(query)] = query
+                self.started += 1
+            ended = wait(self.running, 0 if self._has_room() else None, FIRST_COMPLETED).done
+            for future in [each for each in self.running if each in ended]:
+                self._finish(future)
+            status = [f"{self.failed} failed"] if self.failed else []
+            if ended and self.tolerance is not None and len(self.ledger.done) >= TRUSTED:
+                regret = self.study.best(context=self._context()).regret
+                self.stopping |= regret < self.tolerance
+                status.append(f"expected gap {regret:.3g}")
+            if ended:
+                bar.update(
+                    task, completed=self.finished, description=", ".join(status), refresh=True
+                )
+
+    def _has_room(self) -> bool:
+        return not self.stopping and self.started < self.budget and len(self.running) < self.slots
+
+    def _context(self) -> Params:
+        return self.study._context(None if self.context is None else self.context())
+
+    def _next(self, name: str) -> Query:
+        """A query that an ended run left pending, or else a new one."""
+        context, ledger = self._context(), self.ledger
+        with ledger.transaction():
+            runs = {ledger.runs.get(i, name) for i in ledger.pending} - {name}
+            gone = {run for run in runs if is_gone(ledger.journal.path, run)}
+            for record in [r for r in ledger.pending.values() if ledger.runs.get(r.id) in gone]:
+                if self._still_stands(record, context):
+                    ledger.claim(record.id, name)
+                    return record._query()
+                ledger.retract(record)
+        return self.study._ask(context, name)
+
+    def _still_stands(self, query: Query, context: Params) -> bool:
+        """Whether the context, the bounds and the machine's last move leave it fit to run."""
+        definition = self.study._definition
+        return all(
+            context.items() <= point.items() and definition.space.contains(point)
+            for point in query.points
+        ) and (not definition.max_step or query.id == self.ledger.next_id - 1)
+
+    def _submit(self, query: Query) -> Future[Any]:
+        if self.executor is not None:
+            return self.executor.submit(self.evaluate, query)
+        future: Future[Any] = Future()
+        try:
+            future.set_result(self.evaluate(query))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def _finish(self, future: Future[Any]) -> None:
+        query, outcome = self.running[future], self._record(future)
+        del self.running[future]
+        self.finished += 1
+        if outcome.status == "failed":
+            self.failed, self.note = self.failed + 1, outcome.note
+            log.warning("query %d failed: %s", query.id, outcome.note)
+        if self.callback is not None and self.callback(outcome):
+            self.stopping = True
+        if self.streak >= PATIENCE:
+            raise RuntimeError(
+                f"stopped after {PATIENCE} errors in a row. If the settings were not at fault, "
+                f"retract these failed queries so that they are not avoided. Last: {self.note}"
+            ) from self.error
+
+    def _record(self, future: Future[Any]) -> Observation:
+        query = self.running[future]
+        if (record := self.ledger.sync().find(query)).status != "pending":
+            log.warning("query %d was %s from elsewhere while it ran", query.id, record.status)
+            return self.study.history[query.id - 1]
+        try:
+            result = future.result()
+        except (BrokenExecutor, CancelledError):
+            raise  # no fault of this query: it stays pending
+        except Exception as error:
+            self.error, self.streak = error, self.streak + 1
+            return self.study.fail(query, f"{type(error).__name__}: {error}")
+        self.streak = 0
+        if not _finite(result):
+            return self.study.fail(query, f"the result is not finite: {short(result)}")
+        try:
+            return self.study.tell(query, result)
+        except ValueError as error:
+            raise ValueError(
+                f"query {query.id} stays pending, as its result was refused: {error}"
+            ) from None
+
+    def _salvage(self) -> None:
+        """Keep the results of the evaluations under way. All else stays pending for the next run.
+
+        Nothing is cancelled, since some executors cancel what is running. An error here is no
+        failure of the query: Ctrl-C reaches worker processes too.
+        """
+        if waiting := sum(not future.done() for future in self.running):
+            log.warning("waiting for %d running queries; Ctrl-C leaves them pending", waiting)
+        for future in as_completed(self.running):
+            if not future.cancelled() and future.exception() is None:
+                with suppress(ValueError):
+                    self.study.tell(self.running[future], future.result())
+
+
+def _slots(executor: Any, workers: int | None) -> int:
+    """How many evaluations to keep running. Executors have no public way to tell their size."""
+    if executor is None:
+        if workers not in (None, 1):
+            raise ValueError(f"workers={workers} needs executor=, such as a ThreadPoolExecutor")
+        return 1
+    if not isinstance(executor, Executor):
+        raise ValueError(
+            "executor must be a concurrent.futures.Executor (for Dask, client.get_executor()), "
+            f"not {short(executor)}"
+        )
+    if workers is None and hasattr(executor, "_client"):
+        workers = sum(executor._client.nthreads().values()) or None
+    if workers is None and (workers := getattr(executor, "_max_workers", None)) is None:
+        raise ValueError("give workers=: how many queries this executor runs at once")
+    return count("workers", workers, 1, MAX_RECORDS)
+
+
+def _finite(result: Any) -> bool:
+    result = plain(result)
+    if isinstance(result, Mapping | list | tuple):
+        return all(map(_finite, result.values() if isinstance(result, Mapping) else result))
+    return not isinstance(result, float) or abs(result) < LARGEST
+
+
+def _bar(shown: bool) -> Progress:
+    """On stderr. It has no thread of its own, which would be unsafe in a pool that forks."""
+    return Progress(
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}"),
+        console=Console(stderr=True),
+        auto_refresh=False,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not shown,
+    )
