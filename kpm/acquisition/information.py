@@ -71,4 +71,5 @@ def challenges(shares: Tensor, incumbent: int, count: int) -> Directions | None:
 
 
 def _directions(like: Tensor, *parts: np.ndarray) -> Directions:
-    return Directions(*(torch.from_numpy(part).to(like.device) for part in parts))
+    tensors = map(torch.from_numpy, parts)
+    return Directions(*(tensors if like.is_cpu else (part.to(like.device) for part in tensors)))

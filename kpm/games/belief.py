@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dgeqrf
+from scipy.spatial.distance import cdist
+from torch import Tensor, from_numpy
+from torch.nn.utils.rnn import pad_sequence
 
 from kpm.acquisition.belief import Belief
 from kpm.acquisition.information import Directions, directed_gain, full_gain
+from kpm.acquisition.mixture import Array
 from kpm.games.linear import LinearGame
 from kpm.games.observability import resolution, unseen
 from kpm.models.weights import WeightPosterior
@@ -19,108 +25,115 @@ PADDED = 100_000  # up to this much arithmetic, one padded batch is quicker than
 
 
 class Batch(NamedTuple):
-    """Operators padded to one height: their actions, and their rows, `d x (actions · height)`."""
+    """Actions whose operators are padded to one height, and where their rows are stacked."""
 
-    actions: Tensor
-    columns: Tensor
+    actions: NDArray[np.intp]
+    rows: slice
 
 
 class Layout:
-    """A game as tensors, built once: unit noise, a standard prior, and the operators in batches.
+    """A game in the form that is quick to play: unit noise, a standard prior, one stack of rows.
 
     Attributes:
-        columns: `d x r`, the distinct rewards, beginning with the k contenders.
-        offsets: `r`, their prior means.
-        position: For each action, its reward's column.
+        columns: `d x rows`: the distinct rewards, the k contenders first, and then the batches.
+        offsets: The distinct rewards' prior means.
+        position: For each action, which of them it earns.
         operators: For each action its rows, and `expected` their prior means.
     """
 
     def __init__(self, game: LinearGame, world: list[LinearGame]) -> None:
         contenders = game._contenders()
-        column = {tuple(row): i for i, row in enumerate(contenders.tolist())}
-        position = [column.setdefault(tuple(row), len(column)) for row in game.rewards.tolist()]
-        offsets, rewards = game._standardise(np.array(list(column)))
-        self.k, self.position = len(contenders), torch.tensor(position)
-        self.offsets, self.columns = torch.tensor(offsets), torch.tensor(rewards).T
-
+        distinct = {tuple(row): i for i, row in enumerate(contenders.tolist())}
+        position = [distinct.setdefault(tuple(r), len(distinct)) for r in game.rewards.tolist()]
+        self.k, self.position = len(contenders), np.array(position)
+        self.offsets, rewards = game._standardise(np.array(list(distinct)))
         self.expected, operators = zip(*map(game._standardise, game._whitened), strict=True)
         self.operators = [torch.tensor(operator) for operator in operators]
-        self.informative = [z for z, operator in enumerate(operators) if operator.any()]
-        heights = {z: len(operators[z]) for z in self.informative}
-        tallest = max(heights.values(), default=0)
-        if len(heights) * tallest**2 * game.dimension <= PADDED:
-            heights = dict.fromkeys(heights, tallest)
-        self.batches = [
-            self._batch([z for z in heights if heights[z] == m]) for m in set(heights.values())
-        ]
+
+        heights = np.array([len(operator) * operator.any() for operator in operators])
+        if np.count_nonzero(heights) * heights.max() ** 2 * game.dimension <= PADDED:
+            heights[heights > 0] = heights.max()
+        stack, self.batches = [torch.tensor(rewards)], []
+        for height in np.unique(heights[heights > 0]):
+            actions, start = np.flatnonzero(heights == height), sum(map(len, stack))
+            stack.append(pad_sequence([self.operators[z] for z in actions], True).flatten(0, 1))
+            self.batches.append(Batch(actions, slice(start, start + len(stack[-1]))))
+        self.columns = torch.cat(stack).T
 
         hidden = unseen(contenders, [span for each in world for span in each._spans])
         self.observes_level = bool(np.linalg.norm(hidden, axis=1).max() <= resolution(contenders))
 
-    def _batch(self, actions: list[int]) -> Batch:
-        padded = torch.nn.utils.rnn.pad_sequence([self.operators[z] for z in actions], True)
-        return Batch(torch.tensor(actions), padded.flatten(0, 1).T)
-
 
 class GameBelief(Belief):
-    """Everything follows from whitened functionals L⁻¹x, whose inner products are covariances."""
+    """Everything follows from whitened functionals L⁻¹x, whose inner products are covariances.
+
+    The arrays are small, so they are sliced and multiplied in NumPy, whose calls cost less.
+    """
 
     def __init__(self, layout: Layout, posterior: WeightPosterior) -> None:
         self.layout, self.posterior, self.observes_level = layout, posterior, layout.observes_level
-        self._rewards = posterior.whiten(layout.columns).T
-        means = torch.addmv(layout.offsets, self._rewards, posterior.whitened.view(-1))
-        self._contenders, self.mean = self._rewards[: layout.k], means[: layout.k]
-        self.reward_mean = means.index_select(0, layout.position)
+        self._rows = posterior.whiten(layout.columns).numpy().T
+        self._contenders = self._rows[: layout.k]
+        rewards = self._rows[: len(layout.offsets)]
+        means = layout.offsets + rewards @ posterior.whitened.numpy()[:, 0]
+        self.mean = from_numpy(means[: layout.k])
+        self.reward_mean = from_numpy(means[layout.position])
 
     def covariance(self) -> Tensor:
-        return self._covariance
+        return from_numpy(self._contenders @ self._contenders.T)
 
     def reward_covariance(self) -> tuple[Tensor, Tensor]:
-        rewards = self._rewards.index_select(0, self.layout.position)
-        return rewards.square().sum(1), rewards @ self._contenders.T
+        rewards = self._rows[self.layout.position]
+        return from_numpy((rewards * rewards).sum(1)), from_numpy(rewards @ self._contenders.T)
+
+    def spread(self) -> Tensor:
+        return from_numpy(self._spread[: self.layout.k])
+
+    def reward_spread(self) -> Tensor:
+        return from_numpy(self._spread[self.layout.position])
 
     def root(self) -> Tensor:
+        """The whitened contenders, or a narrower root if there are fewer of them than features."""
         k, d = self._contenders.shape
-        return self._contenders if d <= k else torch.linalg.qr(self._contenders.T, mode="r").R.T
+        if d <= k:
+            return from_numpy(self._contenders)
+        return from_numpy(dgeqrf(self._contenders.T)[0][:k].T * _triangle(k))
 
     def log_det(self) -> float:
-        return float(self.posterior.log_det)
+        return 2 * float(np.log(self.posterior.factor.numpy().diagonal()).sum())
 
     def tries(self, contender: int) -> Tensor:
-        return self.layout.position == contender
+        return from_numpy(self.layout.position == contender)
 
     def information(self, directions: Directions | None) -> Tensor:
         if directions is None:
-            return self._gather([full_gain(covariance) for _, covariance in self._readings])
+            return self._gains(lambda rows, covariance: full_gain(covariance))
         return self.information_about(self.differences(directions), directions.weights)
 
-    def differences(self, directions: Directions) -> Tensor:
+    def differences(self, directions: Directions) -> Array:
         """`J x d`: the directions, whitened, which is how other contexts can be asked of them."""
-        rows = self._contenders
-        return rows.index_select(0, directions.plus) - rows.index_select(0, directions.minus)
+        return self._rows[directions.plus.numpy()] - self._rows[directions.minus.numpy()]
 
-    def information_about(self, differences: Tensor, weights: Tensor) -> Tensor:
+    def information_about(self, differences: Array, weights: Tensor) -> Tensor:
         """Each action's gain directed at these whitened differences."""
-        variance, columns = torch.linalg.vecdot(differences, differences), differences.T
-        return self._gather(
-            [directed_gain(cov, rows @ columns, variance, weights) for rows, cov in self._readings]
+        variance = from_numpy((differences * differences).sum(1))
+        return self._gains(
+            lambda rows, covariance: directed_gain(
+                covariance, from_numpy(rows @ differences.T), variance, weights
+            )
         )
 
-    @cached_property
-    def _covariance(self) -> Tensor:
-        return self._contenders @ self._contenders.T
+    def _gains(self, gain: Callable[[Array, Tensor], Tensor]) -> Tensor:
+        result = np.zeros(len(self.layout.position))
+        for actions, where in self.layout.batches:
+            rows = self._rows[where].reshape(len(actions), -1, self._rows.shape[1])
+            result[actions] = gain(rows, from_numpy(rows @ rows.swapaxes(1, 2).copy())).numpy()
+        return from_numpy(result)
 
     @cached_property
-    def _readings(self) -> list[tuple[Tensor, Tensor]]:
-        """For each batch the whitened rows, `n x m x d`, and their covariances."""
-        result = []
-        for actions, columns in self.layout.batches:
-            rows = self.posterior.whiten(columns).T.reshape(actions.shape[0], -1, columns.shape[0])
-            result.append((rows, torch.bmm(rows, rows.mT)))
-        return result
+    def _spread(self) -> Array:
+        """Between whitened rewards s(x, y) is a distance, and so exactly 0 for equal ones."""
+        return cdist(self._rows[: len(self.layout.offsets)], self._contenders)
 
-    def _gather(self, gains: list[Tensor]) -> Tensor:
-        result = torch.zeros_like(self.reward_mean)
-        for batch, gain in zip(self.layout.batches, gains, strict=True):
-            result.index_copy_(0, batch.actions, gain)
-        return result
+
+_triangle = lru_cache(maxsize=8)(np.tri)

@@ -37,13 +37,12 @@ def listed(items: Any, what: str, count: int | None = None) -> list[Any]:
 def numbers(data: Any, what: str) -> Array:
     """A finite array of the caller's own."""
     try:
-        array = np.asarray(data)
-        array = array.astype(float, casting="same_kind")
+        array = np.asarray(data).astype(float, casting="same_kind")
     except (TypeError, ValueError):
         raise ValueError(
             f"{what} must be real numbers, in rows of equal length, not {data!r:.60}"
         ) from None
-    if not np.abs(array).max(initial=0) <= MAX_MAGNITUDE:
+    if np.count_nonzero(np.abs(array) <= MAX_MAGNITUDE) < array.size:
         worst = array.flat[np.abs(array).argmax()]
         raise ValueError(f"{what} holds {worst}: use finite numbers within ±{MAX_MAGNITUDE}")
     return array
@@ -105,14 +104,14 @@ def deviations(noise: Any, heights: list[int]) -> list[Array]:
 
 def index(given: Any, count: int, what: str) -> int:
     """One of `count` positions."""
-    if not isinstance(given, int | np.integer) or not 0 <= given < count:
+    if not isinstance(given, (int, np.integer)) or not 0 <= given < count:
         raise ValueError(f"{what} must be a whole number from 0 to {count - 1}, not {given!r}")
     return int(given)
 
 
 def positive(given: Any, what: str) -> int:
     """A count of at least 1."""
-    if not isinstance(given, int | np.integer) or given < 1:
+    if not isinstance(given, (int, np.integer)) or given < 1:
         raise ValueError(f"{what} must be a whole number of at least 1, not {given!r}")
     return int(given)
 

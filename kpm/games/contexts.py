@@ -99,7 +99,7 @@ class ContextualIDS(IDS):
         if self.information == "full":
             gains = [belief.information(None).numpy() for belief in beliefs]
         elif differences:
-            aims, weights = torch.cat(differences), torch.cat(stakes)
+            aims, weights = np.concatenate(differences), torch.cat(stakes)
             gains = [b.information_about(aims, weights / weights.sum()).numpy() for b in beliefs]
         else:
             gains = [np.zeros_like(gap) for gap in gaps]

@@ -62,20 +62,18 @@ class Player:
         action = checks.index(action, len(game), "action")
         reading = game._reading(action, result) / game.noise[action] - layout.expected[action]
         if len(reading) and not self._committed:
-            with torch.inference_mode():
-                rows = layout.operators[action]
-                self._posterior = self._posterior.given(rows, torch.from_numpy(reading))
+            rows = layout.operators[action]
+            self._posterior = self._posterior.given(rows, torch.from_numpy(reading))
             self._beliefs = {}
         self.rounds += 1
 
     def decide(self, context: int | None = None) -> Decision:
         """Each action's `probability` now and, under IDS, its `gap` and `information`."""
         z, policy = self._context(context), Greedy() if self._committed else self.policy
-        with torch.inference_mode():
-            if isinstance(policy, ContextualIDS):
-                beliefs = [self._belief(each) for each in range(len(self._layouts))]
-                return policy.plan(beliefs, self._world.probabilities, self._rng)[z]
-            return policy.decide(self._belief(z), self._rng)
+        if isinstance(policy, ContextualIDS):
+            beliefs = [self._belief(each) for each in range(len(self._layouts))]
+            return policy.plan(beliefs, self._world.probabilities, self._rng)[z]
+        return policy.decide(self._belief(z), self._rng)
 
     def means(self, context: int | None = None) -> Array:
         """Each action's expected reward under the posterior."""
@@ -123,8 +121,9 @@ def simulate(
     gaps = [(rewards := each.rewards @ theta).max() - rewards for each in games]
     contexts = arrivals.choice(len(games), checks.positive(rounds, "rounds"), p=probabilities)
     actions, regret = np.empty(rounds, dtype=np.intp), np.empty(rounds)
-    for t, z in enumerate(contexts.tolist()):
-        actions[t] = action = player.ask(z)
-        player.tell(action, games[z].observe(action, theta, noise), z)
-        regret[t] = gaps[z][action]
+    with torch.inference_mode():  # which makes every small operation cheaper
+        for t, z in enumerate(contexts.tolist()):
+            actions[t] = action = player.ask(z)
+            player.tell(action, games[z].observe(action, theta, noise), z)
+            regret[t] = gaps[z][action]
     return Simulation(regret.cumsum(), actions, contexts, player)

@@ -1,5 +1,6 @@
 """Linear algebra on covariance matrices that rounding has made slightly indefinite."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -28,7 +29,7 @@ def scaled_root(covariance: Tensor, scale: Tensor | None = None) -> Tensor:
     size = covariance.shape[-1]
     matrix = covariance + torch.eye(size, dtype=covariance.dtype, device=covariance.device)
     factor, failed = torch.linalg.cholesky_ex(matrix)
-    return root(matrix) if failed.numpy(force=True).any() else factor
+    return root(matrix) if np.count_nonzero(failed.numpy(force=True)) else factor
 
 
 def forward(factor: Tensor, columns: Tensor) -> Tensor:
