@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 
 import torch
@@ -46,7 +47,7 @@ class Term:
     def atoms(self) -> int:
         return self.points.shape[-2] * self.per_point
 
-    @property
+    @cached_property
     def batch_shape(self) -> torch.Size:
         shapes = {self.points.shape[:-2], self.weights.shape[:-2]}
         return _broadcast(shapes | {v.shape[:-3] for v in self.directions})
@@ -161,7 +162,7 @@ class Functionals:
     def terms(self) -> list[Term]:
         return [term for block in self.blocks for term in block]
 
-    @property
+    @cached_property
     def batch_shape(self) -> torch.Size:
         return _broadcast({term.batch_shape for term in self.terms})
 
@@ -175,6 +176,8 @@ class Functionals:
 
     def __mul__(self, weights: Tensor | float) -> Functionals:
         if not isinstance(weights, Tensor):
+            if weights == 1:
+                return self
             return self._map(lambda term: replace(term, weights=term.weights * weights))
         return Functionals(
             tuple(

@@ -57,14 +57,19 @@ def default_lengthscale(dimension: int) -> float:
 def default_kernel(dimension: int, amplitude: float = 1.0) -> Kernel:
     """ARD Matérn-5/2, for a function whose standard deviation is about `amplitude`."""
     length = default_lengthscale(dimension)
-    base = MaternKernel(
-        nu=2.5,
+    from gpytorch.kernels import RBFKernel, RQKernel
+
+    base = {"m": MaternKernel, "rbf": RBFKernel, "rq": RQKernel}[K("kernel", "m")](
         ard_num_dims=dimension,
-        lengthscale_prior=LogScalePrior(length, 0.3, 0.25),
+        lengthscale_prior=LogScalePrior(length, K("own", 0.3), K("shared", 0.25)),
         lengthscale_constraint=on_log_scale(length),
     )
+    if K("kernel", "m") == "rq":
+        base.alpha = K("alpha", 2.0)
+        base.raw_alpha.requires_grad_(False)
+    amplitude = K("amp", amplitude)
     return ScaleKernel(
         base,
-        outputscale_prior=LogScalePrior(amplitude**2, 2.0),
+        outputscale_prior=LogScalePrior(amplitude**2, K("ampsd", 2.0)),
         outputscale_constraint=on_log_scale(amplitude**2),
     ).double()

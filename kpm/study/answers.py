@@ -22,7 +22,7 @@ def _search(fit: Fit, ledger: Ledger, seed: int, context: Params) -> tuple[Searc
     if not fit.model.readings:
         raise ValueError("there is no result yet: tell at least one before asking what is best")
     search = Search(fit, ledger, context, np.random.default_rng([seed, 0]))
-    return search, search.pool(starts=4)
+    return search, search.pool(starts=4, steps=40)
 
 
 @torch.no_grad()

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-import torch
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from kpm._knobs import K
 from kpm.acquisition.gaps import expected_improvement
@@ -38,39 +37,44 @@ class Search:
     def mean(self, codes: Array) -> Array:
         return self.process.mean(self.fit.objective(codes)).cpu().numpy()
 
-    def pool(self, starts: int = 1) -> Array:
+    def pool(self, starts: int = 1, steps: int = 5) -> Array:
         """Allowed settings, spread out and gathered about the good ones, the best mean first."""
         region, size = self.region, self.size
         finite = region.space.size <= 4 * POOL
         spread = region.spread(4 * POOL if finite else size // 2, self.rng)
         codes = region.safe(distinct(np.vstack([region.admit(self.tried[-size // 4 :]), spread])))
-        codes = codes[np.argsort(-self.mean(codes), kind="stable")]
+        order = np.argsort(-(mean := self.mean(codes)), kind="stable")
+        codes, mean = codes[order], mean[order]
         if finite:
             return codes
-        peaks = region.admit(np.vstack([self.climb(start) for start in codes[:starts]]))
+        peaks = region.admit(np.vstack([self.climb(start, steps) for start in codes[:starts]]))
         peaks = np.vstack([peaks, codes[:1]])
         top = peaks[[self.mean(peaks).argmax()]]
         good = codes[self.rng.integers(max(len(codes) // 16, 1), size=size // 8)]
         near = region.around(np.vstack([top.repeat(3 * size // 8, 0), good]), spread, self.rng)
-        codes = region.safe(distinct(np.vstack([peaks, near, codes])))
-        return codes[np.argsort(-self.mean(codes), kind="stable")]
+        new = np.vstack([peaks, near])
+        codes, mean = np.vstack([new, codes]), np.append(self.mean(new), mean)
+        return region.safe(distinct(codes[np.argsort(-mean, kind="stable")]))
 
-    def climb(self, start: Array) -> Array:
-        """The way from `start` to the nearest peak of the mean, along the continuous columns."""
-        free, end = self.region.space.continuous, start.copy()
+    def climb(self, start: Array, steps: int) -> Array:
+        """Points on the way from `start` to the nearest peak of the mean, the peak first."""
+        free = self.region.space.continuous
+        axes = np.eye(len(start))[free]
+        probes = 1e-4 * np.vstack([0 * start, axes, -axes])
 
-        def descent(values: Array) -> tuple[float, Array]:
-            end[free] = values
-            with torch.enable_grad():
-                x = self.fit.learner.tensor(end[None]).requires_grad_()
-                height = self.process.mean(self.fit.model.objective(x))
-            return -height.item(), -torch.autograd.grad(height, x)[0][0].cpu().numpy()[free]
+        def descent(move: Array) -> tuple[float, Array]:
+            # Central differences are one batched call, and work with every kernel.
+            heights = self.mean(start + 0.1 * move @ axes + probes)
+            return -heights[0], np.subtract(*np.split(heights[1:], 2)) / -2e-3
 
-        if free.any() and self.process.updates:
-            bounds, options = [(0, 1)] * free.sum(), {"maxfun": 25, "ftol": 1e-7, "gtol": 1e-4}
-            found = minimize(descent, start[free], jac=True, bounds=bounds, options=options)
-            end[free] = found.x
-        return end + np.array([[0], [0.25], [0.5], [0.75]]) * (start - end)
+        if not free.any():
+            return start[None]
+        bounds = Bounds(
+            -10 * start[free], 10 - 10 * start[free]
+        )  # in tenths, the first step's size
+        options = {"maxfun": steps, "maxls": 4, "ftol": 1e-10, "gtol": 1e-6}
+        move = minimize(descent, 0 * start[free], jac=True, bounds=bounds, options=options).x
+        return start + np.array([[0.1], [0.075], [0.05], [0.025]]) * (move @ axes)
 
     def contenders(self, process: Process, pool: Array, count: int = CONTENDERS) -> Array:
         """The incumbent, then others drawn by their expected improvement on it under `process`."""
