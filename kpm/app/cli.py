@@ -1,11 +1,15 @@
-"""The `kpm` command. Its modules import nothing heavy until a command needs it."""
+"""The `kpm` command.
+
+A command is a plain function in a module beside this one, registered below in the order of
+`--help`. It imports what is heavy inside its body, and raises ValueError for bad input.
+"""
 
 import sys
 from collections.abc import Sequence
 
 import typer
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 @app.callback()
