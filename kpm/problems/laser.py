@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-if TYPE_CHECKING:
-    from kpm.study import Query, Study
+from kpm.study import Query, Screen, Silent, Stencil, Study, Value
 
 Array = NDArray[np.float64]
 
@@ -87,8 +86,6 @@ class Laser:
 
     def study(self, seed: int | None = None, **options: Any) -> Study:
         """A study of this laser, told the noise levels. `options` go to `Study`."""
-        from kpm.study import Screen, Silent, Stencil, Study, Value
-
         running = Value(noise=self.power_noise) if self.direct else Silent()
         options.setdefault("feedback", [running, Screen(self.offsets, noise=self.screen_noise)])
         target = Stencil(self.offsets, np.full(len(self.offsets), 1 / len(self.offsets)))

@@ -1,0 +1,1 @@
+"""kpm inside other tools: `scipy.minimize` for SciPy, and `gest.Generator` for Xopt."""
