@@ -7,19 +7,17 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dgeqrf
 from scipy.spatial.distance import cdist
 from torch import Tensor, from_numpy
-from torch.nn.utils.rnn import pad_sequence
 
 from kpm.acquisition.belief import Belief
 from kpm.acquisition.information import Directions, directed_gain, full_gain
 from kpm.acquisition.mixture import Array
 from kpm.games.linear import LinearGame
 from kpm.games.observability import resolution, unseen
-from kpm.models.weights import WeightPosterior
+from kpm.models.weights import RootPosterior
 
 PADDED = 100_000  # up to this much arithmetic, one padded batch is quicker than several exact ones
 
@@ -35,7 +33,7 @@ class Layout:
     """A game in the form that is quick to play: unit noise, a standard prior, one stack of rows.
 
     Attributes:
-        columns: `d x rows`: the distinct rewards, the k contenders first, and then the batches.
+        rows: `rows x d`: the distinct rewards, the k contenders first, and then the batches.
         offsets: The distinct rewards' prior means.
         position: For each action, which of them it earns.
         operators: For each action its rows, and `expected` their prior means.
@@ -47,35 +45,34 @@ class Layout:
         position = [distinct.setdefault(tuple(r), len(distinct)) for r in game.rewards.tolist()]
         self.k, self.position = len(contenders), np.array(position)
         self.offsets, rewards = game._standardise(np.array(list(distinct)))
-        self.expected, operators = zip(*map(game._standardise, game._whitened), strict=True)
-        self.operators = [torch.tensor(operator) for operator in operators]
+        self.expected, self.operators = zip(*map(game._standardise, game._whitened), strict=True)
 
-        heights = np.array([len(operator) * operator.any() for operator in operators])
+        heights = np.array([len(operator) * operator.any() for operator in self.operators])
         if np.count_nonzero(heights) * heights.max() ** 2 * game.dimension <= PADDED:
             heights[heights > 0] = heights.max()
-        stack, self.batches = [torch.tensor(rewards)], []
+        stack, self.batches = [rewards], []
         for height in np.unique(heights[heights > 0]):
             actions, start = np.flatnonzero(heights == height), sum(map(len, stack))
-            stack.append(pad_sequence([self.operators[z] for z in actions], True).flatten(0, 1))
-            self.batches.append(Batch(actions, slice(start, start + len(stack[-1]))))
-        self.columns = torch.cat(stack).T
+            for operator in (self.operators[z] for z in actions):
+                stack += [operator, np.zeros((height - len(operator), game.dimension))]
+            self.batches.append(Batch(actions, slice(start, start + height * len(actions))))
+        self.rows = np.concatenate(stack)
 
         hidden = unseen(contenders, [span for each in world for span in each._spans])
         self.observes_level = bool(np.linalg.norm(hidden, axis=1).max() <= resolution(contenders))
 
 
 class GameBelief(Belief):
-    """Everything follows from whitened functionals L⁻¹x, whose inner products are covariances.
+    """Everything follows from whitened functionals, whose inner products are covariances.
 
     The arrays are small, so they are sliced and multiplied in NumPy, whose calls cost less.
     """
 
-    def __init__(self, layout: Layout, posterior: WeightPosterior) -> None:
+    def __init__(self, layout: Layout, posterior: RootPosterior) -> None:
         self.layout, self.posterior, self.observes_level = layout, posterior, layout.observes_level
-        self._rows = posterior.whiten(layout.columns).numpy().T
+        self._rows = layout.rows.dot(posterior.root)
         self._contenders = self._rows[: layout.k]
-        rewards = self._rows[: len(layout.offsets)]
-        means = layout.offsets + rewards @ posterior.whitened.numpy()[:, 0]
+        means = layout.offsets + layout.rows[: len(layout.offsets)].dot(posterior.mean)
         self.mean = from_numpy(means[: layout.k])
         self.reward_mean = from_numpy(means[layout.position])
 
@@ -100,7 +97,7 @@ class GameBelief(Belief):
         return from_numpy(dgeqrf(self._contenders.T)[0][:k].T * _triangle(k))
 
     def log_det(self) -> float:
-        return 2 * float(np.log(self.posterior.factor.numpy().diagonal()).sum())
+        return self.posterior.log_det
 
     def tries(self, contender: int) -> Tensor:
         return from_numpy(self.layout.position == contender)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,14 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from kpm.acquisition.mixture import Array
-from kpm.acquisition.policies import IDS, Decision, Policy
+from kpm.acquisition.policies import IDS, UCB, Decision, Policy
 from kpm.games import checks
 from kpm.games.baselines import ExploreThenCommit, Greedy
 from kpm.games.belief import GameBelief, Layout
 from kpm.games.classification import blind_pair, hopeless_reason
 from kpm.games.contexts import ContextualGame, ContextualIDS
 from kpm.games.linear import LinearGame
-from kpm.models.weights import WeightPosterior
+from kpm.models.weights import RootPosterior
 
 
 class Player:
@@ -42,8 +43,9 @@ class Player:
         self._rng = np.random.default_rng(seed)
         possible = world._possible
         self._layouts = [Layout(each, possible) for each in world.games]
-        self._posterior = WeightPosterior.prior(world.games[0].dimension)
+        self._posterior = RootPosterior.prior(world.games[0].dimension)
         self._beliefs: dict[int, GameBelief] = {}
+        self._decisions: dict[int, Decision] = {}
         for each in possible:
             if pair := blind_pair(each, possible):
                 where = f" in context {world.games.index(each)}" if world is game else ""
@@ -53,7 +55,7 @@ class Player:
 
     def ask(self, context: int | None = None) -> int:
         """The action to play."""
-        return self.decide(context).draw(self._rng)
+        return self._decision(self._context(context)).draw(self._rng)
 
     def tell(self, action: int, result: Any = None, context: int | None = None) -> None:
         """Learn from what `action` read: its m numbers or, in a `MatrixGame`, the symbol."""
@@ -62,18 +64,13 @@ class Player:
         action = checks.index(action, len(game), "action")
         reading = game._reading(action, result) / game.noise[action] - layout.expected[action]
         if len(reading) and not self._committed:
-            rows = layout.operators[action]
-            self._posterior = self._posterior.given(rows, torch.from_numpy(reading))
-            self._beliefs = {}
+            self._posterior = self._posterior.given(layout.operators[action], reading)
+            self._beliefs, self._decisions = {}, {}
         self.rounds += 1
 
     def decide(self, context: int | None = None) -> Decision:
         """Each action's `probability` now and, under IDS, its `gap` and `information`."""
-        z, policy = self._context(context), Greedy() if self._committed else self.policy
-        if isinstance(policy, ContextualIDS):
-            beliefs = [self._belief(each) for each in range(len(self._layouts))]
-            return policy.plan(beliefs, self._world.probabilities, self._rng)[z]
-        return policy.decide(self._belief(z), self._rng)
+        return deepcopy(self._decision(self._context(context)))
 
     def means(self, context: int | None = None) -> Array:
         """Each action's expected reward under the posterior."""
@@ -82,6 +79,18 @@ class Player:
     @property
     def _committed(self) -> bool:
         return isinstance(self.policy, ExploreThenCommit) and self.rounds >= self.policy.rounds
+
+    def _decision(self, z: int) -> Decision:
+        """IDS and UCB keep theirs until something is read. The baselines draw anew."""
+        policy = Greedy() if self._committed else self.policy
+        if z not in self._decisions or not isinstance(policy, IDS | UCB):
+            if isinstance(policy, ContextualIDS):
+                beliefs = [self._belief(each) for each in range(len(self._layouts))]
+                plans = policy.plan(beliefs, self._world.probabilities, self._rng)
+                self._decisions = dict(enumerate(plans))
+            else:
+                self._decisions[z] = policy.decide(self._belief(z), self._rng)
+        return self._decisions[z]
 
     def _belief(self, z: int) -> GameBelief:
         if z not in self._beliefs:

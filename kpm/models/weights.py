@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dgesvd
 from torch import Tensor
 
 from kpm.models.linalg import log_det, root
@@ -44,3 +49,33 @@ class WeightPosterior:
     @property
     def log_det(self) -> Tensor:
         return log_det(self.factor)
+
+
+class RootPosterior(NamedTuple):
+    """The same posterior as θ = `mean` + `root` u with u ~ N(0, I), for readings one after another.
+
+    An update costs O(d² m) and never forms V, in which precise readings would swamp the prior.
+    It is not differentiable.
+    """
+
+    mean: NDArray[np.float64]
+    root: NDArray[np.float64]
+    log_det: float
+
+    @classmethod
+    def prior(cls, dimension: int) -> RootPosterior:
+        return cls(np.zeros(dimension), np.eye(dimension), 0.0)
+
+    def given(self, features: NDArray[np.float64], readings: NDArray[np.float64]) -> RootPosterior:
+        """After `readings` of `features` θ (m x d), both scaled to unit noise.
+
+        Along the singular vectors of what they read of u, the readings are independent.
+        """
+        left, sizes, right, _ = dgesvd(features.dot(self.root), full_matrices=False)
+        axes, shrink = self.root.dot(right.T), 1 / np.hypot(1, sizes)
+        surprise = (readings - features.dot(self.mean)).dot(left)
+        return RootPosterior(
+            self.mean + axes.dot(sizes * shrink * shrink * surprise),
+            self.root + (axes * (shrink - 1)).dot(right),
+            self.log_det - 2 * sum(np.log(shrink).tolist()),
+        )
