@@ -1,0 +1,105 @@
+"""The report: a study's tables and pictures as one HTML page that needs nothing else."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from typing import cast
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from kpm.plot import charts, maps
+from kpm.plot.view import View
+from kpm.study import Study, summary
+from kpm.study.space import Params
+
+QUERIES = 50
+RANKINGS = 4
+
+
+def report(study: Study, path: str | os.PathLike[str], *, context: Params | None = None) -> Path:
+    """Write the recommendation, every picture that applies and the latest queries to `path`."""
+    view, path, stored = View(study, context), Path(path).expanduser(), study._ledger.journal.path
+    if path.suffix.lower() not in (".html", ".htm") or (
+        path.exists() and stored and path.samefile(stored)
+    ):
+        raise ValueError(f"the report needs a file of its own that ends in .html, not {path}")
+    title = escape("Study" if stored is None else stored.name)
+    figures = "".join(_figure(*picture) for picture in _pictures(view)) if view.best else ""
+    queries = summary.latest(study, QUERIES)
+    page = f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title} · kpm report</title>
+<style>{files("kpm.plot").joinpath("page.css").read_text("utf-8")}</style></head>
+<body><main><h1>{title}</h1>
+<section>{summary.overview(study, view.best)}</section>
+<div class="pictures">{figures}</div>
+{queries and f"<section><h2>Latest queries</h2>{queries}</section>"}
+</main></body></html>
+"""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, "utf-8")
+    return path
+
+
+def _pictures(view: View) -> Iterator[tuple[str, str, Axes]]:
+    """Each picture that applies, with its heading and caption."""
+    rankable = charts.rankable(view)
+    for name in rankable[:RANKINGS]:
+        caption = "The best options first, with any other parameters at the recommendation."
+        yield f"Ranking: {name}", caption, charts.draw_ranking(view, _axes(), name)
+    if view.names != rankable[:1]:
+        names = view.choose(None, 2)
+        caption = "What the study expects, with the queries that taught it."
+        if len(view.space.parameters) > len(names):
+            caption += " This is a slice through the recommendation: queries far from it are faint."
+        yield "Posterior", caption, maps.draw_posterior(view, _axes(), names)
+        if len(names) > 1:
+            caption = "The darker the shade, the less the study knows."
+            yield "Uncertainty", caption, maps.draw_posterior(view, _axes(), names, std=True)
+    caption = "How good each query's setting was, judged by all the results so far."
+    yield "Progress", caption, charts.draw_progress(view, _axes())
+    if any(record.gap is not None for record in view.records):
+        caption = "What each query was expected to lose against the optimum."
+        yield "Expected gap", caption, charts.draw_gap(view, _axes())
+    if (ax := charts.draw_tradeoff(view, _axes())).has_data():
+        caption = "Each dot is a candidate. Lower loses less, and further right teaches more."
+        yield "The next query", caption, ax
+    if len((ax := charts.draw_relevance(view, _axes())).patches) > 1:
+        caption = "How much of the variation in the posterior mean involves each input."
+        yield "Relevance", caption, ax
+    if len(view.names) > 1:
+        names = view.choose(None, maps.SLICES)
+        axes = maps.panels(Figure(layout="constrained"), len(names))
+        caption = (
+            "One parameter moves from the recommendation, with a 95% interval. Ticks are queries."
+        )
+        yield "Slices", caption, maps.draw_slices(view, axes, names)[0]
+
+
+def _axes() -> Axes:
+    return Figure((5.5, 4.4), layout="constrained").subplots()
+
+
+def _figure(heading: str, caption: str, ax: Axes) -> str:
+    figure, svg = cast(Figure, ax.figure), io.BytesIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "kpm"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # text stays text, and the browser has the fonts
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
+    source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    wide = ' class="wide"' * bool(figure.get_figwidth() > 7)
+    return (
+        f'<figure{wide}><h2>{escape(heading)}</h2><img src="{source}" alt="{escape(heading)}">'
+        f"<figcaption>{escape(caption)}</figcaption></figure>"
+    )

@@ -1,0 +1,187 @@
+"""A study as the pictures see it: its posterior about the recommendation, along its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import cycle
+
+import numpy as np
+import torch
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator
+
+from kpm.plot.style import KINDS, label
+from kpm.study import Choice, Items, Real, Study
+from kpm.study.answers import _moments
+from kpm.study.checks import known_names, short
+from kpm.study.parameters import Array
+from kpm.study.space import Params
+from kpm.study.summary import standpoint
+
+OPTIONS = 25
+"""An axis shows at most this many options of a choice: the best."""
+
+
+class View:
+    """A study at one moment, in one context.
+
+    Attributes:
+        best: The recommendation, or None if nothing has been read.
+        centre: Its code, through which slices pass.
+        records: The queries that were not retracted, by id.
+        sign: 1 if more is better, else −1.
+        names: The parameters whose effect can be told. A context's cannot from differences alone.
+    """
+
+    def __init__(self, study: Study, context: Params | None) -> None:
+        if not isinstance(study, Study):
+            raise ValueError(f"expected a kpm.Study, not {short(study)}")
+        self.study, self.definition = study, study._definition
+        self.space, self.sign = self.definition.space, 1 if self.definition.maximize else -1
+        self.records = [r for r in list(study._ledger.records.values()) if r.status != "retracted"]
+        self.context, self.best = standpoint(study, context)
+        self.relative = self.best is not None and self.best.relative
+        self.centre = self.space.encode([self.best.params] if self.best else [])
+        self.names = list(self.space.chosen if self.relative else self.space.parameters)
+        self.colours = dict(zip(self.definition.kinds, cycle(KINDS)))
+        self.quantity = "difference from the best" if self.relative else "objective"
+
+    @torch.no_grad()
+    def predict(self, codes: Array) -> tuple[Array, Array]:
+        """The objective's mean and standard deviation at `n x d` codes, in the user's units."""
+        origins = self.centre.repeat(len(codes), 0) if self.relative else None
+        with self.study._thinking:
+            return _moments(self.study._fit(), codes, origins)
+
+    def through(self, *scales: Scale) -> Array:
+        """The codes of a grid through the recommendation, the first scale running fastest."""
+        indices = [i.ravel() for i in np.meshgrid(*(np.arange(len(s.at)) for s in scales))]
+        codes = self.centre.repeat(len(indices[0]), 0)
+        for scale, index in zip(scales, indices, strict=True):
+            codes[:, scale.columns] = scale.codes[index]
+        return codes
+
+    def allowed(self, *scales: Scale) -> np.ndarray:
+        """Which points of that grid meet the constraints."""
+        held = {n: v for n, v in self.context.items() if all(n != s.name for s in scales)}
+        return self.definition.limits.allowed(self.through(*scales), held)
+
+    def choose(self, over: str | Sequence[str] | None, most: int) -> list[str]:
+        """The parameters named, or else the `most` relevant ones, in the space's order."""
+        if over is None:
+            if len(self.names) <= most or self.best is None:
+                return self.names[:most]
+            top = sorted(self.names, key=lambda name: -self.effects[name])[:most]
+            return [name for name in self.names if name in top]
+        names = [over] if isinstance(over, str) else list(over)
+        known_names("parameter", names, self.space.parameters)
+        if not 0 < len(set(names)) == len(names) <= most:
+            raise ValueError(f"over must name 1 to {most} different parameters, not {short(names)}")
+        if self.best is not None and (unseen := [n for n in names if n not in self.names]):
+            raise ValueError(
+                f"this feedback tells only differences within a context, so the effect of "
+                f"{unseen[0]!r} is unknown: draw one plot for each value, with context="
+            )
+        return names
+
+    @cached_property
+    def effects(self) -> dict[str, float]:
+        """Each parameter's total effect."""
+        effects = self._total_effects([self.space.columns[name] for name in self.names])
+        return dict(zip(self.names, effects, strict=True))
+
+    def feature_effects(self, name: str) -> dict[str, float]:
+        """The total effect of each feature that varies among the items of a table."""
+        items, start = self.space.parameters[name], self.space.columns[name].start
+        features = items.features if isinstance(items, Items) else {}
+        varying = [feature for feature, column in features.items() if np.ptp(column) > 0]
+        columns = [slice(start + i, start + i + 1) for i in range(len(varying))]
+        return dict(zip(varying, self._total_effects(columns), strict=True))
+
+    @torch.no_grad()
+    def _total_effects(self, groups: Sequence[slice]) -> list[float]:
+        """Total Sobol indices of the posterior mean, by Jansen's estimator. Any kernel will do."""
+        rng, count = np.random.default_rng(0), int(np.clip(2**14 / self.space.width, 32, 1024))
+        codes = self.centre.repeat(2 * count, 0)
+        for name in self.names:
+            quantiles = rng.random(2 * count)
+            codes[:, self.space.columns[name]] = self.space.parameters[name].draw(quantiles)
+        with self.study._thinking:
+            fit = self.study._fit()
+
+            def mean(at: Array) -> Array:
+                return fit.model._process.mean(fit.objective(at)).cpu().numpy()
+
+            plain, effects = mean(codes), []
+            for group in groups:
+                swapped = codes[:count].copy()
+                swapped[:, group] = codes[count:, group]
+                effects.append(np.mean((mean(swapped) - plain[:count]) ** 2) / 2)
+        return [float(effect / plain.var()) if plain.var() > 1e-24 else 0.0 for effect in effects]
+
+
+class Scale:
+    """One parameter along one axis of a plot: in its own units, or its options at 0, 1, 2...
+
+    Attributes:
+        codes: The codes of up to `count` of its values.
+        at: Their coordinates.
+        smooth: Whether it has more values between those.
+    """
+
+    def __init__(self, view: View, name: str, count: int, most: int = OPTIONS) -> None:
+        self.name, self.columns = name, view.space.columns[name]
+        self.parameter = parameter = view.space.parameters[name]
+        self.smooth = isinstance(parameter, Real) and parameter.size > count
+        if isinstance(parameter, Choice):
+            self.options, self.codes = parameter.options, parameter.codes
+            self.at = np.arange(len(self.codes), dtype=float)
+            if len(self.options) > most:
+                self.keep(np.argsort(-view.sign * view.predict(view.through(self))[0])[:most])
+            return
+        if self.smooth:
+            self.codes = np.linspace(0, 1, count)[:, None]
+        else:
+            self.codes = parameter.draw((np.arange(parameter.size) + 0.5) / parameter.size)
+        self.at = self.coordinates(self.codes[:, 0])
+
+    def keep(self, indices: np.ndarray) -> None:
+        """Show only these options, in this order."""
+        self.options, self.codes = [self.options[i] for i in indices], self.codes[indices]
+        self.at = np.arange(len(indices), dtype=float)
+
+    def coordinates(self, u: Array) -> Array:
+        """Those of positions on a numeric parameter's side of the cube, even beyond its ends."""
+        real = self.parameter
+        assert isinstance(real, Real)
+        return real.low * np.exp(u * real.span) if real.log else real.low + u * real.span
+
+    def locate(self, codes: Array) -> Array:
+        """The coordinates of `n x d` settings; NaN for an option that is not shown."""
+        if isinstance(self.parameter, Real):
+            return self.coordinates(codes[:, self.columns.start])
+        place = dict(zip(self.options, self.at, strict=True))
+        return np.array(
+            [place.get(v, np.nan) for v in self.parameter.decode(codes[:, self.columns])]
+        )
+
+    def dress(self, axis: Axis) -> None:
+        """Give the axis its name, scale, ticks and limits."""
+        ax, letter, parameter = axis.axes, axis.axis_name, self.parameter  # type: ignore[attr-defined]
+        name = label(self.name)
+        if isinstance(parameter, Real):
+            margin = 0.03 if self.smooth else 0.5 / (len(self.at) - 1)
+            limits = self.coordinates(np.array([-margin, self.codes[-1, 0] + margin]))
+            if parameter.log:
+                ax.set(**{f"{letter}scale": "log"})
+            elif parameter.step == 1:
+                axis.set_major_locator(MaxNLocator("auto", integer=True))
+        else:
+            limits, names = np.array([-0.5, len(self.at) - 0.5]), [*map(label, self.options)]
+            crowded = letter == "x" and len(names) * max(map(len, names)) > 28
+            slant = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+            axis.set_ticks(self.at, names, fontsize="small", **slant)
+            if len(names) < parameter.size:
+                name += f" ({len(names)} best of {parameter.size:,})"
+        ax.set(**{f"{letter}lim": limits, f"{letter}label": name})

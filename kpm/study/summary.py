@@ -1,0 +1,126 @@
+"""A study in one line of text, or in a few HTML tables."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from kpm.study.parameters import Choice, Items, Parameter, Real
+from kpm.study.records import Best, Observation
+from kpm.study.space import Params
+
+if TYPE_CHECKING:
+    from kpm.study.study import Study
+
+MOST = 30
+"""The most parameters listed in a table."""
+
+
+def line(study: Study) -> str:
+    """What it optimises and how far it has come. This fits no model."""
+    definition, ledger = study._definition, study._ledger
+    names = list(definition.space.chosen)
+    over = ", ".join(names) if len(names) <= 6 else f"{len(names):,} parameters"
+    done = len(ledger.done)
+    counts = {"result" if done == 1 else "results": done, "pending": len(ledger.pending)}
+    counts["failed"] = len(ledger.failed)
+    state = ", ".join(f"{n:,} {what}" for what, n in counts.items() if n) or "no results"
+    verb = "maximise" if definition.maximize else "minimise"
+    return f"{verb} over {over} from {', '.join(definition.kinds)}; {state}"
+
+
+def standpoint(study: Study, context: Params | None) -> tuple[Params, Best | None]:
+    """The context, by default the latest query's, and the recommendation there if there is one."""
+    definition, ledger = study._definition, study._ledger
+    if context is None:
+        standing = [r for r in list(ledger.records.values()) if r.status != "retracted"]
+        if not standing:
+            return {}, None
+        context = {name: standing[-1].params[name] for name in definition.space.contexts}
+    context = study._context(context)
+    informed = any(definition.kinds[o.feedback].fields for o in list(ledger.done))
+    return context, study.best(context=context) if informed else None
+
+
+def overview(study: Study, best: Best | None) -> str:
+    """HTML: the recommendation beside the space, and how good it is."""
+    space = study._definition.space
+    columns = {"recommended": best and best.params, "best tried": best and best.tried}
+    settings = {title: params for title, params in columns.items() if params}
+    rows = [
+        [name + " (context)" * (name in space.contexts), _extent(parameter)]
+        + [brief(params[name]) for params in settings.values()]
+        for name, parameter in list(space.parameters.items())[:MOST]
+    ]
+    if len(space.parameters) > MOST:
+        rows.append([f"and {len(space.parameters) - MOST:,} more"])
+    kinds = Counter(o.feedback for o in list(study._ledger.done))
+    facts = [f"Results: {', '.join(f'{n:,} {k}' for k, n in kinds.items())}."] * (len(kinds) > 1)
+    if best is not None:
+        facts.append(
+            "The feedback tells differences only, so the objective has no absolute value."
+            if best.relative
+            else f"The objective at the recommendation is {best.mean:.5g} ± {best.std:.2g}."
+        )
+        facts.append(f"The expected gap to the optimum is {best.regret:.2g}.")
+    heading = f"<p><strong>Study:</strong> {escape(line(study))}</p>"
+    parameters = table(["parameter", "range", *settings], rows)
+    return f"{heading}{parameters}<p>{escape(' '.join(facts))}</p>"
+
+
+def latest(study: Study, count: int) -> str:
+    """HTML: the last `count` queries, newest first."""
+    records = list(study._ledger.sync().records.values())[: -count - 1 : -1]
+    rows = [
+        [str(r.id), r.feedback, " vs ".join(map(brief, r.points)), _outcome(r), brief(r.gap)]
+        for r in records
+    ]
+    return table(["id", "feedback", "setting", "result", "expected gap"], rows) if rows else ""
+
+
+def notebook(study: Study) -> str:
+    """HTML. The classes keep Jupyter's MathJax, in both its versions, off users' dollar signs."""
+    body = overview(study, standpoint(study, None)[1]) + latest(study, 5)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        each = (f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in cells)
+        return f"<tr>{''.join(each)}</tr>"
+
+    body = "".join(row("td", cells) for cells in rows)
+    return f"<table><thead>{row('th', header)}</thead><tbody>{body}</tbody></table>"
+
+
+def brief(value: Any, digits: int = 5) -> str:
+    """A value, a setting or a result, short enough for a cell."""
+    if isinstance(value, dict):
+        return _some([f"{name} = {brief(entry, digits)}" for name, entry in value.items()])
+    if isinstance(value, list):
+        return f"[{_some([brief(entry, digits) for entry in value[:7]])}]"
+    return (
+        "–" if value is None else f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+    )
+
+
+def _some(texts: list[str]) -> str:
+    return ", ".join(texts if len(texts) <= 6 else [*texts[:4], "…"])
+
+
+def _outcome(record: Observation) -> str:
+    if record.status == "done":
+        return brief(record.result)
+    return f"{record.status}: {record.note}" if record.note else record.status
+
+
+def _extent(parameter: Parameter) -> str:
+    if isinstance(parameter, Real):
+        step = f" in steps of {parameter.step:g}" if parameter.step else ""
+        return f"{parameter.low:g} to {parameter.high:g}{step}{', log scale' * parameter.log}"
+    assert isinstance(parameter, Choice)
+    if isinstance(parameter, Items):
+        return f"{parameter.size:,} items"
+    return _some([brief(option) for option in parameter.options])
