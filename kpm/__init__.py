@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kpm import acquisition, functionals, games, kernels, models, plot, problems
     from kpm.acquisition import IDS, UCB
+    from kpm.app.web import serve
     from kpm.integrations.scipy import minimize
     from kpm.study import (
         Best,
@@ -66,9 +67,15 @@ __all__ = [
     "models",
     "plot",
     "problems",
+    "serve",
 ]
 
-_HOMES = {"IDS": "acquisition", "UCB": "acquisition", "minimize": "integrations.scipy"}
+_HOMES = {
+    "IDS": "acquisition",
+    "UCB": "acquisition",
+    "minimize": "integrations.scipy",
+    "serve": "app.web",
+}
 
 
 def __getattr__(name: str) -> Any:

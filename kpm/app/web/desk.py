@@ -1,0 +1,213 @@
+"""Handing queries to browser tabs, and recording each answer exactly once."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict
+from typing import Any
+
+from kpm.app.web import forms
+from kpm.app.web.views import Views
+from kpm.study.presence import is_gone
+from kpm.study.records import Query
+from kpm.study.space import Params
+from kpm.study.study import Study
+
+LEASE = 180.0
+"""A tab that is silent for this many seconds gives up its query. Hidden tabs call once a minute."""
+
+log = logging.getLogger("kpm")
+
+
+class Desk:
+    """Serves one study as the run named `run`. Its methods may be called from any thread.
+
+    What matters is in the study's file, so nothing is lost with the process. One worker thread
+    plans and renders, and requests wait for it only if no query is ready.
+    """
+
+    def __init__(self, study: Study, views: Views, run: str, context: Callable[[], Params]) -> None:
+        self.study, self.ledger, self.views, self.run = study, study._ledger, views, run
+        self._context = lambda: study._context(context())
+        self._lock = self.ledger.journal.lock
+        self._seats: dict[str, tuple[int, float]] = {}  # each tab's query, and when it last called
+        self._rendered: dict[int, dict[str, Any]] = {}
+        self._unseen: set[int] = set()
+        self._favourite: tuple[str, dict[str, Any] | None] = "", None
+        definition = study._definition
+        # A reading is dear, so it should inform the very next query. A vote is worth less than a wait.
+        self._ahead = all(map(forms.is_vote, definition.kinds.values())) and not definition.max_step
+        self._context()
+        self._adopt()
+        self._worker = ThreadPoolExecutor(1, "kpm-page")
+        self._queued: Future[None] | None = None
+        self.prepare()
+
+    def close(self) -> None:
+        """Drop the queries that nobody saw. Those on a screen stay pending for the next server."""
+        self._worker.shutdown(cancel_futures=True)
+        with self.ledger.transaction():
+            for number in self._unseen & self.ledger.pending.keys():
+                self.ledger.retract(number)
+
+    def seat(self, voter: str, number: int | None) -> bool:
+        """Reserve this query for the tab, if it is pending and no other tab has it."""
+        with self._lock:
+            if number is None or number not in self._free(voter):
+                return False
+            self._seats[voter] = number, time.monotonic()
+            self._unseen.discard(number)
+            return True
+
+    def leave(self, voter: str) -> None:
+        with self._lock:
+            self._seats.pop(voter, None)
+
+    def question(self, voter: str, showing: int | None) -> dict[str, Any]:
+        """The query that this tab was `showing`, or if that is settled, another."""
+        number = self._choose(voter, showing)
+        ready = None if number is None else self._rendered.get(number)
+        return ready or self._worker.submit(self._question, voter, number).result()
+
+    def answer(self, voter: str, number: int, action: str, entries: list[list[str]]) -> bool:
+        """Tell, skip or fail a query, unless this tab has done so already. Says whether it was new.
+
+        If someone else settled the query meanwhile, the answer goes to a copy of it.
+        """
+        journal, key = self.ledger.journal, f"page/{voter}/{number}"
+        with self.ledger.transaction():
+            if journal.get(key) is not None:
+                return False
+            query = self.ledger.find(number)
+            query = query if query.status == "pending" else self.ledger.find(self._copy(query))
+            if action == "tell":
+                self.study.tell(query, forms.result(self.study._kind(query.feedback), entries))
+            elif action == "fail":
+                self.study.fail(query, "reported on the page")
+            else:
+                self.study.retract(query)
+            journal.put(key, {"record": query.id})
+        return True
+
+    def undo(self, voter: str, number: int) -> int:
+        """Take back this tab's answer to a query. Returns the id under which it is asked again."""
+        journal, key = self.ledger.journal, f"page/{voter}/{number}"
+        with self.ledger.transaction():
+            if (receipt := journal.get(key)) is None:
+                raise ValueError(f"This tab has no answer to query {number} to undo.")
+            if "again" not in receipt:
+                if (record := self.ledger.find(receipt["record"])).status != "retracted":
+                    self.study.retract(record)
+                receipt["again"] = self._copy(record)
+                journal.put(key, receipt)
+            self.seat(voter, receipt["again"])
+        return receipt["again"]
+
+    def status(self, known: str | None) -> dict[str, Any]:
+        """The progress, and the favourite unless the tab has this version of it. It never plans."""
+        with self._lock:
+            current, done = self._version(), len(self.ledger.done)
+        version, favourite = self._favourite
+        if version != current:
+            self.prepare()
+        status = {"done": done, "version": version, "fresh": version == current}
+        return {
+            **self.views.heading,
+            **status,
+            **({} if version == known else {"favourite": favourite}),
+        }
+
+    def prepare(self) -> None:
+        """Have the worker get the next query and the favourite ready."""
+        if self._queued is None or self._queued.running() or self._queued.done():
+            self._queued = self._worker.submit(self._prepare)
+
+    def _prepare(self) -> None:
+        try:
+            if self._ahead:
+                spare = self._spare(None) or self._ask()
+                self._render(spare)
+        except Exception as error:  # whoever needs the query meets this again, and is told
+            log.warning("cannot prepare the next query: %s", error)
+        if (version := self._version()) != self._favourite[0]:
+            self._favourite = version, self.views.favourite(self._context)
+
+    def _question(self, voter: str, number: int | None) -> dict[str, Any]:
+        self._adopt()
+        while (number := self._choose(voter, number)) is None:
+            self._ask()
+        return self._render(number)
+
+    def _ask(self) -> int:
+        number = self.study._ask(self._context(), self.run).id
+        with self._lock:
+            if number in self._free(None):
+                self._unseen.add(number)
+        return number
+
+    def _render(self, number: int) -> dict[str, Any]:
+        """A question with a fault is not kept, so that trying again can cure it."""
+        with self._lock:
+            query, pending = self.ledger.sync().find(number), self.ledger.pending
+            self._rendered = {i: each for i, each in self._rendered.items() if i in pending}
+        question = self._rendered.get(number) or self.views.question(query)
+        if not any(option["fault"] for option in question["options"]):
+            self._rendered[number] = question
+        return question
+
+    def _choose(self, voter: str, showing: int | None) -> int | None:
+        with self._lock:
+            if self.seat(voter, showing):
+                return showing
+            number = self._spare(voter)
+            return number if self.seat(voter, number) else None
+
+    def _spare(self, voter: str | None) -> int | None:
+        """A free query: this tab's own, or else the latest. Those gone stale are dropped."""
+        context = self._context()
+        with self._lock:
+            own = self._seats.get(voter or "", (0,))[0]
+            for number in sorted(self._free(voter), key=lambda i: (i != own, -i)):
+                if self._still_stands(self.ledger.records[number], context):
+                    return number
+                self.ledger.retract(number)
+        return None
+
+    def _free(self, voter: str | None) -> list[int]:
+        """This run's pending queries that no other tab is showing."""
+        ledger, since = self.ledger.sync(), time.monotonic() - LEASE
+        self._seats = {tab: seat for tab, seat in self._seats.items() if seat[1] > since}
+        taken = {number for tab, (number, _) in self._seats.items() if tab != voter}
+        return [i for i in ledger.pending if ledger.runs.get(i) == self.run and i not in taken]
+
+    def _still_stands(self, query: Query, context: Params) -> bool:
+        definition = self.study._definition
+        return all(
+            context.items() <= point.items() and definition.space.contains(point)
+            for point in query.points
+        ) and (not definition.max_step or query.id == self.ledger.next_id - 1)
+
+    def _adopt(self) -> None:
+        """Take on the queries that ended runs left pending."""
+        ledger = self.ledger
+        with ledger.transaction():
+            for number in ledger.pending.copy():
+                run = ledger.runs.get(number, self.run)
+                if run != self.run and is_gone(ledger.journal.path, run):
+                    ledger.claim(number, self.run)
+
+    def _copy(self, query: Query) -> int:
+        fields = asdict(query)
+        kept = ("feedback", "params", "other", "gap", "information", "probability", "reason")
+        number = self.ledger.open(**{name: fields[name] for name in kept}).id
+        self.ledger.claim(number, self.run)
+        return number
+
+    def _version(self) -> str:
+        """It changes whenever the favourite may have."""
+        with self._lock:
+            ledger = self.ledger.sync()
+            return f"{self.run}-{ledger.epoch}-{len(ledger.done)}-{len(ledger.failed)}"

@@ -1,0 +1,78 @@
+"""A kind's declared fields as a form, and what was entered in it as a result."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from kpm.study.checks import short
+from kpm.study.feedback import Kind
+from kpm.study.fields import Field, Outcome
+
+MAX_BOXES = 64
+"""A field with more entries than this is pasted into one box."""
+
+
+def is_vote(kind: Kind) -> bool:
+    """Whether a result is just the choice between two points."""
+    return kind.feedback.points == 2 and [isinstance(f, Outcome) for f in kind.fields] == [True]
+
+
+def describe(field: Field, points: int) -> dict[str, Any]:
+    """A field has `choices` to pick from, or `boxes` with these labels, or is pasted."""
+    described: dict[str, Any] = {"name": field.name, "shape": field.shape}
+    if isinstance(field, Outcome):
+        words = (
+            ("A", "About the same", "B") if points == 2 else ("Positive", "Cannot tell", "Negative")
+        )
+        described["choices"] = list(zip(field.options, words, strict=True))
+    elif not _is_pasted(field):
+        described["boxes"] = _labels(field)
+    return described
+
+
+def result(kind: Kind, entries: list[list[str]]) -> Any:
+    """The result to tell, given the text of each field's boxes."""
+    if len(entries) != len(kind.fields):
+        raise ValueError(f"{kind.name} has {len(kind.fields)} fields, not {len(entries)}")
+    parts = [_part(field, texts) for field, texts in zip(kind.fields, entries, strict=True)]
+    if parts and all(np.equal(np.array(part, dtype=object), None).all() for part in parts):  # type: ignore[call-overload]
+        raise ValueError("Enter at least one reading, or say that the measurement failed.")
+    return kind.join(parts)
+
+
+def _part(field: Field, texts: list[str]) -> Any:
+    if isinstance(field, Outcome):
+        return "".join(texts)
+    if _is_pasted(field):
+        texts = re.findall(r"[^\s,;\[\]]+", " ".join(texts))
+    if len(texts) != (size := math.prod(field.shape)):
+        raise ValueError(
+            f"{field.name} needs {size:,} numbers, not {len(texts):,}. "
+            "Write decimals with a point, and nan for a missing entry."
+        )
+    numbers = [_number(field.name, text) for text in texts]
+    return np.array(numbers, dtype=object).reshape(field.shape).tolist()
+
+
+def _number(name: str, text: str) -> float | None:
+    """A comma is refused: 1,500 could be either of two numbers."""
+    try:
+        value = float(text.strip().replace("−", "-") or "nan")
+    except ValueError:
+        raise ValueError(
+            f"{name}: {short(text)} is not a number. Write it like -1234.5, with no comma or unit."
+        ) from None
+    return None if math.isnan(value) else value
+
+
+def _is_pasted(field: Field) -> bool:
+    return math.prod(field.shape) > MAX_BOXES
+
+
+def _labels(field: Field) -> list[str]:
+    indices = (", ".join(str(i + 1) for i in index) for index in np.ndindex(field.shape))
+    return getattr(field, "labels", None) or list(indices)

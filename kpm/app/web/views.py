@@ -1,0 +1,167 @@
+"""Queries and the favourite as the page draws them."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kpm.app.web import forms, media
+from kpm.study.checks import count, short
+from kpm.study.ledger import MAX_RECORDS
+from kpm.study.parameters import Items, Parameter, Real
+from kpm.study.records import Best, Query
+from kpm.study.space import Params
+from kpm.study.study import Study
+
+log = logging.getLogger("kpm")
+
+
+class Views:
+    """Turns a study's records into JSON. The arguments are those of `serve`.
+
+    Attributes:
+        heading: What stays the same on every screen.
+        largest_answer: The most bytes that a filled form can need.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        render: Callable[[Params], Any] | None = None,
+        assets: str | os.PathLike[str] | None = None,
+        title: str = "Which is better?",
+        budget: int | None = None,
+    ) -> None:
+        if render is not None and not callable(render):
+            raise ValueError(f"render must be a function of params, not {short(render)}")
+        self.study, self.render, self.title = study, render, str(title)
+        file, definition = study._ledger.journal.path, study._definition
+        self.assets = Path(assets or (file.parent if file else ".")).expanduser().resolve()
+        self.pictures = {
+            name: dict(zip(items.options, items.pictures, strict=True))
+            for name, items in definition.space.parameters.items()
+            if isinstance(items, Items) and items.pictures
+        }
+        for pictures in self.pictures.values():
+            for item, path in pictures.items():
+                self._picture(item, path)
+        kinds = definition.kinds.values()
+        self.heading = {
+            "name": file.name if file else "",
+            "budget": None if budget is None else count("budget", budget, 1, MAX_RECORDS),
+            "votes": all(map(forms.is_vote, kinds)),
+        }
+        entries = max(sum(math.prod(field.shape) for field in kind.fields) for kind in kinds)
+        self.largest_answer = 2**14 + 40 * entries
+
+    def question(self, query: Query) -> dict[str, Any]:
+        kind = self.study._kind(query.feedback)
+        return {
+            "study": query._study,
+            "id": query.id,
+            "title": self.title if forms.is_vote(kind) else f"Measure: {kind.name}",
+            "vote": forms.is_vote(kind),
+            "invasive": kind.feedback.invasive,
+            "options": [self._option(point) for point in query.points],
+            "fields": [forms.describe(field, len(query.points)) for field in kind.fields],
+            "reason": query.reason,
+            "why": {
+                name: None if (value := getattr(query, name)) is None else f"{value:.3g}"
+                for name in ("gap", "information", "probability")
+            },
+        }
+
+    def favourite(self, context: Callable[[], Params]) -> dict[str, Any] | None:
+        """None until there is a result to go on."""
+        kinds = self.study._definition.kinds
+        if not any(kinds[each.feedback].fields for each in list(self.study._ledger.done)):
+            return None
+        try:
+            present = context()
+            best = self.study.best(context=present)
+            sure = _sureness(self.study, best, present)
+        except Exception as error:
+            return {"fault": _explained("Cannot find the favourite", error)}
+        figures = {}
+        if not best.relative:
+            figures["Expected value"] = _with_error(best.mean, best.std)
+        if any(field.has_units for kind in kinds.values() for field in kind.fields):
+            figures["Expected gap"] = f"{best.regret:.2g}"
+        return {**self._option(best.params), "sure": sure, "figures": figures}
+
+    def _option(self, params: Params) -> dict[str, Any]:
+        """A setting. With a `fault`, it could not be shown and must not be voted on."""
+        parameters = self.study._definition.space.parameters
+        items = [name for name, each in parameters.items() if isinstance(each, Items)]
+        option = {
+            "name": ", ".join(str(params[name]) for name in items),
+            "rows": [_row(n, p, params[n]) for n, p in parameters.items() if [n] != items],
+            "media": [],
+            "fault": None,
+        }
+        try:
+            things = [
+                self._picture(params[n], paths[params[n]]) for n, paths in self.pictures.items()
+            ]
+            things += [self.render(dict(params))] if self.render else []
+            return {**option, "media": [media.show(thing) for thing in things]}
+        except Exception as error:
+            return {**option, "fault": _explained("Cannot show this", error)}
+
+    def _picture(self, item: Any, path: str) -> Path:
+        """A study file may come from anyone, so the paths in it are held to the assets folder."""
+        file = (self.assets / path).resolve()
+        try:
+            if not file.is_relative_to(self.assets):
+                raise ValueError(f"{path} lies outside {self.assets}")
+            media.file_format(file)
+        except ValueError as error:
+            raise ValueError(
+                f"the picture of {item!r}: {error}. If the pictures are elsewhere, give their "
+                "folder as assets"
+            ) from None
+        return file
+
+
+def _sureness(study: Study, best: Best, context: Params) -> float:
+    """How far the favourite is expected to be along the way from an average setting to the optimum."""
+    from kpm.study.search import Search
+
+    with study._thinking:
+        fit, rng = study._fit(), np.random.default_rng(0)
+        search = Search(fit, study._ledger, context, rng)
+        top = search.mean(study._definition.space.encode([best.params]))[0]
+        gain = float(top - search.mean(search.region.spread(256, rng)).mean()) * abs(fit.unit)
+    return gain / (gain + best.regret) if gain > 0 else 0.0
+
+
+def _row(name: str, parameter: Parameter, value: Any) -> dict[str, Any]:
+    """A real is shown to a thousandth of its range or better, with its `position` in that range."""
+    if not isinstance(parameter, Real):
+        return {"name": name, "text": str(value), "position": None}
+    if parameter.step is None:
+        span = parameter.span * (value if parameter.log else 1)
+        rounded = round(value, 3 - math.floor(math.log10(span))) + 0.0
+    else:
+        rounded = value
+    position = float(parameter.encode([value])[0, 0].clip(0, 1))
+    return {"name": name, "text": f"{rounded:.15g}", "position": position}
+
+
+def _with_error(mean: float, std: float) -> str:
+    digits = 1 - math.floor(math.log10(max(std, 1e-9 * abs(mean), 1e-300)))
+    return f"{round(mean, digits) + 0.0:.12g} ± {std:.2g}"
+
+
+def _explained(what: str, error: Exception) -> str:
+    """For the page. The terminal gets it too, with the traceback if it is a bug in someone's code."""
+    expected = isinstance(error, ValueError | OSError)
+    text = f"{what}: {error if expected else repr(error)}"
+    log.warning("%s", text, exc_info=None if expected else error)
+    return text
