@@ -51,8 +51,8 @@ class Readings:
                 f"{len(self.functionals)} functionals need as many values, "
                 f"not a tensor of shape {tuple(self.values.shape)}"
             )
-        if not self.values.isfinite().all():
-            raise ValueError("values must be finite: leave out the rows that were not read")
+        self.values = self.values.double()
+        self.likelihood.check(self.values)
 
     @property
     def repeats(self) -> Tensor:
@@ -76,6 +76,11 @@ class Likelihood(gpytorch.Module):
         """The precision of a Gaussian reading as informative as one of a functional so believed."""
         raise NotImplementedError
 
+    def check(self, values: Tensor) -> None:
+        """Refuse readings that cannot occur."""
+        if not values.isfinite().all():
+            raise ValueError("values must be finite: leave out the rows that were not read")
+
     def select(self, rows: Tensor) -> Likelihood:
         """This likelihood for some of its rows."""
         return self
@@ -91,7 +96,8 @@ class Likelihood(gpytorch.Module):
         if not (start >= 0).all():
             raise ValueError(f"{name} must not be negative, not {fixed}")
         if fixed is not None:
-            self.register_buffer(f"raw_{name}", start.detach().log())
+            # What was told is data, so loading a state_dict must not replace it.
+            self.register_buffer(f"raw_{name}", start.detach().log(), persistent=False)
             return
         self.register_parameter(f"raw_{name}", torch.nn.Parameter(start.log()))
         access = _Access(f"raw_{name}")
@@ -147,6 +153,13 @@ class Probit(Likelihood):
         super().__init__()
         self._positive("threshold", threshold, LogScalePrior(0.4, 1.0))
         self._positive("scale", scale, LogScalePrior(0.3, 1.0))
+
+    def check(self, values: Tensor) -> None:
+        if not ((values.abs() == 1) | ((values == 0) & self.raw_threshold.isfinite())).all():
+            raise ValueError(
+                "a duel reads 1 (the first won) or -1 (the second); 0 is a tie, "
+                "which needs a threshold: Probit(threshold=None) learns one"
+            )
 
     def tilt(self, outcome: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
         """log P(outcome) for d ~ N(mean, variance), and its first and minus second mean derivative.
