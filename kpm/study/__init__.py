@@ -6,7 +6,7 @@ from kpm.study.fields import Numbers, Outcome
 from kpm.study.kinds import Duel, Gradient, Hessian, Screen, Silent, Value
 from kpm.study.offsets import Stencil
 from kpm.study.parameters import Choice, Context, Integer, Items, Real
-from kpm.study.records import Best, Observation, Prediction, Query
+from kpm.study.records import Best, Imported, Observation, Prediction, Query
 from kpm.study.study import Study
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Feedback",
     "Gradient",
     "Hessian",
+    "Imported",
     "Integer",
     "Items",
     "Linear",

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, is_dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from kpm.study.checks import number, short
+from kpm.study.checks import as_json, flag, known_names, number, short
 from kpm.study.constraints import Constraint, Constraints, Linear
 from kpm.study.feedback import Feedback, Kind
 from kpm.study.kinds import BUILT_IN
@@ -16,7 +16,7 @@ from kpm.study.space import Params, Space
 if TYPE_CHECKING:
     from gpytorch.kernels import Kernel
 
-RESERVED_COLUMNS = ("id", "feedback", "status", "result")
+RESERVED_COLUMNS = ("id", "feedback", "status", "result", "note")
 
 
 @dataclass
@@ -37,10 +37,7 @@ class Definition:
     start: Params | None
 
     def __post_init__(self) -> None:
-        if not self.feedback or not all(isinstance(kind, Feedback) for kind in self.feedback):
-            raise ValueError(
-                f"feedback must be kinds such as kpm.Duel(), not {short(self.feedback)}"
-            )
+        _check_kinds(self.feedback)
         self.kinds = {kind.name: Kind(kind, self.space) for kind in self.feedback}
         if len(self.kinds) < len(self.feedback):
             raise ValueError(
@@ -48,6 +45,7 @@ class Definition:
             )
         if not any(kind.fields for kind in self.kinds.values()):
             raise ValueError("no feedback observes anything: add a kind that does")
+        self.maximize, self.fit = flag("maximize", self.maximize), flag("fit", self.fit)
         if self.goal not in ("cumulative", "best"):
             raise ValueError(f"goal must be 'cumulative' or 'best', not {self.goal!r}")
         if self.objective is not None:
@@ -65,11 +63,12 @@ class Definition:
                 "when minimising, give downtime=: the objective during an invasive query"
             )
         self.limits = Constraints(self.space, self.constraints, self.max_step)
+        self.max_step = self.limits.max_step
         if self.start is not None:
             self.start = self.space.check(self.start, list(self.space.chosen))
-        self._check_columns()
 
-    def _check_columns(self) -> None:
+    def check_columns(self) -> None:
+        """For new studies only: a column that a later release adds must not lock out old ones."""
         fields = [field for kind in self.kinds.values() for field in kind.fields]
         taken = {*RESERVED_COLUMNS, *(c for field in fields for c in field.columns or ())}
         if any(kind.points == 2 for kind in self.feedback):
@@ -109,7 +108,9 @@ class Definition:
         constraints: Sequence[Constraint],
     ) -> Definition:
         """The stored definition, completed by the user's own objects."""
+        _check_kinds(feedback)
         own, kinds = {kind.name: kind for kind in feedback}, []
+        known_names("feedback", own, _names(stored))
         for entry in stored["feedback"]:
             if (name := entry["options"]["name"]) not in own and "fields" in entry:
                 raise ValueError(
@@ -120,8 +121,8 @@ class Definition:
             raise ValueError(
                 f"this study has its own {stored['kernel'][0]}: give it again as kernel="
             )
-        functions = [c for c in constraints if not isinstance(c, Linear)]
-        if stored["feasibility functions"] > len(functions):
+        linear = [Linear(**each) for each in stored["constraints"]]
+        if stored["feasibility functions"] > sum(map(callable, constraints)):
             raise ValueError("this study has a feasibility function: give it again as constraints=")
         same = ("maximize", "goal", "downtime", "policy", "fit", "max_step", "start")
         return cls(
@@ -129,7 +130,7 @@ class Definition:
             feedback=kinds,
             objective=stored["objective"] and Stencil(**stored["objective"]),
             kernel=kernel,
-            constraints=[*(Linear(**linear) for linear in stored["constraints"]), *functions],
+            constraints=[*linear, *(each for each in constraints if each not in linear)],
             **{key: stored[key] for key in same},
         )
 
@@ -140,12 +141,40 @@ class Definition:
             raise ValueError(
                 f"the stored study has another space: {_difference(spaces[-1], self.space)}"
             )
-        for key, value in given.items():
-            if value != stored[key]:
+        if _names(stored) != _names(given):
+            stored, given = {"feedback": _names(stored)}, {"feedback": _names(given)}
+        for key in given:
+            for difference in _differences(key, stored.get(key, given[key]), given[key]):
                 raise ValueError(
-                    f"the stored study has {key} {short(stored[key])}, not {short(value)}: "
-                    "open it with Study.load, or store this one in another file"
+                    f"the stored study has {difference}: "
+                    "open it as it was made, or store this one in another file"
                 )
+
+
+def _check_kinds(feedback: Sequence[Any]) -> None:
+    for kind in feedback:
+        if not isinstance(kind, Feedback):
+            raise ValueError(f"feedback must be a kind such as kpm.Duel(), not {short(kind)}")
+
+
+def _names(description: dict[str, Any]) -> list[str]:
+    return [entry["options"]["name"] for entry in description["feedback"]]
+
+
+def _differences(path: str, stored: Any, given: Any) -> Iterator[str]:
+    """Where two descriptions disagree. An option newer than the stored one is no disagreement."""
+    if stored == given:
+        return
+    if isinstance(stored, dict) and isinstance(given, dict):
+        if stored.keys() == given.keys() or path.endswith((".options", "objective")):
+            for key in stored:
+                yield from _differences(f"{path}.{key}", stored[key], given.get(key))
+            return
+    elif isinstance(stored, list) and isinstance(given, list) and len(stored) == len(given):
+        for i, pair in enumerate(zip(stored, given, strict=True)):
+            yield from _differences(f"{path}[{i}]", *pair)
+        return
+    yield f"{path} {short(stored)}, not {short(given)}"
 
 
 def describe_policy(policy: Any) -> dict[str, Any] | None:
@@ -153,9 +182,10 @@ def describe_policy(policy: Any) -> dict[str, Any] | None:
         return None
     from kpm.acquisition import IDS, UCB
 
-    if type(policy) not in (IDS, UCB) or not is_dataclass(policy):
+    if type(policy) not in (IDS, UCB):
         raise ValueError(f"policy must be kpm.IDS(...) or kpm.UCB(...), not {short(policy)}")
-    return None if policy == IDS() else {"type": type(policy).__name__, "options": vars(policy)}
+    options = as_json(asdict(policy))
+    return None if policy == IDS() else {"type": type(policy).__name__, "options": options}
 
 
 def _describe_kind(kind: Kind) -> dict[str, Any]:
@@ -180,6 +210,12 @@ def _difference(stored: Space, given: Space) -> str:
         old, new = stored.parameters.get(name), given.parameters.get(name)
         if old is None or new is None:
             return f"it {'has no' if old is None else 'also has the'} parameter {name!r}"
-        if old.describe() != new.describe():
-            return f"{name!r} is {old}, not {new} (to change bounds, load it and call set_bounds)"
+        if old.describe() == new.describe():
+            continue
+        if repr(old) == repr(new):
+            return f"{name!r} has other items, features or pictures: open it with Study.load"
+        return (
+            f"{name!r} is {short(old)}, not {short(new)}: "
+            "open it with Study.load, and change bounds with set_bounds"
+        )
     return f"its parameters are {list(stored.parameters)}, of which {stored.contexts} are contexts"

@@ -23,6 +23,8 @@ class Ledger:
         done: Those with a result, in the order told.
         pending: Those that await one, by id.
         failed: Those that failed, by id.
+        closed: The ids of all that are not pending, in the order in which they ceased to be.
+        dropped: The ids that were retracted while pending.
         runs: For queries asked by `optimize`, the run that last took each on.
         spaces: The space, and then each change of its bounds.
         epoch: The last event after which the model had to start again.
@@ -38,12 +40,14 @@ class Ledger:
         self.pending: dict[int, Observation] = {}
         self.failed: dict[int, Observation] = {}
         self.done: list[Observation] = []
+        self.closed: list[int] = []
+        self.dropped: set[int] = set()
         self.runs: dict[int, str] = {}
         self.spaces, self.seq, self.epoch = self.spaces[:1], 0, 0
 
     @contextmanager
     def _consistent(self) -> Iterator[None]:
-        """If something is rolled back or interrupted, replay from the start at the next `sync`."""
+        """If what was applied is rolled back or interrupted, replay it all at the next `sync`."""
         with self.journal.lock:
             before = self.seq
             try:
@@ -65,6 +69,12 @@ class Ledger:
         with self._consistent(), self.journal.transaction():
             self.sync()
             yield
+
+    @contextmanager
+    def current(self) -> Iterator[Ledger]:
+        """Up to date, and left alone by other threads."""
+        with self.journal.lock:
+            yield self.sync()
 
     @property
     def next_id(self) -> int:
@@ -133,6 +143,10 @@ class Ledger:
         self.records[new.id] = new
         if old and old.status == "done":
             self.done, self.epoch = [o for o in self.done if o is not old], self.seq
+        if old and old.status == "pending" and new.status == "retracted":
+            self.dropped.add(new.id)
+        if old and old.status == "pending":
+            self.closed.append(new.id)
         if new.status == "done":
             self.done.append(new)
         for status, group in (("pending", self.pending), ("failed", self.failed)):

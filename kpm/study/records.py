@@ -6,6 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+from kpm.study.checks import short
 from kpm.study.parameters import Array
 from kpm.study.space import Params
 
@@ -80,6 +81,29 @@ class Best:
     regret: float
     tried: Params | None
     relative: bool
+
+
+@dataclass(frozen=True)
+class Imported:
+    """How many rows of a table were recorded, by their status.
+
+    Attributes:
+        skipped: How many the study had already.
+        ignored: The columns that the study has no use for.
+    """
+
+    done: int = 0
+    failed: int = 0
+    pending: int = 0
+    retracted: int = 0
+    skipped: int = 0
+    ignored: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        others = {"failed": self.failed, "pending": self.pending, "retracted": self.retracted}
+        text = ", ".join([f"{self.done} done", *(f"{n} {key}" for key, n in others.items() if n)])
+        text += f"; skipped {self.skipped} that the study has already" * bool(self.skipped)
+        return f"imported {text}" + f"; ignored columns {short(self.ignored)}" * bool(self.ignored)
 
 
 @dataclass(frozen=True)

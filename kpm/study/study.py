@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import secrets
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
+from kpm.study import summary
 from kpm.study.checks import count, known_names
 from kpm.study.constraints import Constraint
 from kpm.study.definition import Definition, describe_policy
@@ -18,7 +19,7 @@ from kpm.study.feedback import Feedback, Kind
 from kpm.study.journal import Journal
 from kpm.study.ledger import Ledger
 from kpm.study.offsets import Stencil
-from kpm.study.records import Best, Observation, Prediction, Query
+from kpm.study.records import Best, Imported, Observation, Prediction, Query
 from kpm.study.space import Params, Space, SpaceLike
 
 if TYPE_CHECKING:
@@ -80,10 +81,11 @@ class Study:
         start: Params | None = None,
     ) -> None:
         definition = Definition(
-            Space(space), _listed(feedback), objective, bool(maximize), goal, downtime,
-            describe_policy(policy), deepcopy(kernel), bool(fit), _listed(constraints),
+            Space(space), _listed(feedback), objective, maximize, goal, downtime,
+            describe_policy(policy), deepcopy(kernel), fit, _listed(constraints),
             max_step or {}, start,
         )  # fmt: skip
+        definition.check_columns()
         drawn = secrets.randbits(63) if seed is None else count("seed", seed, 0, 2**64)
         described = {**definition.describe(), "seed": drawn, "identity": secrets.token_hex(8)}
         invasive = any(kind.invasive for kind in definition.feedback)
@@ -91,7 +93,7 @@ class Study:
             from kpm.study.learner import Learner
 
             Learner(definition, device)
-        journal = Journal(None if storage is None else Path(storage).expanduser().absolute())
+        journal = Journal(None if storage is None else _path(storage))
         journal.found(described)
         self._open(journal, definition, device)
         if seed is not None and drawn != self.seed:
@@ -108,7 +110,7 @@ class Study:
         device: str | torch.device | None = None,
     ) -> Study:
         """Open a stored study. Code is never stored: give your own kinds, kernel and functions."""
-        journal, study = Journal(Path(path).expanduser().absolute(), create=False), cls.__new__(cls)
+        journal, study = Journal(_path(path), create=False), cls.__new__(cls)
         own = _listed(feedback), deepcopy(kernel), _listed(constraints)
         study._open(journal, Definition.restore(journal.get("definition"), *own), device)
         return study
@@ -124,9 +126,10 @@ class Study:
     @property
     def _definition(self) -> Definition:
         """The definition, with the bounds as they now stand."""
-        if (space := self._ledger.sync().spaces[-1]) is not self._given.space:
-            self._given = replace(self._given, space=space)
-        return self._given
+        with self._ledger.current() as ledger:
+            if ledger.spaces[-1] is not self._given.space:
+                self._given = replace(self._given, space=ledger.spaces[-1])
+            return self._given
 
     def _kind(self, name: str | None) -> Kind:
         kinds = self._definition.kinds
@@ -141,9 +144,7 @@ class Study:
 
         with self._thinking:
             with self._ledger.journal.lock:
-                state = self._ledger.journal.get(
-                    "state"
-                )  # first, so it is not ahead of the results
+                state = self._ledger.journal.get("state")  # first: never ahead of the results
                 definition = self._definition
                 done, epoch = list(self._ledger.done), self._ledger.epoch
             learner = self._learner
@@ -155,7 +156,7 @@ class Study:
 
     def _context(self, context: Params | None) -> Params:
         space = self._definition.space
-        return space.check(context or {}, space.contexts)
+        return space.check({} if context is None else context, space.contexts)
 
     @overload
     def ask(self, n: None = None, *, context: Params | None = None) -> Query: ...
@@ -164,7 +165,7 @@ class Study:
     def ask(self, n: int | None = None, *, context: Params | None = None) -> Query | list[Query]:
         """The next query, or a list of `n`. Each complements those still pending.
 
-        `context` gives the present value of each `Context`. A query is stored before it is returned.
+        `context` gives the present value of each `Context`. A query is stored, then returned.
         """
         context = self._context(context)
         if n is None:
@@ -179,7 +180,9 @@ class Study:
 
     def tell(self, query: Query | int, result: Any = None) -> Observation:
         """Record the result of a query, or of the query with this id."""
-        result = self._kind(self._ledger.sync().find(query).feedback).parse(result)
+        with self._ledger.current() as ledger:
+            kind = self._kind(ledger.find(query).feedback)
+        result = kind.parse(result)
         return deepcopy(self._ledger.close(query, status="done", result=result))
 
     def add(
@@ -217,7 +220,8 @@ class Study:
     def set_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> None:
         """Widen or narrow numeric parameters. Results outside the new bounds still count."""
         with self._ledger.transaction():
-            self._ledger.rebound(self._definition.space.with_bounds(bounds))
+            space = self._definition.space.with_bounds(bounds)
+            self._ledger.rebound(replace(self._definition, space=space).space)  # checks it
 
     def best(self, *, context: Params | None = None) -> Best:
         """The recommendation, in this context if the space has one."""
@@ -230,34 +234,71 @@ class Study:
         """The posterior of the objective at these settings."""
         from kpm.study.answers import predict
 
-        rows: Any = points.to_dict("records") if hasattr(points, "columns") else points  # type: ignore[union-attr]
-        space = self._definition.space
-        checked = [
-            space.check(params) for params in ([rows] if isinstance(rows, Mapping) else rows)
-        ]
+        rows: Any = points
+        if hasattr(rows, "columns"):
+            rows = rows.to_dict("records")
+        elif hasattr(rows, "keys") or not isinstance(rows, Iterable):
+            rows = [rows]
+        checked = list(map(self._definition.space.check, rows))
         with self._thinking:
             return predict(self._fit(), self._ledger, self.seed, checked)
 
     @property
     def observations(self) -> list[Observation]:
         """The results that count, in the order told."""
-        return deepcopy(list(self._ledger.sync().done))
+        with self._ledger.current() as ledger:
+            return deepcopy(ledger.done)
 
     @property
     def pending(self) -> list[Query]:
         """The queries that await a result."""
-        return [record._query() for record in list(self._ledger.sync().pending.values())]
+        with self._ledger.current() as ledger:
+            return [record._query() for record in ledger.pending.values()]
 
     @property
     def history(self) -> list[Observation]:
         """Every query by id, whether pending, done, failed or retracted."""
-        return deepcopy(list(self._ledger.sync().records.values()))
+        with self._ledger.current() as ledger:
+            return deepcopy(list(ledger.records.values()))
 
     @property
     def model(self) -> FunctionalGP:
         """A copy of the BoTorch model: on the unit cube, rescaled, and always maximising."""
         with self._thinking:
             return deepcopy(self._fit().model)
+
+    def import_table(
+        self,
+        table: str | os.PathLike[str] | pd.DataFrame,
+        *,
+        rename: Mapping[str, str] | None = None,
+        feedback: str | None = None,
+        repeats: str | None = None,
+        decimal: str | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+    ) -> Imported:
+        """Record all rows of a CSV file, workbook or DataFrame, or none. No reading is a failure.
+
+        Args:
+            rename: From the table's column names to the study's, as in `{"EMIT": "value"}`.
+            feedback: The kind of the rows that name none.
+            repeats: "skip" or "add" rows that the study has already. By default they are skipped
+                if they are clearly the same measurements, and refused if that is in doubt.
+            decimal: "." or ",", if numbers such as 1.234 leave it in doubt.
+            sheet: The workbook's sheet, if several fit.
+            encoding: That of a text file, if it is not UTF-8.
+        """
+        from kpm.study.tables import import_table
+
+        options = feedback and self._kind(feedback).name, repeats, decimal, sheet, encoding
+        return import_table(self._definition, self._ledger, table, rename or {}, *options)
+
+    def export_table(self, path: str | os.PathLike[str] | None = None) -> pd.DataFrame:
+        """Every query as a row, also written to `path` if given: .csv, .tsv or .xlsx."""
+        from kpm.study.tables import export_table
+
+        return export_table(self._definition, self._ledger, path)
 
     def optimize(
         self,
@@ -292,6 +333,12 @@ class Study:
         options = executor, workers, callback, tolerance, context, progress
         return Run(self, evaluate, budget, *options).run()
 
+    def __repr__(self) -> str:
+        return f"<Study: {summary.line(self)}>"
+
+    def _repr_html_(self) -> str:
+        return summary.notebook(self)
+
     def __getstate__(self) -> dict[str, Any]:
         return {
             "journal": self._ledger.journal,
@@ -301,6 +348,10 @@ class Study:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._open(**state)
+
+
+def _path(given: str | os.PathLike[str]) -> Path:
+    return Path(given).expanduser().absolute()
 
 
 def _listed(given: Any) -> list[Any]:
