@@ -9,12 +9,37 @@ from collections.abc import Sequence
 
 import typer
 
+from kpm.app import commands, tables
+from kpm.app.classify import classify
+from kpm.app.demo import demo
+from kpm.app.new import new
+from kpm.app.report import report
+from kpm.app.run import run
+
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 @app.callback()
 def _kpm() -> None:
     """Bayesian optimisation from gradients, duels and invasive measurements."""
+
+
+_SIGNED = {"ignore_unknown_options": True}  # so that -1.5 is an argument
+
+app.command()(new)
+app.command()(commands.ask)
+app.command(context_settings=_SIGNED)(commands.tell)
+app.command()(commands.fail)
+app.command(context_settings=_SIGNED)(commands.add)
+app.command()(commands.undo)
+app.command()(commands.best)
+app.command()(commands.status)
+app.command("import")(tables.import_table)
+app.command("export")(tables.export_table)
+app.command()(run)
+app.command()(report)
+app.command()(classify)
+app.command()(demo)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,5 +51,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message, status = error.format_message(), 2
     except (ValueError, OSError, ModuleNotFoundError) as error:
         message, status = str(error), 1
+    message = message.replace("with None", "with null").replace("with fail()", "with kpm fail")
     print("kpm:", " ".join(message.split()), file=sys.stderr)
     return status

@@ -1,0 +1,145 @@
+"""`kpm run`: optimise what any program measures."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import IO, Annotated, Any
+
+import typer
+
+from kpm.app.terminal import Contexts, File, Json, query_data, setting, show_best
+from kpm.study import Query, Study
+from kpm.study.cells import as_result
+from kpm.study.checks import short
+
+MAX_LINE = 64 * 2**20
+
+
+def run(
+    file: File,
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")
+    ],
+    budget: Annotated[int, typer.Option(min=1, help="How many more queries to run.")],
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Fail a query that takes longer.")
+    ] = None,
+    workers: Annotated[int, typer.Option(min=1, help="How many to run at once.")] = 1,
+    tolerance: Annotated[
+        float | None, typer.Option(help="Stop once the expected gap is below this.")
+    ] = None,
+    context: Contexts = None,
+    as_json: Json = False,
+) -> None:
+    """Run a program for each query, and print the best.
+
+    The query goes in as JSON on stdin, and the result is the last line of stdout. No shell is used.
+    A crash or a time-out is a failed query.
+    """
+    if timeout is not None and not timeout > 0:
+        raise ValueError(f"--timeout must be a positive number of seconds, not {timeout}")
+    if shutil.which(command[0]) is None:
+        raise ValueError(
+            f"{command[0]!r} is not a program that can be run: give its path, or start with its "
+            "interpreter, and pass each argument apart"
+        )
+    study = Study.load(file)
+    program, present = Program(study, command, timeout), setting(study, context)
+    with ExitStack() as stack:
+        pool = stack.enter_context(ThreadPoolExecutor(workers)) if workers > 1 else None
+        stack.enter_context(program.supervised())
+        try:
+            best = study.optimize(
+                program,
+                budget,
+                executor=pool,
+                tolerance=tolerance,
+                context=lambda: present,
+                progress=not as_json and os.isatty(2),
+            )
+        except RuntimeError as error:
+            raise ValueError(str(error)) from error
+    show_best(as_json, best)
+
+
+@dataclass
+class Program:
+    """Evaluates a query by running `command`, in a process group that can be ended as a whole."""
+
+    study: Study
+    command: list[str]
+    timeout: float | None
+    running: set[subprocess.Popen[bytes]] = field(default_factory=set)
+
+    def __call__(self, query: Query) -> Any:
+        # Files, unlike pipes, never block on a program that does not read or that leaves a child.
+        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
+            stdin.write(json.dumps(query_data(query)).encode() + b"\n")
+            stdin.seek(0)
+            if status := self._wait(stdin, stdout):
+                ending = f"exit status {status}" if status > 0 else f"signal {-status}"
+                raise ChildProcessError(f"the program ended with {ending}")
+            stdout.seek(max(stdout.seek(0, os.SEEK_END) - MAX_LINE, 0))
+            output = stdout.read().decode("utf-8-sig", "replace").strip()
+        line = output[max(output.rfind("\n"), output.rfind("\r")) + 1 :]
+        kind, result = self.study._kind(query.feedback), as_result(line)
+        if not kind.fields:
+            return None
+        if result is None or isinstance(result, str):
+            try:
+                kind.parse(result)
+            except ValueError:
+                raise ValueError(f"the last line of stdout is no result: {short(line)}") from None
+        return result
+
+    def _wait(self, stdin: IO[bytes], stdout: IO[bytes]) -> int:
+        try:
+            process = subprocess.Popen(
+                self.command, stdin=stdin, stdout=stdout, start_new_session=True
+            )
+        except OSError as error:  # no fault of the query, which stays pending
+            raise BrokenExecutor(f"cannot start the program: {error}") from None
+        self.running.add(process)
+        try:
+            return process.wait(self.timeout)
+        except subprocess.TimeoutExpired:
+            raise TimeoutError(f"no result after {self.timeout:g} s") from None
+        finally:
+            _end(process)
+            process.wait()
+            self.running.discard(process)
+
+    @contextmanager
+    def supervised(self) -> Iterator[None]:
+        """No program outlives this block, even if kpm is told to terminate."""
+
+        def end_all() -> None:
+            for process in list(self.running):
+                _end(process)
+
+        def terminate(number: int, frame: Any) -> None:
+            end_all()
+            raise SystemExit(128 + number)
+
+        with ExitStack() as stack:
+            stack.callback(end_all)
+            for each in signal.Signals:
+                if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) == signal.SIG_DFL:
+                    stack.callback(signal.signal, each, signal.signal(each, terminate))
+            yield
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """Kill a program that still runs, and on POSIX all that it started."""
+    if process.poll() is None:
+        with suppress(ProcessLookupError):
+            if os.name == "posix":
+                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()

@@ -1,0 +1,188 @@
+"""The settings file of `kpm new`. Pydantic checks names and types, and `Study` the values."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+import kpm
+from kpm.study import sheets
+from kpm.study.cells import as_number, decimal_mark, fold, is_blank, is_missing
+from kpm.study.checks import known_names, short
+from kpm.study.kinds import BUILT_IN
+
+
+class Table(BaseModel):
+    """A table of TOML. What is left out, or None here, keeps the default of kpm's own class."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    def given(self, *but: str) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True, exclude=set(but))
+
+    def call(self, function: Any, *but: str) -> Any:
+        try:
+            return function(**self.given(*but))
+        except TypeError as error:
+            raise ValueError(f"{short(self.given())}: {str(error).partition('() ')[2]}") from None
+
+
+class Parameter(Table):
+    low: float | None = None
+    high: float | None = None
+    log: bool | None = None
+    step: float | None = None
+    integer: bool = False
+    options: list[Any] | None = None
+    items: str | None = None
+    index: str | None = None
+    features: list[str] | None = None
+    pictures: str | None = None
+
+    def build(self, name: str, folder: Path) -> Any:
+        try:
+            if self.items is not None:
+                return self.call(lambda **given: _items(folder, **{"index": name, **given}))
+            if self.options is not None:
+                return self.call(kpm.Choice)
+            return self.call(kpm.Integer if self.integer else kpm.Real, "integer")
+        except ValueError as error:
+            raise ValueError(f"parameter {name!r}: {error}") from None
+
+
+class Named(Table):
+    kind: str
+
+    def build(self, what: str, names: list[str]) -> Any:
+        classes = {name.lower(): name for name in names}
+        known_names(what, [fold(self.kind)], classes)
+        return self.call(getattr(kpm, classes[fold(self.kind)]), "kind")
+
+
+class Feedback(Named):
+    name: str | None = None
+    cost: float | None = None
+    invasive: bool | None = None
+    noise: Any = None
+    wrt: list[str] | None = None
+    with_value: bool | None = None
+    with_gradient: bool | None = None
+    likelihood: str | None = None
+    reward: str | None = None
+    allow_self: bool | None = None
+    offsets: list[Any] | None = None
+    bins: int | None = None
+
+
+class Policy(Named):
+    kind: str = "ids"
+    gap: str | None = None
+    information: str | None = None
+    deterministic: bool | None = None
+    root_beta: float | None = None
+    delta: float | None = None
+    cap: float | None = None
+    norm: float | None = None
+    plausible: str | None = None
+
+
+class Stencil(Table):
+    offsets: list[Any]
+    weights: list[float] | None = None
+
+
+class Linear(Table):
+    coefficients: dict[str, float]
+    lower: float | None = None
+    upper: float | None = None
+
+
+def _bounds(given: Any) -> Any:
+    if not isinstance(given, list):
+        return given
+    if len(given) != 2 or any(isinstance(each, str) for each in given):
+        raise ValueError("write [low, high], or for a choice { options = [...] }")
+    return {"low": given[0], "high": given[1]}
+
+
+def _kinds(given: Any) -> Any:
+    listed = given if isinstance(given, list) else [given]
+    return [{"kind": each} if isinstance(each, str) else each for each in listed]
+
+
+Parameters = dict[str, Annotated[Parameter, BeforeValidator(_bounds)]]
+
+
+class Settings(Table):
+    params: Parameters
+    contexts: Parameters = {}
+    feedback: Annotated[list[Feedback], BeforeValidator(_kinds)]
+    objective: Stencil | None = None
+    policy: Policy | None = None
+    constraints: list[Linear] = []
+    maximize: bool | None = None
+    goal: str | None = None
+    downtime: float | None = None
+    fit: bool | None = None
+    seed: int | None = None
+    max_step: dict[str, float] | None = None
+    start: dict[str, Any] | None = None
+
+
+def create(file: Path, given: dict[str, Any], folder: Path) -> None:
+    """Store the study that these settings describe. Paths in them start at `folder`."""
+    try:
+        settings = Settings.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place, message = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error,")
+        if first["type"] == "extra_forbidden":
+            raise ValueError(f"unknown setting {place}: check its name, and its table") from None
+        raise ValueError(f"setting {place}: {message} (got {short(first['input'])})") from None
+    space = {name: each.build(name, folder) for name, each in settings.params.items()}
+    for name, each in settings.contexts.items():
+        if name in space:
+            raise ValueError(f"{name!r} is both a parameter and a context")
+        space[name] = kpm.Context(each.build(name, folder))
+    built: dict[str, Any] = {
+        "feedback": [each.build("feedback", list(BUILT_IN)) for each in settings.feedback],
+        "objective": settings.objective and settings.objective.call(kpm.Stencil),
+        "policy": settings.policy and settings.policy.build("policy", ["IDS", "UCB"]),
+        "constraints": [each.call(kpm.Linear) for each in settings.constraints],
+    }
+    kpm.Study(space, **settings.given("params", "contexts", *built), **built, storage=file)
+
+
+def _items(
+    folder: Path,
+    items: str,
+    index: str,
+    features: list[str] | None = None,
+    pictures: str | None = None,
+) -> kpm.Items:
+    """Items from a table whose column `index` names them."""
+    import pandas as pd
+
+    path = folder / Path(items).expanduser()
+    wanted = [index, *([pictures] if pictures else []), *(features or ())]
+    sheet = sheets.read(path, lambda row: [c for c in wanted if fold(c) not in map(fold, row)])
+    rows, at = sheet.rows, {fold(name): i for i, name in enumerate(sheet.header)}
+    texts = {at[fold(name)] for name in (index, pictures) if name}
+    names = features or [n for i, n in enumerate(sheet.header) if n and i not in texts]
+    cells = {name: [(n, row[at[fold(name)]]) for n, row in rows] for name in names}
+    decimal = decimal_mark(((n, c, x) for c in cells for n, x in cells[c]), sheet.separator)
+
+    def text(name: str) -> list[Any]:
+        column = [row[at[fold(name)]] for _, row in rows]
+        if blank := [n for (n, _), cell in zip(rows, column, strict=True) if is_blank(cell)]:
+            raise ValueError(f"row {blank[0]}, column {name!r} of {path.name} is blank: fill it in")
+        return [cell.strip() if isinstance(cell, str) else cell for cell in column]
+
+    def feature(name: str) -> list[Any]:
+        numbers = [None if is_missing(x) else as_number(x, decimal) for _, x in cells[name]]
+        return text(name) if any(isinstance(x, str) for x in numbers) else numbers
+
+    table = pd.DataFrame({name: feature(name) for name in cells}, index=text(index))
+    if pictures:
+        table[pictures] = [str((path.parent / str(name)).absolute()) for name in text(pictures)]
+    return kpm.Items(table, pictures)
