@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from kpm.study.definition import Definition
 from kpm.study.learner import Fit
 from kpm.study.ledger import Ledger
 from kpm.study.planner import Plan, Planner
@@ -25,12 +26,16 @@ def ask(
     """
     salt = 0
     while True:
-        fit, number = fit_now(), ledger.next_id
+        fit = fit_now()
+        definition = fit.learner.definition
         with torch.inference_mode():
-            planner = Planner(fit, ledger, context, np.random.default_rng([seed, number, salt]))
-            plan = _within_reach(planner, planner.plan(), _standing(planner, ledger))
-        definition = planner.definition
+            with ledger.current():
+                number, standing = ledger.next_id, _standing(definition, ledger)
+                planner = Planner(fit, ledger, context, np.random.default_rng([seed, number, salt]))
+            plan = _within_reach(planner, planner.plan(), standing)
         points = definition.space.decode(plan.codes, context)
+        if number == 1:
+            points[0] = _exact(definition, points[0])
         with ledger.transaction():
             meanwhile = [ledger.records[i] for i in range(number, ledger.next_id)]
             clash = bool(meanwhile and definition.max_step) or planner.repeats(plan, meanwhile)
@@ -44,15 +49,34 @@ def ask(
         salt = secrets.randbits(32)
 
 
-def _standing(planner: Planner, ledger: Ledger) -> list[Params]:
-    """Where the machine was last sent."""
-    if ledger.records:
-        return ledger.records[ledger.next_id - 1].points
-    return [] if planner.definition.start is None else [planner.definition.start]
+def _exact(definition: Definition, point: Params) -> Params:
+    """The start as it was given, if that is `point` but for the unit cube's rounding."""
+    start, space = {**point, **(definition.start or {})}, definition.space
+    if start == point or not space.contains(start):
+        return point
+    codes, context = space.encode([start, point]), {name: point[name] for name in space.contexts}
+    near = np.ptp(codes, axis=0).max() < 1e-7
+    return start if near and definition.limits.allowed(codes[:1], context)[0] else point
+
+
+def _standing(definition: Definition, ledger: Ledger) -> list[Params]:
+    """Where the machine may stand, the likeliest last.
+
+    Results added before the first query may be old ones, so `start` overrules them. A query that
+    was dropped may or may not have been set.
+    """
+    if not definition.max_step:
+        return []
+    places = [] if definition.start is None else [definition.start]
+    known = definition.start is None
+    for record in ledger.records.values():
+        if known := known or bool(record.reason):
+            places = record.points + places if record.id in ledger.dropped else record.points
+    return places
 
 
 def _within_reach(planner: Planner, plan: Plan, standing: list[Params]) -> Plan:
-    """`plan`, with each point replaced by the nearest that is within one step of those before it."""
+    """`plan`, with each point replaced by the nearest within one step of those before it."""
     definition, region = planner.definition, planner.region
     if not definition.max_step:
         return plan
@@ -72,7 +96,10 @@ def _within_reach(planner: Planner, plan: Plan, standing: list[Params]) -> Plan:
         free = (low == 0) & (high == 1)
         options = options[(((options >= low) & (options <= high)) | free).all(1)]
         if not len(options):
-            raise ValueError(f"no feasible setting lies within max_step of {before[-1]}")
+            raise ValueError(
+                f"no feasible setting lies within max_step of {before[-1]}: "
+                "move to one yourself and add() a result"
+            )
         options = region.safe(options)
         distance = np.linalg.norm(options - target, axis=1)
         if points and not definition.kinds[plan.feedback].feedback.allow_self:

@@ -1,6 +1,6 @@
 """Checks on single values from the user."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,6 +13,14 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def as_json(value: Any) -> Any:
+    """`plain` all the way down, with lists for tuples."""
+    value = plain(value)
+    if isinstance(value, Mapping):
+        return {key: as_json(entry) for key, entry in value.items()}
+    return [as_json(entry) for entry in value] if isinstance(value, list | tuple) else value
+
+
 def number(name: str, value: Any) -> float:
     value = plain(value)
     if isinstance(value, bool) or not isinstance(value, Real):
@@ -20,6 +28,20 @@ def number(name: str, value: Any) -> float:
     if not abs(value) < LARGEST:
         raise ValueError(f"{name} must be finite and under {LARGEST:g} in size, not {short(value)}")
     return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value := plain(value), bool):
+        raise ValueError(f"{name} must be True or False, not {short(value)}")
+    return value
+
+
+def mapping(name: str, value: Any) -> Mapping[Any, Any]:
+    """A dict, or a row of a DataFrame as one."""
+    value = value.to_dict() if hasattr(value, "to_dict") else value
+    if not isinstance(value, Mapping):
+        raise ValueError(f"{name} must be a dict by parameter name, not {short(value)}")
+    return value
 
 
 def count(name: str, value: Any, least: int, most: int) -> int:
@@ -39,7 +61,7 @@ def same_names(what: str, given: Iterable[Any], expected: Collection[str]) -> No
     given = dict.fromkeys(given)
     known_names(what, given, expected)
     if missing := [name for name in expected if name not in given]:
-        raise ValueError(f"{what} {missing[0]!r} is missing")
+        raise ValueError(f"{what} {missing[0]!r} is missing: give all of {short(list(expected))}")
 
 
 def known_names(what: str, given: Iterable[Any], known: Collection[str]) -> None:

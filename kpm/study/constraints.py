@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kpm.study.checks import known_names, number, short
+from kpm.study.checks import known_names, mapping, number, short
 from kpm.study.parameters import Array, Real
 from kpm.study.space import Params, Space
 
@@ -22,7 +22,8 @@ class Linear:
     upper: float | None = None
 
     def __post_init__(self) -> None:
-        numbers = {n: number(f"the coefficient of {n}", c) for n, c in self.coefficients.items()}
+        given = mapping("coefficients", self.coefficients)
+        numbers = {n: number(f"the coefficient of {n}", c) for n, c in given.items()}
         object.__setattr__(self, "coefficients", numbers)
         for name in ("lower", "upper"):
             if getattr(self, name) is not None:
@@ -57,6 +58,12 @@ class Constraints:
                 raise ValueError(f"a constraint is Linear or a function, not {short(function)}")
         for linear in self.linear:
             known_names("numeric parameter", linear.coefficients, self.numeric)
+        self.summed = {
+            name: real
+            for name, real in self.numeric.items()
+            if any(linear.coefficients.get(name) for linear in self.linear)
+        }
+        max_step = mapping("max_step", max_step)
         known_names("numeric parameter", max_step, [n for n in self.numeric if n in space.chosen])
         self.max_step = {
             name: number(f"max_step of {name}", step) for name, step in max_step.items()
@@ -66,34 +73,54 @@ class Constraints:
                 raise ValueError(f"max_step {step} would never let {name} move")
 
     def repair(self, codes: Array, context: Params) -> Array:
-        """Possible settings near `codes`, projected in turn onto each linear constraint."""
+        """Possible settings near `codes`, moved onto the linear constraints where that succeeds.
+
+        Stepped parameters are rounded one at a time, and the rest make up for each rounding.
+        """
         codes = self.space.snap(codes, context)
-        for _ in range(200 if self.linear else 0):
-            before = codes
-            for linear in self.linear:
-                normal, scale = self._normal(linear)
-                low, high = linear._limits
-                margin = min(1e-9 * scale, (high - low) / 2)
-                total = self._total(linear, codes, context)
-                excess = (total - total.clip(low + margin, high - margin))[:, None]
-                stuck = ((codes <= 0) & (excess * normal > 0)) | (
-                    (codes >= 1) & (excess * normal < 0)
-                )
-                free = normal * ~stuck
-                step = excess * free / np.maximum((free**2).sum(1, keepdims=True), 1e-300)
-                codes = np.where(normal != 0, (codes - step).clip(0, 1), codes)
-            if np.abs(codes - before).max(initial=0) < 1e-13:
-                break
+        if not self.linear:
+            return codes
+        movable = np.array([name not in context for name in self.summed])
+        x = self._project(self._numbers(codes, context), movable)
+        for j, real in enumerate(self.summed.values()):
+            if movable[j] and real.step is not None:
+                x[:, j], movable[j] = real.numbers(real.encode(x[:, j])), False
+                x = self._project(x, movable)
+        for (name, real), column in zip(self.summed.items(), x.T, strict=True):
+            codes[:, self.space.columns[name]] = real.encode(column)
         return codes.round(12)
 
+    def _project(self, x: Array, movable: np.ndarray) -> Array:
+        """Alternating projections of `n x summed` numbers. Distances are relative to the bounds."""
+        least, most = np.array([(real.low, real.high) for real in self.summed.values()]).T
+        span, moving = most - least, np.arange(len(x))
+        for _ in range(200):
+            y = x[moving]
+            for linear in self.linear:
+                (row, scale), (low, high) = self._row(linear), linear._limits
+                margin = min(1e-9 * scale, (high - low) / 2)
+                excess = (y @ row - (y @ row).clip(low + margin, high - margin))[:, None]
+                stuck = np.where(excess * row > 0, y <= least, y >= most)
+                normal = row * span / scale * (movable & ~stuck)
+                step = excess / scale * normal / np.maximum((normal**2).sum(1)[:, None], 1e-30)
+                y = np.where(movable, (y - step * span).clip(least, most), y)
+            moved = (np.abs(y - x[moving]) > 1e-13 * span).any(1)
+            x[moving], moving = y, moving[moved]
+            if not len(moving):
+                break
+        return x
+
     def allowed(self, codes: Array, context: Params) -> np.ndarray:
-        """A mask of the settings that meet every constraint."""
-        mask = np.ones(len(codes), dtype=bool)
+        """A mask of the settings that meet every constraint.
+
+        Only equalities and sums of stepped parameters, which lie on a limit, allow for rounding.
+        """
+        mask, x = np.ones(len(codes), dtype=bool), self._numbers(codes, context)
+        smooth = [real.step is None and name not in context for name, real in self.summed.items()]
         for linear in self.linear:
-            (low, high), total = linear._limits, self._total(linear, codes, context)
-            exact = low < high and self._normal(linear)[0].any()
-            slack = 0 if exact else 1e-11 * self._normal(linear)[1]
-            mask &= (total >= low - slack) & (total <= high + slack)
+            (row, scale), (low, high) = self._row(linear), linear._limits
+            slack = 0 if low < high and row[smooth].any() else 1e-10 * scale
+            mask &= (x @ row >= low - slack) & (x @ row <= high + slack)
         if self.functions:
             settings = self.space.decode(codes[mask], context)
             mask[mask] = [all(f(params) for f in self.functions) for params in settings]
@@ -104,9 +131,7 @@ class Constraints:
         low, high = np.zeros(self.space.width), np.ones(self.space.width)
         for name, step in self.max_step.items():
             real, values = self.numeric[name], [setting[name] for setting in settings]
-            if max(values) - min(values) > step * (
-                1 + 1e-9
-            ):  # told, not asked: go on from the last
+            if np.ptp(values) > step * (1 + 1e-9):  # no place is near all: go on from the last
                 values = values[-1:]
             slack = step * (1e-9 if real.step else -1e-9)
             ends = [
@@ -114,24 +139,21 @@ class Constraints:
                 min(min(values) + step + slack, real.high),
             ]
             if ends[0] > ends[1]:
-                raise ValueError(f"{name} = {values[-1]} is more than one step outside its bounds")
+                raise ValueError(
+                    f"the last setting, {name} = {values[-1]}, is more than max_step outside the "
+                    "bounds: widen them, or move there yourself and add() a result"
+                )
             low[self.space.columns[name]], high[self.space.columns[name]] = real.encode(ends)
         return low, high
 
-    def _total(self, linear: Linear, codes: Array, context: Params) -> Array:
-        total = np.zeros(len(codes))
-        for name, coefficient in linear.coefficients.items():
-            values = self.numeric[name].numbers(codes[:, self.space.columns[name]])
-            total += coefficient * context.get(name, values)
-        return total
+    def _numbers(self, codes: Array, context: Params) -> Array:
+        """`n x summed`, in the user's units."""
+        x = np.empty((len(codes), len(self.summed)))
+        for j, (name, real) in enumerate(self.summed.items()):
+            x[:, j] = context.get(name, real.numbers(codes[:, self.space.columns[name]]))
+        return x
 
-    def _normal(self, linear: Linear) -> tuple[Array, float]:
-        """The sum's slope along the columns that projection can move, and the sum's size."""
-        normal, scale = np.zeros(self.space.width), 0.0
-        for name, coefficient in linear.coefficients.items():
-            real, column = self.numeric[name], self.space.columns[name].start
-            normal[column] = (
-                coefficient * real.span * (self.space.continuous[column] and not real.log)
-            )
-            scale += abs(coefficient) * (real.high - real.low)
-        return normal, scale
+    def _row(self, linear: Linear) -> tuple[Array, float]:
+        """Its coefficients of the summed parameters, and how far its sum can vary."""
+        row = np.array([linear.coefficients.get(name, 0.0) for name in self.summed])
+        return row, float(np.abs(row) @ [real.high - real.low for real in self.summed.values()])

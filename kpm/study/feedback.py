@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kpm.study.checks import number, plain, short
+from kpm.study.checks import as_json, flag, number, short
 from kpm.study.fields import Field, Numbers
 from kpm.study.parameters import Array
 from kpm.study.space import Space
@@ -47,7 +47,8 @@ class Feedback(ABC):
         noise: Any = None,
     ) -> None:
         self.name = type(self).__name__.lower() if name is None else name
-        self.cost, self.invasive, self.noise = number("cost", cost), bool(invasive), _json(noise)
+        self.cost, self.invasive = number("cost", cost), flag("invasive", invasive)
+        self.noise = as_json(noise)
         if not isinstance(self.name, str) or not self.name.strip():
             raise ValueError(f"a feedback's name must be text, not {name!r}")
         if self.cost <= 0:
@@ -145,10 +146,3 @@ class Kind:
         if not field.has_units or not (std >= 0).all():
             raise ValueError(f"noise {short(told)} is no standard deviation of {field.name}")
         return field.noise(std)
-
-
-def _json(value: Any) -> Any:
-    value = plain(value)
-    if isinstance(value, Mapping):
-        return {key: _json(entry) for key, entry in value.items()}
-    return [_json(entry) for entry in value] if isinstance(value, list | tuple) else value

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kpm.study.checks import number, plain, same_names, short
+from kpm.study.checks import LARGEST, number, plain, same_names, short
 from kpm.study.parameters import Array
 
 if TYPE_CHECKING:
@@ -76,6 +76,13 @@ class Numbers(Field):
         if isinstance(told, Mapping) and self.labels:
             same_names(f"{self.name} entry", told, self.labels)
             told = [told[label] for label in self.labels]
+        whole = (
+            isinstance(told, np.ndarray) and told.dtype.kind in "fiu" and told.shape == self.shape
+        )
+        if (
+            whole and np.abs(np.asarray(told, float)).max() < LARGEST
+        ):  # an image, without a call a pixel
+            return told.astype(float).tolist()
         return self._parse(told, self.shape, self.name)
 
     def _labelled(self, series: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,8 @@ from typing import Any
 
 APPLICATION_ID = int.from_bytes(b"kpm1")
 FORMAT = 1
+"""Raise it when anything new is stored, and add a file to tests/study/formats."""
+
 MAX_BYTES = 4 * 2**30
 
 
@@ -24,16 +27,13 @@ class Journal:
 
     def __init__(self, path: Path | None, create: bool = True) -> None:
         self.path, self.lock = path, threading.RLock()
-        if path is not None and path.is_file() and path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"{path} is past the limit of {MAX_BYTES // 2**30} GiB for a study")
-        if path is not None and not (path.is_file() or (create and path.parent.is_dir())):
-            raise ValueError(
-                f"there is no {f'folder for {path}' if create else f'study at {path}'}"
-            )
+        if path is not None:
+            _check_path(path, create)
         with self._errors():
             self._db = sqlite3.connect(
                 path or ":memory:", timeout=120, isolation_level=None, check_same_thread=False
             )
+            weakref.finalize(self, self._db.close).atexit = False
             self._db.execute("PRAGMA synchronous = EXTRA")
         self._check_format(create)
 
@@ -75,9 +75,21 @@ class Journal:
             try:
                 self._run("BEGIN IMMEDIATE")
                 yield
+                self._check_size()
                 self._run("COMMIT")
             finally:
                 self._db.rollback()
+
+    def _check_size(self) -> None:
+        """A study never grows past what can be opened."""
+        ((size,),) = self._run(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        )
+        if size > MAX_BYTES:
+            raise ValueError(
+                f"this would take the study past its limit of {MAX_BYTES / 2**30:g} GiB: "
+                "go on in a new one"
+            )
 
     def append(self, event: dict[str, Any]) -> None:
         self._run("INSERT INTO events (body) VALUES (?)", json.dumps(event, allow_nan=False))
@@ -108,9 +120,20 @@ class Journal:
 
     def __getstate__(self) -> tuple[Path | None, bytes | None]:
         """A copy of a file's journal shares the file, and a copy of one in memory is its own."""
-        return self.path, None if self.path else self._db.serialize()
+        with self.lock:
+            return self.path, None if self.path else self._db.serialize()
 
     def __setstate__(self, state: tuple[Path | None, bytes | None]) -> None:
-        Journal.__init__(self, state[0])
+        Journal.__init__(self, state[0], create=state[0] is None)
         if state[1] is not None:
             self._db.deserialize(state[1])
+
+
+def _check_path(path: Path, create: bool) -> None:
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder: name a file, such as {path / 'study.db'}")
+    if not path.is_file():
+        if not (create and path.parent.is_dir()):
+            raise ValueError(f"there is no {'folder for' if create else 'study at'} {path}")
+    elif path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is past the limit of {MAX_BYTES / 2**30:g} GiB for a study")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from kpm.study import offsets as geometry
-from kpm.study.checks import known_names, number
+from kpm.study.checks import count, flag, known_names
 from kpm.study.feedback import Feedback
 from kpm.study.fields import Binned, Field, Numbers, Outcome, Symmetric
 from kpm.study.space import Space
@@ -50,7 +50,7 @@ class Gradient(Feedback):
     ) -> None:
         super().__init__(**common)
         self.wrt = None if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
-        self.with_value = bool(with_value)
+        self.with_value = flag("with_value", with_value)
 
     def fields(self, reals: list[str]) -> Sequence[Field]:
         names = reals if self.wrt is None else self.wrt
@@ -79,7 +79,8 @@ class Hessian(Feedback):
         self, *, with_value: bool = False, with_gradient: bool = False, **common: Any
     ) -> None:
         super().__init__(**common)
-        self.with_value, self.with_gradient = bool(with_value), bool(with_gradient)
+        self.with_value = flag("with_value", with_value)
+        self.with_gradient = flag("with_gradient", with_gradient)
 
     def fields(self, reals: list[str]) -> Sequence[Field]:
         if not 0 < len(reals) <= 20:
@@ -119,7 +120,10 @@ class Duel(Feedback):
         super().__init__(**common)
         if reward not in ("average", "first"):
             raise ValueError(f"reward must be 'average' or 'first', not {reward!r}")
-        self._field, self.allow_self = Outcome(likelihood=likelihood), bool(allow_self)
+        self._field, self.allow_self = (
+            Outcome(likelihood=likelihood),
+            flag("allow_self", allow_self),
+        )
         self._choices = {"likelihood": likelihood, "reward": reward, "allow_self": self.allow_self}
 
     def fields(self, reals: list[str]) -> Sequence[Field]:
@@ -147,9 +151,7 @@ class Screen(Feedback):
         self, offsets: ArrayLike, *, bins: int = 100, invasive: bool = True, **common: Any
     ) -> None:
         super().__init__(invasive=invasive, **common)
-        if not 1 <= number("bins", bins) <= 1024:
-            raise ValueError(f"bins must be from 1 to 1,024, not {bins}")
-        self.offsets, self.bins = geometry.checked(offsets), int(bins)
+        self.offsets, self.bins = geometry.checked(offsets), count("bins", bins, 1, 1024)
         self._nodes = self.offsets.reshape(-1, self.offsets.shape[-1])
         self._field = Numbers("screen", self.offsets.shape[:-1])
         if len(self._nodes) > bins:

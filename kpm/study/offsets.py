@@ -56,7 +56,7 @@ def checked(offsets: ArrayLike) -> Array:
 
 
 def on_cube(offsets: Array, space: Space) -> Array:
-    """`s x d` offsets on the unit cube. Columns for contexts, or for all but reals, may be left out."""
+    """`s x d` offsets on the unit cube. Columns of contexts, or of all but reals, may be absent."""
     offsets = offsets.reshape(-1, offsets.shape[-1])
     layouts = [space.parameters, space.chosen, space.reals]
     names = next((names for names in layouts if len(names) == offsets.shape[1]), None)

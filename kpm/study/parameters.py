@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpm.study.checks import number, plain
+from kpm.study.checks import flag, number, plain, short
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,7 +70,8 @@ class Real(Parameter):
     def __post_init__(self) -> None:
         for name in ("low", "high") if self.step is None else ("low", "high", "step"):
             object.__setattr__(self, name, number(name, getattr(self, name)))
-        if not 0 < self.high - self.low < math.inf:
+        object.__setattr__(self, "log", flag("log", self.log))
+        if not self.low < self.high:
             raise ValueError(f"bounds ({self.low}, {self.high}) must have low below high")
         if self.log and self.low <= 0:
             raise ValueError(f"a log scale needs positive bounds, not ({self.low}, {self.high})")
@@ -147,12 +148,17 @@ class Choice(Parameter):
     """One of several unordered `options`: text, numbers or booleans."""
 
     def __init__(self, options: Sequence[Any]) -> None:
-        if isinstance(options, str) or not 2 <= len(options) <= MAX_OPTIONS:
-            raise ValueError(f"a choice needs a list of 2 to {MAX_OPTIONS:,} options")
+        options = plain(options)
+        if not isinstance(options, list | tuple | range) or not 2 <= len(options) <= MAX_OPTIONS:
+            raise ValueError(
+                f"a choice needs a list of 2 to {MAX_OPTIONS:,} options, not {short(options)}"
+            )
         self.options = [plain(option) for option in options]
         for option in self.options:
-            if not isinstance(option, str | int | float) or option != option:
-                raise ValueError(f"option {option!r} must be text, a number or a boolean")
+            if not isinstance(option, str | int | float):
+                raise ValueError(f"option {short(option)} must be text, a number or a boolean")
+            if isinstance(option, float):
+                number("an option", option)
         if repeated := [option for option, n in Counter(self.options).items() if n > 1]:
             raise ValueError(f"{repeated[0]!r} is listed twice: each option needs its own name")
         self._position = {option: i for i, option in enumerate(self.options)}
@@ -173,7 +179,7 @@ class Choice(Parameter):
         if isinstance(value := plain(value), str | int | float) and value in self._position:
             return self.options[self._position[value]]
         some = ", ".join(map(repr, self.options[:8])) + ", ..." * (len(self.options) > 8)
-        raise ValueError(f"{name} must be one of {some}, not {value!r}")
+        raise ValueError(f"{name} must be one of {some}, not {short(value)}")
 
     def encode(self, values: Sequence[Any]) -> Array:
         return self.codes[[self._position[value] for value in values]]
@@ -203,16 +209,24 @@ class Items(Choice):
 
         if not isinstance(table, pd.DataFrame):
             raise ValueError(f"Items takes a pandas DataFrame, not {type(table).__name__}")
+        for name in table.columns[table.columns.duplicated()]:
+            raise ValueError(f"the table has two columns named {name!r}: rename one")
         if pictures is not None and pictures not in table:
             raise ValueError(f"the table has no column {pictures!r} of pictures")
         super().__init__(list(table.index))
+        if len(table.columns) > MAX_COLUMNS:
+            raise ValueError(f"the table has over {MAX_COLUMNS:,} columns: keep fewer features")
+        for name in table.select_dtypes(["datetime", "datetimetz", "timedelta"]):
+            raise ValueError(f"column {name!r} holds times: convert it to numbers, or drop it")
         for row, column in np.argwhere((table.isna() | table.isin([np.inf, -np.inf])).to_numpy()):
-            raise ValueError(f"item {table.index[row]!r} has no finite {table.columns[column]!r}")
+            raise ValueError(
+                f"item {table.index[row]!r} has no finite {table.columns[column]!r}: fill it in"
+            )
         self.pictures = None if pictures is None else [str(path) for path in table[pictures]]
         table = table if pictures is None else table.drop(columns=pictures)
         if table.select_dtypes(exclude=["number", "bool"]).nunique().sum() > MAX_COLUMNS:
             raise ValueError(f"the table's text columns have over {MAX_COLUMNS:,} categories")
-        table = pd.get_dummies(table) if len(table.columns) else table
+        table = pd.get_dummies(table, prefix_sep="=") if len(table.columns) else table
         self.features = {str(name): table[name].astype(float).tolist() for name in table}
 
     @cached_property
@@ -227,7 +241,7 @@ class Items(Choice):
             seen[row.tobytes()] += 1
         if max(twin) > MAX_COLUMNS:
             raise ValueError(f"over {MAX_COLUMNS:,} items are alike: add features that differ")
-        # Items with the same features may still be liked differently: give them columns to differ in.
+        # Items with the same features may still be liked differently: add columns to differ in.
         return np.hstack([x, np.eye(max(twin) + 1)[twin]]) if max(twin) else x
 
     @cached_property
@@ -270,9 +284,8 @@ def restore(description: dict[str, Any]) -> Parameter:
     """The parameter that `describe` described."""
     arguments = {key: value for key, value in description.items() if key != "type"}
     if description["type"] != "Items":
-        return {"Real": Real, "Integer": Integer, "Choice": Choice}[description["type"]](
-            **arguments
-        )
+        types: dict[str, Any] = {"Real": Real, "Integer": Integer, "Choice": Choice}
+        return types[description["type"]](**arguments)
     items = Items.__new__(Items)  # without pandas, which is slow to import
     Choice.__init__(items, arguments["options"])
     items.features, items.pictures = dict(arguments["features"]), arguments["pictures"]
@@ -280,6 +293,6 @@ def restore(description: dict[str, Any]) -> Parameter:
 
 
 def _whole(name: str, value: Any) -> int:
-    if not number(name, value).is_integer():
-        raise ValueError(f"{name} must be a whole number, not {value}")
+    if not number(name, value).is_integer() or abs(value) > 1e15:
+        raise ValueError(f"{name} must be a whole number of at most 15 digits, not {value}")
     return int(value)

@@ -10,7 +10,7 @@ import secrets
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 
@@ -27,6 +27,8 @@ def present(study: Path | None) -> Iterator[str]:
 
 def is_gone(study: Path | None, run: str) -> bool:
     """Whether this run has ended. The file that a killed run leaves is removed."""
+    if not _file(study, run).exists():
+        return True
     try:
         with _lock(_file(study, run)):
             pass
@@ -38,12 +40,12 @@ def is_gone(study: Path | None, run: str) -> bool:
 
 @contextmanager
 def _lock(file: Path) -> Iterator[None]:
-    try:
-        db = sqlite3.connect(file, timeout=0, isolation_level=None)
-        db.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError as error:
-        raise OSError(f"cannot lock {file}: {error}") from error
-    with closing(db):
+    with ExitStack() as stack:
+        try:
+            db = stack.enter_context(closing(sqlite3.connect(file, timeout=0)))
+            db.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            raise OSError(f"cannot lock {file}: {error}") from error
         yield
 
 

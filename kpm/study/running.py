@@ -15,6 +15,7 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -81,7 +82,7 @@ class Run:
             except BaseException:
                 self._salvage()
                 raise
-        if not self.ledger.done:
+        if not self.ledger.sync().done:
             raise RuntimeError(
                 f"there is no result yet: all {self.failed} queries failed. Last: {self.note}"
             ) from self.error
@@ -118,7 +119,8 @@ class Run:
         """A query that an ended run left pending, or else a new one."""
         context, ledger = self._context(), self.ledger
         with ledger.transaction():
-            runs = {ledger.runs.get(i, name) for i in ledger.pending} - {name}
+            latest = list(ledger.runs)[-1:]  # if its run was killed, this clears that run's file
+            runs = {ledger.runs.get(i, name) for i in [*ledger.pending, *latest]} - {name}
             gone = {run for run in runs if is_gone(ledger.journal.path, run)}
             for record in [r for r in ledger.pending.values() if ledger.runs.get(r.id) in gone]:
                 if self._still_stands(record, context):
@@ -152,7 +154,7 @@ class Run:
         if outcome.status == "failed":
             self.failed, self.note = self.failed + 1, outcome.note
             log.warning("query %d failed: %s", query.id, outcome.note)
-        if self.callback is not None and self.callback(outcome):
+        if self.callback is not None and plain(self.callback(outcome)) is True:
             self.stopping = True
         if self.streak >= PATIENCE:
             raise RuntimeError(
@@ -162,9 +164,11 @@ class Run:
 
     def _record(self, future: Future[Any]) -> Observation:
         query = self.running[future]
-        if (record := self.ledger.sync().find(query)).status != "pending":
+        with self.ledger.current():
+            record = self.ledger.find(query)
+        if record.status != "pending":
             log.warning("query %d was %s from elsewhere while it ran", query.id, record.status)
-            return self.study.history[query.id - 1]
+            return deepcopy(record)
         try:
             result = future.result()
         except (BrokenExecutor, CancelledError):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from kpm.study.checks import known_names, same_names, short
+from kpm.study.checks import known_names, mapping, plain, same_names, short
 from kpm.study.parameters import (
     MAX_COLUMNS,
     Array,
@@ -58,7 +59,8 @@ class Space:
         self.width = ends[-1]
         if self.width > MAX_COLUMNS:
             raise ValueError(
-                f"parameters, options and features come to {self.width:,}; the limit is {MAX_COLUMNS:,}"
+                f"parameters, options and features come to {self.width:,}, "
+                f"more than the limit of {MAX_COLUMNS:,}"
             )
         self.continuous = np.zeros(self.width, dtype=bool)
         for name, real in self.reals.items():
@@ -72,10 +74,9 @@ class Space:
     def check(self, params: Any, names: Sequence[str] | None = None) -> Params:
         """Values for all parameters, or for just these `names`, as they are stored."""
         expected = self.parameters if names is None else {n: self.parameters[n] for n in names}
-        params = params.to_dict() if hasattr(params, "to_dict") else params
-        if not isinstance(params, Mapping):
-            raise ValueError(f"expected a dict with {short(list(expected))}, not {short(params)}")
-        same_names("context" if names is self.contexts else "parameter", params, expected)
+        what = "context" if names is self.contexts else "parameter"
+        params = mapping("a setting", params)
+        same_names(what, params, expected)
         return {name: p.check(name, params[name]) for name, p in expected.items()}
 
     def contains(self, params: Params) -> bool:
@@ -113,12 +114,13 @@ class Space:
 
     def with_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> Space:
         numeric = [name for name, p in self.parameters.items() if isinstance(p, Real)]
-        known_names("numeric parameter", bounds, numeric)
+        known_names("numeric parameter", bounds := mapping("bounds", bounds), numeric)
         description = self.describe()
         for entry in description:
-            if entry["name"] in bounds:
-                new = _parameter(entry["name"], tuple(bounds[entry["name"]])).describe()
-                entry["parameter"].update(low=new["low"], high=new["high"])
+            if (name := entry["name"]) in bounds:
+                if not _is_pair(bounds[name]):
+                    raise ValueError(f"give {name!r} as (low, high), not {short(bounds[name])}")
+                entry["parameter"].update(zip(("low", "high"), bounds[name], strict=True))
         return Space.restore(description)
 
     def describe(self) -> list[dict[str, Any]]:
@@ -129,10 +131,12 @@ class Space:
 
     @classmethod
     def restore(cls, description: list[dict[str, Any]]) -> Space:
-        given = {
-            entry["name"]: (restore(entry["parameter"]), entry["context"]) for entry in description
-        }
-        return cls({name: Context(p) if context else p for name, (p, context) in given.items()})
+        given: dict[str, Any] = {}
+        for entry in description:
+            with _named(entry["name"]):
+                parameter = restore(entry["parameter"])
+            given[entry["name"]] = Context(parameter) if entry["context"] else parameter
+        return cls(given)
 
 
 def _parameter(name: str, spec: Any) -> Parameter:
@@ -141,12 +145,22 @@ def _parameter(name: str, spec: Any) -> Parameter:
     spec = spec.parameter if isinstance(spec, Context) else spec
     if isinstance(spec, Parameter):
         return spec
-    if not isinstance(spec, tuple | list | np.ndarray) or len(spec) != 2:
+    if not _is_pair(spec) or any(isinstance(end, str) for end in spec):
         raise ValueError(
             f"parameter {name!r} must be (low, high), Real, Integer, Choice or Items, "
             f"not {short(spec)}"
         )
-    try:
+    with _named(name):
         return Real(*spec)
+
+
+def _is_pair(spec: Any) -> bool:
+    return isinstance(plain(spec), tuple | list) and len(spec) == 2
+
+
+@contextmanager
+def _named(name: str) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise ValueError(f"parameter {name!r}: {error}") from None
