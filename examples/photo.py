@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 
 import kpm
 
+CUP = Path(__file__).parent / "data" / "coffee.jpg"
 SPACE = {
     "exposure": (-1.5, 1.0),  # stops
     "contrast": (0.6, 1.6),
@@ -49,8 +50,7 @@ def simulate(study, votes, seed):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    cup = Path(__file__).parent / "data" / "coffee.jpg"
-    parser.add_argument("photo", nargs="?", type=Path, default=cup)
+    parser.add_argument("photo", nargs="?", type=Path, default=CUP)
     parser.add_argument("--votes", type=int, default=25)
     parser.add_argument("--port", type=int, default=0, help="by default, a free one")
     parser.add_argument("--seed", type=int)

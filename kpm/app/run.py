@@ -43,13 +43,6 @@ def run(
     The query goes in as JSON on stdin, and the result is the last line of stdout. No shell is used.
     A crash or a time-out is a failed query.
     """
-    if timeout is not None and not timeout > 0:
-        raise ValueError(f"--timeout must be a positive number of seconds, not {timeout}")
-    if shutil.which(command[0]) is None:
-        raise ValueError(
-            f"{command[0]!r} is not a program that can be run: give its path, or start with its "
-            "interpreter, and pass each argument apart"
-        )
     study = Study.load(file)
     program, present = Program(study, command, timeout), setting(study, context)
     with ExitStack() as stack:
@@ -78,16 +71,29 @@ class Program:
     timeout: float | None
     running: set[subprocess.Popen[bytes]] = field(default_factory=set)
 
-    def __call__(self, query: Query) -> Any:
+    def __post_init__(self) -> None:
+        if self.timeout is not None and not self.timeout > 0:
+            raise ValueError(f"--timeout must be a positive number of seconds, not {self.timeout}")
+        if self.command and shutil.which(self.command[0]) is None:
+            raise ValueError(
+                f"{self.command[0]!r} is not a program that can be run: give its path, or start "
+                "with its interpreter, and pass each argument apart"
+            )
+
+    def output(self, given: Any) -> bytes:
+        """The end of what it prints when given this as JSON."""
         # Files, unlike pipes, never block on a program that does not read or that leaves a child.
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
-            stdin.write(json.dumps(query_data(query)).encode() + b"\n")
+            stdin.write(json.dumps(given).encode() + b"\n")
             stdin.seek(0)
             if status := self._wait(stdin, stdout):
                 ending = f"exit status {status}" if status > 0 else f"signal {-status}"
                 raise ChildProcessError(f"the program ended with {ending}")
             stdout.seek(max(stdout.seek(0, os.SEEK_END) - MAX_LINE, 0))
-            output = stdout.read().decode("utf-8-sig", "replace").strip()
+            return stdout.read()
+
+    def __call__(self, query: Query) -> Any:
+        output = self.output(query_data(query)).decode("utf-8-sig", "replace").strip()
         line = output[max(output.rfind("\n"), output.rfind("\r")) + 1 :]
         kind, result = self.study._kind(query.feedback), as_result(line)
         if not kind.fields:

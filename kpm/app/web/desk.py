@@ -6,13 +6,12 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict
 from typing import Any
 
 from kpm.app.web import forms
 from kpm.app.web.views import Views
-from kpm.study.presence import is_gone
 from kpm.study.records import Query
+from kpm.study.running import abandoned, still_stands
 from kpm.study.space import Params
 from kpm.study.study import Study
 
@@ -38,7 +37,7 @@ class Desk:
         self._unseen: set[int] = set()
         self._favourite: tuple[str, dict[str, Any] | None] = "", None
         definition = study._definition
-        # A reading is dear, so it should inform the very next query. A vote is worth less than a wait.
+        # Only votes are planned ahead: a reading is dear, and should inform the very next query.
         self._ahead = all(map(forms.is_vote, definition.kinds.values())) and not definition.max_step
         self._context()
         self._adopt()
@@ -52,6 +51,11 @@ class Desk:
         with self.ledger.transaction():
             for number in self._unseen & self.ledger.pending.keys():
                 self.ledger.retract(number)
+
+    @property
+    def done(self) -> int:
+        with self.ledger.current() as ledger:
+            return len(ledger.done)
 
     def seat(self, voter: str, number: int | None) -> bool:
         """Reserve this query for the tab, if it is pending and no other tab has it."""
@@ -109,7 +113,7 @@ class Desk:
     def status(self, known: str | None) -> dict[str, Any]:
         """The progress, and the favourite unless the tab has this version of it. It never plans."""
         with self._lock:
-            current, done = self._version(), len(self.ledger.done)
+            current, done = self._version(), self.done
         version, favourite = self._favourite
         if version != current:
             self.prepare()
@@ -171,7 +175,7 @@ class Desk:
         with self._lock:
             own = self._seats.get(voter or "", (0,))[0]
             for number in sorted(self._free(voter), key=lambda i: (i != own, -i)):
-                if self._still_stands(self.ledger.records[number], context):
+                if still_stands(self.study, self.ledger.records[number], context):
                     return number
                 self.ledger.retract(number)
         return None
@@ -183,31 +187,18 @@ class Desk:
         taken = {number for tab, (number, _) in self._seats.items() if tab != voter}
         return [i for i in ledger.pending if ledger.runs.get(i) == self.run and i not in taken]
 
-    def _still_stands(self, query: Query, context: Params) -> bool:
-        definition = self.study._definition
-        return all(
-            context.items() <= point.items() and definition.space.contains(point)
-            for point in query.points
-        ) and (not definition.max_step or query.id == self.ledger.next_id - 1)
-
     def _adopt(self) -> None:
-        """Take on the queries that ended runs left pending."""
-        ledger = self.ledger
-        with ledger.transaction():
-            for number in ledger.pending.copy():
-                run = ledger.runs.get(number, self.run)
-                if run != self.run and is_gone(ledger.journal.path, run):
-                    ledger.claim(number, self.run)
+        with self.ledger.transaction():
+            for query in abandoned(self.study, self.run):
+                self.ledger.claim(query.id, self.run)
 
     def _copy(self, query: Query) -> int:
-        fields = asdict(query)
         kept = ("feedback", "params", "other", "gap", "information", "probability", "reason")
-        number = self.ledger.open(**{name: fields[name] for name in kept}).id
+        number = self.ledger.open(**{name: getattr(query, name) for name in kept}).id
         self.ledger.claim(number, self.run)
         return number
 
     def _version(self) -> str:
         """It changes whenever the favourite may have."""
-        with self._lock:
-            ledger = self.ledger.sync()
+        with self.ledger.current() as ledger:
             return f"{self.run}-{ledger.epoch}-{len(ledger.done)}-{len(ledger.failed)}"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import re
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from kpm.study.checks import short
 from kpm.study.feedback import Kind
-from kpm.study.fields import Field, Outcome
+from kpm.study.fields import Field, Outcome, Symmetric
 
 MAX_BOXES = 64
 """A field with more entries than this is pasted into one box."""
@@ -21,7 +22,7 @@ def is_vote(kind: Kind) -> bool:
     return kind.feedback.points == 2 and [isinstance(f, Outcome) for f in kind.fields] == [True]
 
 
-def describe(field: Field, points: int) -> dict[str, Any]:
+def describe(field: Field, points: int, reals: list[str]) -> dict[str, Any]:
     """A field has `choices` to pick from, or `boxes` with these labels, or is pasted."""
     described: dict[str, Any] = {"name": field.name, "shape": field.shape}
     if isinstance(field, Outcome):
@@ -30,7 +31,7 @@ def describe(field: Field, points: int) -> dict[str, Any]:
         )
         described["choices"] = list(zip(field.options, words, strict=True))
     elif not _is_pasted(field):
-        described["boxes"] = _labels(field)
+        described["boxes"] = _labels(field, reals)
     return described
 
 
@@ -39,7 +40,7 @@ def result(kind: Kind, entries: list[list[str]]) -> Any:
     if len(entries) != len(kind.fields):
         raise ValueError(f"{kind.name} has {len(kind.fields)} fields, not {len(entries)}")
     parts = [_part(field, texts) for field, texts in zip(kind.fields, entries, strict=True)]
-    if parts and all(np.equal(np.array(part, dtype=object), None).all() for part in parts):  # type: ignore[call-overload]
+    if parts and all(entry is None for part in parts for entry in np.ravel(part)):
         raise ValueError("Enter at least one reading, or say that the measurement failed.")
     return kind.join(parts)
 
@@ -73,6 +74,8 @@ def _is_pasted(field: Field) -> bool:
     return math.prod(field.shape) > MAX_BOXES
 
 
-def _labels(field: Field) -> list[str]:
-    indices = (", ".join(str(i + 1) for i in index) for index in np.ndindex(field.shape))
-    return getattr(field, "labels", None) or list(indices)
+def _labels(field: Field, reals: list[str]) -> list[str]:
+    axes = [[str(i + 1) for i in range(size)] for size in field.shape]
+    if isinstance(field, Symmetric):
+        axes = [reals, reals]
+    return getattr(field, "labels", None) or [", ".join(entry) for entry in product(*axes)]

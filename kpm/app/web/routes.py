@@ -44,7 +44,7 @@ def application(desk: Desk) -> FastAPI:
 
     def required(visit: Undo) -> int:
         if query_of(visit) is None:
-            raise ValueError("That question was from another study, so it was not recorded.")
+            raise ValueError("Not recorded: that was another study's question. Reload the page.")
         return visit.query
 
     @app.post("/api/question")
@@ -54,13 +54,12 @@ def application(desk: Desk) -> FastAPI:
 
     @app.post("/api/answer")
     def answer(visit: Answer) -> dict[str, Any]:
-        return {
-            "repeat": not desk.answer(visit.voter, required(visit), visit.action, visit.entries)
-        }
+        new = desk.answer(visit.voter, required(visit), visit.action, visit.entries)
+        return {"repeat": not new, "done": desk.done}
 
     @app.post("/api/undo")
     def undo(visit: Undo) -> dict[str, Any]:
-        return {"query": desk.undo(visit.voter, required(visit))}
+        return {"query": desk.undo(visit.voter, required(visit)), "done": desk.done}
 
     @app.post("/api/status")
     def status(visit: Poll) -> dict[str, Any]:

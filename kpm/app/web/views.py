@@ -61,7 +61,7 @@ class Views:
         self.largest_answer = 2**14 + 40 * entries
 
     def question(self, query: Query) -> dict[str, Any]:
-        kind = self.study._kind(query.feedback)
+        kind, reals = self.study._kind(query.feedback), list(self.study._definition.space.reals)
         return {
             "study": query._study,
             "id": query.id,
@@ -69,7 +69,7 @@ class Views:
             "vote": forms.is_vote(kind),
             "invasive": kind.feedback.invasive,
             "options": [self._option(point) for point in query.points],
-            "fields": [forms.describe(field, len(query.points)) for field in kind.fields],
+            "fields": [forms.describe(field, len(query.points), reals) for field in kind.fields],
             "reason": query.reason,
             "why": {
                 name: None if (value := getattr(query, name)) is None else f"{value:.3g}"
@@ -90,7 +90,7 @@ class Views:
             return {"fault": _explained("Cannot find the favourite", error)}
         figures = {}
         if not best.relative:
-            figures["Expected value"] = _with_error(best.mean, best.std)
+            figures["Expected value"] = f"{_rounded(best.mean, best.std, 2)} ± {best.std:.2g}"
         if any(field.has_units for kind in kinds.values() for field in kind.fields):
             figures["Expected gap"] = f"{best.regret:.2g}"
         return {**self._option(best.params), "sure": sure, "figures": figures}
@@ -130,7 +130,7 @@ class Views:
 
 
 def _sureness(study: Study, best: Best, context: Params) -> float:
-    """How far the favourite is expected to be along the way from an average setting to the optimum."""
+    """The favourite's expected share of the way from an average setting to the optimum."""
     from kpm.study.search import Search
 
     with study._thinking:
@@ -145,22 +145,21 @@ def _row(name: str, parameter: Parameter, value: Any) -> dict[str, Any]:
     """A real is shown to a thousandth of its range or better, with its `position` in that range."""
     if not isinstance(parameter, Real):
         return {"name": name, "text": str(value), "position": None}
-    if parameter.step is None:
-        span = parameter.span * (value if parameter.log else 1)
-        rounded = round(value, 3 - math.floor(math.log10(span))) + 0.0
-    else:
-        rounded = value
+    span = parameter.span * (value if parameter.log else 1)
+    text = f"{value:.15g}" if parameter.step else _rounded(value, span, 4)
     position = float(parameter.encode([value])[0, 0].clip(0, 1))
-    return {"name": name, "text": f"{rounded:.15g}", "position": position}
+    return {"name": name, "text": text, "position": position}
 
 
-def _with_error(mean: float, std: float) -> str:
-    digits = 1 - math.floor(math.log10(max(std, 1e-9 * abs(mean), 1e-300)))
-    return f"{round(mean, digits) + 0.0:.12g} ± {std:.2g}"
+def _rounded(value: float, scale: float, digits: int) -> str:
+    """`value` to the place of the last of `scale`'s first few `digits`."""
+    places = digits - 1 - math.floor(math.log10(max(scale, 1e-12 * abs(value), 1e-300)))
+    value = round(value, places) + 0.0
+    return f"{value:.{places}f}" if 0 <= places <= 6 else f"{value:.15g}"
 
 
 def _explained(what: str, error: Exception) -> str:
-    """For the page. The terminal gets it too, with the traceback if it is a bug in someone's code."""
+    """For the page. The terminal gets it too, with the traceback if it looks like a bug."""
     expected = isinstance(error, ValueError | OSError)
     text = f"{what}: {error if expected else repr(error)}"
     log.warning("%s", text, exc_info=None if expected else error)

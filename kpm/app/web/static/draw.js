@@ -15,8 +15,8 @@ function table(rows) {
   const row = ({ name, text, position }) => {
     const track = position !== null && h("span", { class: "track" });
     if (track) track.style.setProperty("--at", position);
-    const cells = [h("td", { "aria-hidden": "true" }, track), h("td", {}, text)];
-    return h("tr", {}, h("th", { scope: "row" }, name), cells);
+    const value = h("div", {}, track, h("span", { class: "value" }, text));
+    return h("tr", {}, h("th", { scope: "row" }, name), h("td", {}, value));
   };
   return rows.length > 0 && h("table", {}, h("tbody", {}, rows.map(row)));
 }

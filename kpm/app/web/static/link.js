@@ -18,7 +18,12 @@ export const tab = JSON.parse(sessionStorage.getItem("kpm")) ?? {
 };
 
 export function remember(changes) {
-  sessionStorage.setItem("kpm", JSON.stringify(Object.assign(tab, changes)));
+  Object.assign(tab, changes);
+  try {
+    sessionStorage.setItem("kpm", JSON.stringify(tab));
+  } catch {
+    // A huge pasted reading can exceed the quota. It is still sent.
+  }
 }
 
 /** The server understood, and said no. Sending the same again would not help. */

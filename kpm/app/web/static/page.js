@@ -61,10 +61,12 @@ async function show() {
 
 async function deliver() {
   const { path, body, said, flipped } = tab.outbox;
+  polls++; // a status on its way is out of date
   const reply = await insist(path, body, warn).finally(() => (tab.outbox = null));
   const answered = tab.answered.filter((each) => each.query !== body.query);
   if (path === "undo") remember({ answered, query: reply.query, flipped });
   else remember({ answered: [...answered.slice(-99), { query: body.query, flipped }] });
+  status.done = reply.done;
   $("said").textContent = reply.repeat ? "That answer was already recorded." : said;
 }
 
@@ -73,6 +75,7 @@ async function turn(outbox = tab.outbox) {
   if (busy) return;
   busy = true;
   remember({ outbox });
+  $("said").textContent = "";
   arrange();
   try {
     if (outbox) await deliver();

@@ -1,0 +1,61 @@
+from contextlib import ExitStack
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import kpm
+from examples.benchmarks.page_latency import CHROMIUM
+from kpm.app.web.server import serving
+from kpm.app.web.views import Views
+
+
+@pytest.fixture
+def study(tmp_path):
+    space = {"sugar": (0, 30), "heat": (80, 96)}
+    return kpm.Study(space, kpm.Duel(), goal="best", seed=0, storage=tmp_path / "tea.db")
+
+
+class Servers(ExitStack):
+    """Call it to serve a study and get the link. `close` stops what it has started."""
+
+    def __call__(self, study, context=None, host="127.0.0.1", port=0, token=None, **shown):
+        return self.enter_context(serving(study, Views(study, **shown), context, host, port, token))
+
+
+@pytest.fixture
+def serve():
+    with Servers() as servers:
+        yield servers
+
+
+@pytest.fixture
+def client():
+    with httpx.Client(timeout=60, trust_env=False, verify=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a link in a new browser profile, and waits for its question. No script may fail."""
+    errors = []
+
+    def visit(link, **device):
+        page = browser.new_page(reduced_motion="reduce", **device)
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(link)
+        expect(page.locator("#question")).to_have_attribute("aria-busy", "false")
+        return page
+
+    yield visit
+    for context in browser.contexts:
+        context.close()
+    assert not errors

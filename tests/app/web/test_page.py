@@ -1,0 +1,272 @@
+"""The page in a real browser."""
+
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+import kpm
+
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+
+
+def showing(page):
+    return int(page.locator("#question").get_attribute("data-id"))
+
+
+@contextmanager
+def next_question(page):
+    before = showing(page)
+    yield
+    page.wait_for_selector(
+        f'#question[aria-busy="false"]:not([data-id="{before}"])', state="attached"
+    )
+
+
+def press(page, key):
+    with next_question(page):
+        page.keyboard.press(key)
+
+
+def settings(page, where="article"):
+    """What a person reads in each table, from left to right."""
+    read = """tables => tables.map(table => Object.fromEntries(
+        [...table.rows].map(row => [row.cells[0].textContent, +row.cells[1].textContent])))"""
+    return page.locator(f"{where} table").evaluate_all(read)
+
+
+def winner(observation):
+    return pytest.approx(observation.points["ab".index(observation.result)], abs=0.006)
+
+
+def test_a_simulated_voter_finds_its_optimum_by_keyboard(study, serve, visit):
+    def distance(params):
+        return np.hypot((params["sugar"] - 9) / 30, (params["heat"] - 91) / 16)
+
+    page, chosen, first_on_left = visit(serve(study, budget=30)), [], set()
+    for _ in range(30):
+        left, right = settings(page)
+        first = study.history[showing(page) - 1].params
+        first_on_left.add(left == pytest.approx(first, abs=0.006))
+        chosen.append(min(left, right, key=distance))
+        press(page, "ArrowLeft" if chosen[-1] is left else "ArrowRight")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("Here is your favourite")
+    expect(page.locator("#count")).to_have_text("30 of 30 votes")
+    expect(page.locator("#favourite")).to_have_attribute("aria-busy", "false")
+    assert distance(*settings(page, "#favourite")) < 0.15
+    assert int(page.get_by_role("progressbar", name="How sure").get_attribute("value")) > 70
+    assert chosen == [winner(each) for each in study.observations]
+    assert first_on_left == {True, False}
+
+    page.keyboard.press("ArrowLeft")  # no pair is on screen
+    page.get_by_role("button", name="Keep going").press("Enter")
+    press(page, "t")
+    assert [each.result for each in study.observations[30:]] == ["tie"]
+
+
+def test_undo_brings_back_the_pair_as_it_was_even_after_a_reload(study, serve, visit):
+    page, pairs = visit(serve(study)), []
+    for key in ("ArrowLeft", "s", "ArrowLeft"):
+        pairs.append(settings(page))
+        press(page, key)
+    assert len(study.observations) == 2
+
+    before = settings(page)
+    page.reload()
+    expect(page.locator("article")).to_have_count(2)
+    assert settings(page) == before
+
+    for pair in reversed(pairs):
+        press(page, "u")
+        assert settings(page) == pair
+    expect(page.get_by_role("button", name="Undo")).to_be_disabled()
+    press(page, "ArrowRight")
+    (kept,) = kpm.Study.load(study._ledger.journal.path).observations
+    assert pairs[0][1] == winner(kept)
+    assert [each.status for each in study.history if each.result] == ["retracted"] * 2 + ["done"]
+
+
+def test_a_double_click_or_a_held_key_is_one_vote(study, serve, visit):
+    page = visit(serve(study))
+    page.get_by_role("article", name="Option B").hover()
+    for clicks in (1, 2):  # the second lands on the next pair
+        page.mouse.down(click_count=clicks)
+        page.mouse.up(click_count=clicks)
+        expect(page.locator("#count")).to_have_text("1 vote")
+    with next_question(page):
+        page.keyboard.down("ArrowLeft")
+    page.keyboard.down("ArrowLeft")
+    page.keyboard.up("ArrowLeft")
+    press(page, "t")
+    assert len(study.observations) == 3
+    assert study.observations[-1].result == "tie"
+
+
+def test_a_vote_whose_reply_is_lost_counts_once(study, serve, visit):
+    def lose_reply(route):
+        route.fetch()
+        route.abort()
+
+    page = visit(serve(study))
+    page.route("**/api/answer", lose_reply)
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator("#alert")).to_contain_text("not answering")
+    page.unroute_all(behavior="wait")
+    page.reload()
+    expect(page.locator("#count")).to_have_text("1 vote")
+    assert showing(page) != 1
+    assert len(study.observations) == 1
+
+
+def test_two_voters_get_their_own_pairs_and_undo_their_own_votes(study, serve, visit):
+    link = serve(study)
+    desktop, phone = visit(link), visit(link, **PHONE)
+    ids = showing(desktop), showing(phone)
+    assert settings(desktop) != settings(phone)
+    assert phone.evaluate("document.documentElement.scrollWidth") == 360
+    expect(phone.get_by_role("button", name="Skip")).to_be_in_viewport()
+    with next_question(desktop), next_question(phone):
+        desktop.get_by_role("button", name="Choose A").click()
+        phone.get_by_role("button", name="Choose B").tap()
+    assert {each.id for each in study.observations} == set(ids)
+    press(desktop, "u")
+    assert [each.id for each in study.observations] == [ids[1]]
+
+
+def test_the_command_is_killed_and_no_vote_is_lost(study, serve, visit):
+    file = study._ledger.journal.path
+    render = "import json, sys; print('sweetness', json.load(sys.stdin)['sugar'])"
+    command = ["serve", file, "--port", "0", "--", sys.executable, "-S", "-c", render]
+    with subprocess.Popen(
+        [sys.executable, "-m", "kpm", *command], stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            link = re.search(r"http://127.0.0.1:\d+/", server.stderr.readline())[0]
+            page = visit(link)
+            press(page, "ArrowLeft")
+            sugars = {f"sweetness {p['sugar']}" for p in study.history[showing(page) - 1].points}
+            assert set(page.locator("article .text").all_inner_texts()) == sugars
+        finally:
+            server.kill()
+    pair, number = settings(page), showing(page)
+    with next_question(page):
+        page.keyboard.press("ArrowRight")
+        expect(page.locator("#alert")).to_contain_text("not answering")
+        serve(kpm.Study.load(file), port=urlsplit(link).port)
+    expect(page.locator("#alert")).to_be_empty()
+    assert [each.id for each in study.observations] == [1, number]
+    assert pair[1] == winner(study.observations[1])
+    press(page, "u")
+    press(page, "u")
+    assert not study.observations
+
+
+def test_text_stays_text_and_nothing_comes_from_elsewhere(serve, visit):
+    markup = "<img src=x onerror=alert(1)>"
+    study = kpm.Study({"<script>": (0, 1), "&amp;": kpm.Choice([markup, "</td>"])}, kpm.Duel())
+    link = serve(study, render=lambda params: markup, title="<b>Which?</b>")
+    page = visit(link)
+    press(page, "ArrowLeft")
+    expect(page.locator("#favourite th")).to_have_text(["<script>", "&amp;"])
+    expect(page.locator("article th")).to_have_text(["<script>", "&amp;"] * 2)
+    expect(page.locator(".text")).to_have_text([markup] * 3)
+    expect(page.get_by_role("heading", level=1)).to_have_text("<b>Which?</b>")
+    expect(page.locator("body script, img, h1 b")).to_have_count(0)
+    fetched = page.evaluate("performance.getEntriesByType('resource').map(each => each.name)")
+    assert {urlsplit(url).netloc for url in fetched} == {urlsplit(link).netloc}
+
+
+def test_items_show_their_pictures_and_nobody_votes_on_a_blank(tmp_path, serve, visit):
+    table = pd.DataFrame({"file": ["red.png", "blue.png"]}, index=["Ruby", "Sky"])
+    study = kpm.Study(kpm.Items(table, pictures="file"), kpm.Duel(), storage=tmp_path / "s.db")
+    Image.new("RGB", (30, 20), "red").save(tmp_path / "red.png")
+    (tmp_path / "blue.png").write_text("no picture")
+    page = visit(serve(study))
+    expect(page.get_by_role("img", name="Ruby")).to_have_js_property("naturalWidth", 30)
+    expect(page.locator("article", has_text="Sky")).to_contain_text("cannot open")
+    for key in ("ArrowLeft", "ArrowRight", "t"):
+        page.keyboard.press(key)
+    page.get_by_role("img", name="Ruby").click()
+
+    (tmp_path / "blue.png").unlink()
+    for _ in range(2):  # one pair may have been prepared already
+        press(page, "s")
+    expect(page.locator("article", has_text="Sky")).to_contain_text("blue.png is missing")
+    assert not study.observations
+
+    Image.new("RGB", (40, 20), "blue").save(tmp_path / "blue.png")
+    page.get_by_role("button", name="Try again").press("Enter")
+    expect(page.get_by_role("img", name="Sky")).to_have_js_property("naturalWidth", 40)
+    with next_question(page):
+        page.locator("article", has_text="Sky").get_by_role("button").press("Enter")
+    expect(page.locator("#favourite h3")).to_have_text("Sky")
+
+
+def test_sounds_can_be_played(study, serve, visit):
+    def tone(params):
+        return 8000, np.sin(np.arange(4000) * params["heat"] / 400)
+
+    page = visit(serve(study, render=tone))
+    for side in "AB":
+        expect(page.locator(f'audio[aria-label="Option {side}"]')).to_have_js_property(
+            "duration", 0.5
+        )
+
+
+def test_an_operator_sees_why_and_enters_readings(serve, visit):
+    study = kpm.Study({"x": (0, 1), "y": (0, 10)}, kpm.Gradient(with_value=True), seed=0)
+    for x in (0.1, 0.5, 0.9):
+        study.add({"x": x, "y": 5}, (-(x**2), [-2 * x, 0]))
+    page = visit(serve(study))
+    (query,) = study.pending
+    assert settings(page) == [pytest.approx(query.params, abs=0.006)]
+    why = page.get_by_role("region", name="Why this measurement")
+    expect(why).to_contain_text(query.reason)
+    figures = query.gap, query.information, query.probability
+    expect(why.locator("dd")).to_have_text([f"{each:.3g}" for each in figures])
+
+    page.get_by_role("textbox", name="value").fill("-1,5")
+    page.get_by_role("textbox", name="gradient y").fill("2e-1")
+    page.keyboard.press("Enter")
+    expect(page.locator("#alert")).to_contain_text("'-1,5' is not a number")
+    page.get_by_role("textbox", name="value").fill("-1.5")
+    press(page, "Enter")
+    assert study.observations[-1].result == [-1.5, [None, 0.2]]
+    expect(page.get_by_role("textbox", name="value")).to_be_focused()
+    expect(page.get_by_role("textbox", name="value")).to_be_empty()
+
+    with next_question(page):
+        page.get_by_role("button", name="It failed").click()
+    assert [each.status for each in study.history[3:]] == ["done", "failed", "pending"]
+
+
+class Tasting(kpm.Feedback):
+    """Which of two is better, and a long trace of the first."""
+
+    points = 2
+
+    def fields(self, reals):
+        return [kpm.Outcome("verdict"), kpm.Numbers("trace", (2, 40))]
+
+    def observe(self, f, x):
+        offsets = np.linspace(0, 0.1, 80)[:, None]
+        return [f.value(x).sum(x.new_tensor([1, -1])), f.at(x[..., :1, :], offsets)]
+
+
+def test_the_form_of_a_users_own_kind_follows_from_its_fields(serve, visit):
+    study = kpm.Study({"x": (0, 1)}, Tasting(), seed=0)
+    page, trace = visit(serve(study)), np.arange(80.0).reshape(2, 40)
+    assert settings(page) == [pytest.approx(point, abs=0.001) for point in study.pending[0].points]
+    page.get_by_role("radio", name="B", exact=True).check()
+    page.get_by_role("textbox", name="trace").fill("\n".join("\t".join(map(str, r)) for r in trace))
+    with next_question(page):
+        page.get_by_role("button", name="Record").press("Enter")
+    assert study.observations[0].result == ["b", trace.tolist()]
