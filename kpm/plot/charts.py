@@ -57,7 +57,7 @@ def ranking(
     top: int = BARS,
     context: Params | None = None,
 ) -> Axes:
-    """The `top` options of the `Items` or `Choice` named `over`, by default the first, best first."""
+    """The `top` options of the `Items` or `Choice` named `over`, by default the first."""
     view, top = View(study, context), count("top", top, 1, 200)
     if not (names := rankable(view)):
         raise ValueError("a ranking needs Items or a Choice: for numbers, use kpm.plot.slices")
@@ -96,7 +96,7 @@ def draw_gap(view: View, ax: Axes) -> Axes:
     gaps, regret = np.array([r.gap for r in asked]), view.best.regret
     entries = _by_kind(ax, view, [r.feedback for r in asked], np.array([r.id for r in asked]), gaps)
     entries["recommended, now"] = ax.axhline(regret, color=INK, ls="--", lw=0.8)
-    if gaps.max() > 20 * min(gaps.min(), regret) > 0:
+    if gaps.max() > 100 * min(gaps.min(), regret) > 0:
         ax.set_yscale("log")
     else:
         ax.set_ylim(bottom=0)
@@ -126,7 +126,7 @@ def draw_tradeoff(view: View, ax: Axes) -> Axes:
     for letter, values, chosen in (("x", rates, rate), ("y", gaps, loss)):
         if wide := values.max() > 20 * chosen > 0:
             getattr(ax, f"set_{letter}scale")("symlog", linthresh=10 ** np.floor(np.log10(chosen)))
-        ax.set(**{f"{letter}lim": (0, values.max() * (3 if wide else 1.25) or 1)})
+        ax.set(**{f"{letter}lim": (0, values.max() * (6 if wide else 1.25) or 1)})
     if view.definition.goal == "cumulative" and rate > 0:
         along = STEPS * ax.get_xlim()[1]
         (entries["equal gap² / information"],) = ax.plot(
@@ -170,7 +170,7 @@ def draw_relevance(view: View, ax: Axes) -> Axes:
     ax.barh(range(len(names)), np.minimum(effects, 1), 0.65, color=BLUE)
     ax.set_yticks(range(len(names)), [label(name) for name in names], fontsize="small")
     ax.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    ax.set(xlabel="share of the variation", xlim=(0, None), ylim=(max(len(names), 4) - 0.4, -0.6))
+    ax.set(xlabel="share of the variation", xlim=(0, None), ylim=_rows(len(names)))
     if len(bars) > BARS:
         ax.set_ylabel(f"{BARS} most relevant of {len(bars):,}")
     return ax
@@ -190,9 +190,15 @@ def draw_ranking(view: View, ax: Axes, name: str, top: int = BARS) -> Axes:
     faces = [BLUE if option in tried else "white" for option in scale.options]
     band = ax.hlines(scale.at, mean - Z * std, mean + Z * std, color=BLUE, alpha=0.35, lw=3)
     ax.scatter(mean, scale.at, 28, facecolors=faces, edgecolors=BLUE, zorder=3, gid="mean")
-    ax.set(xlabel=view.quantity, ylim=(max(len(order), 4) - 0.4, -0.6))
+    ax.set(xlabel=view.quantity, ylim=_rows(len(order)))
     legend(ax, {"95% interval": band, "tried": key(BLUE), "not tried": key(BLUE, mfc="white")})
     return ax
+
+
+def _rows(count: int) -> tuple[float, float]:
+    """The limits of an axis that lists things from the top down, with a few kept together."""
+    margin = 0.6 + max(5 - count, 0) / 2
+    return count - 1 + margin, -margin
 
 
 def _by_kind(
@@ -202,7 +208,7 @@ def _by_kind(
     entries: dict[str, Artist] = {}
     for name, colour in view.colours.items():
         if (mine := np.array([kind == name for kind in kinds])).any():
-            ax.scatter(x[mine], y[mine], color=colour, zorder=1.5, **style)
+            ax.scatter(x[mine], y[mine], color=colour, zorder=2.5, **style)
             entries[name] = key(colour)
     return entries
 

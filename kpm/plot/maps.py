@@ -22,6 +22,7 @@ from kpm.study.space import Params
 from kpm.study.summary import brief
 
 SLICES = 12
+BARRED = "#dfb8b4"
 MEAN = ListedColormap(colormaps["GnBu"](np.linspace(0, 0.68, 256)))
 STD = ListedColormap(colormaps["Greys"](np.linspace(0, 0.55, 256)))
 
@@ -119,7 +120,7 @@ def _curve(ax: Axes, view: View, x: Scale) -> dict[str, Artist]:
     if (barred := ~view.allowed(x)).any():
         edges = np.concatenate([ax.get_xlim()[:1], (x.at[1:] + x.at[:-1]) / 2, ax.get_xlim()[1:]])
         entries["not allowed"] = ax.fill_between(
-            edges.repeat(2)[1:-1], 0, 1, barred.repeat(2).tolist(), color=GREY, alpha=0.3, lw=0,
+            edges.repeat(2)[1:-1], 0, 1, barred.repeat(2).tolist(), color=BARRED, alpha=0.4, lw=0,
             transform=ax.get_xaxis_transform(),
         )  # fmt: skip
     if len(view.space.parameters) == 1:
@@ -143,8 +144,8 @@ def _map(ax: Axes, view: View, x: Scale, y: Scale, std: bool) -> dict[str, Artis
     ax.figure.colorbar(image, ax=ax, label="standard deviation" if std else view.quantity)
     entries = queries.on_map(ax, view, x, y)
     if (barred := ~view.allowed(x, y).reshape(heights.shape)).any():
-        veil = {"cmap": ListedColormap([GREY]), "alpha": 0.75, "rasterized": True}
+        veil = {"cmap": ListedColormap([BARRED]), "alpha": 0.8, "rasterized": True}
         ax.pcolormesh(x.at, y.at, np.ma.masked_equal(barred, False), gid="barred", **veil)
-        entries["not allowed"] = Patch(color=GREY, alpha=0.75)
+        entries["not allowed"] = Patch(color=BARRED, alpha=0.8)
     ax.plot(x.locate(view.centre), y.locate(view.centre), gid="best", zorder=5, **STAR)
     return entries

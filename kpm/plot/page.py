@@ -28,11 +28,10 @@ RANKINGS = 4
 def report(study: Study, path: str | os.PathLike[str], *, context: Params | None = None) -> Path:
     """Write the recommendation, every picture that applies and the latest queries to `path`."""
     view, path, stored = View(study, context), Path(path).expanduser(), study._ledger.journal.path
-    if path.suffix.lower() not in (".html", ".htm") or (
-        path.exists() and stored and path.samefile(stored)
-    ):
+    own = stored is not None and path.exists() and path.samefile(stored)
+    if own or path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"the report needs a file of its own that ends in .html, not {path}")
-    title = escape("Study" if stored is None else stored.name)
+    title = escape("kpm report" if stored is None else f"kpm report: {stored.name}")
     figures = "".join(_figure(*picture) for picture in _pictures(view)) if view.best else ""
     queries = summary.latest(study, QUERIES)
     page = f"""<!doctype html>
@@ -40,7 +39,7 @@ def report(study: Study, path: str | os.PathLike[str], *, context: Params | None
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
   content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{title} · kpm report</title>
+<title>{title}</title>
 <style>{files("kpm.plot").joinpath("page.css").read_text("utf-8")}</style></head>
 <body><main><h1>{title}</h1>
 <section>{summary.overview(study, view.best)}</section>
@@ -82,9 +81,7 @@ def _pictures(view: View) -> Iterator[tuple[str, str, Axes]]:
     if len(view.names) > 1:
         names = view.choose(None, maps.SLICES)
         axes = maps.panels(Figure(layout="constrained"), len(names))
-        caption = (
-            "One parameter moves from the recommendation, with a 95% interval. Ticks are queries."
-        )
+        caption = "Through the recommendation, with 95% intervals. The ticks are queries."
         yield "Slices", caption, maps.draw_slices(view, axes, names)[0]
 
 

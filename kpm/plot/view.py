@@ -17,7 +17,7 @@ from kpm.study.answers import _moments
 from kpm.study.checks import known_names, short
 from kpm.study.parameters import Array
 from kpm.study.space import Params
-from kpm.study.summary import standpoint
+from kpm.study.summary import standing, standpoint
 
 OPTIONS = 25
 """An axis shows at most this many options of a choice: the best."""
@@ -39,7 +39,7 @@ class View:
             raise ValueError(f"expected a kpm.Study, not {short(study)}")
         self.study, self.definition = study, study._definition
         self.space, self.sign = self.definition.space, 1 if self.definition.maximize else -1
-        self.records = [r for r in list(study._ledger.records.values()) if r.status != "retracted"]
+        self.records = standing(study)
         self.context, self.best = standpoint(study, context)
         self.relative = self.best is not None and self.best.relative
         self.centre = self.space.encode([self.best.params] if self.best else [])

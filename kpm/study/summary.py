@@ -18,29 +18,31 @@ MOST = 30
 """The most parameters listed in a table."""
 
 
+def standing(study: Study) -> list[Observation]:
+    """The queries that were not retracted, by id."""
+    with study._ledger.current() as ledger:
+        return [record for record in ledger.records.values() if record.status != "retracted"]
+
+
 def line(study: Study) -> str:
     """What it optimises and how far it has come. This fits no model."""
-    definition, ledger = study._definition, study._ledger
-    names = list(definition.space.chosen)
+    definition, counts = study._definition, Counter(record.status for record in standing(study))
+    names, done = list(definition.space.chosen), counts.pop("done", 0)
     over = ", ".join(names) if len(names) <= 6 else f"{len(names):,} parameters"
-    done = len(ledger.done)
-    counts = {"result" if done == 1 else "results": done, "pending": len(ledger.pending)}
-    counts["failed"] = len(ledger.failed)
-    state = ", ".join(f"{n:,} {what}" for what, n in counts.items() if n) or "no results"
+    state = [f"{done:,} result{'s' * (done != 1)}", *(f"{n:,} {s}" for s, n in counts.items())]
     verb = "maximise" if definition.maximize else "minimise"
-    return f"{verb} over {over} from {', '.join(definition.kinds)}; {state}"
+    return f"{verb} over {over} from {', '.join(definition.kinds)}; {', '.join(state)}"
 
 
 def standpoint(study: Study, context: Params | None) -> tuple[Params, Best | None]:
     """The context, by default the latest query's, and the recommendation there if there is one."""
-    definition, ledger = study._definition, study._ledger
+    definition, records = study._definition, standing(study)
     if context is None:
-        standing = [r for r in list(ledger.records.values()) if r.status != "retracted"]
-        if not standing:
+        if not records:
             return {}, None
-        context = {name: standing[-1].params[name] for name in definition.space.contexts}
+        context = {name: records[-1].params[name] for name in definition.space.contexts}
     context = study._context(context)
-    informed = any(definition.kinds[o.feedback].fields for o in list(ledger.done))
+    informed = any(r.status == "done" and definition.kinds[r.feedback].fields for r in records)
     return context, study.best(context=context) if informed else None
 
 
@@ -56,7 +58,7 @@ def overview(study: Study, best: Best | None) -> str:
     ]
     if len(space.parameters) > MOST:
         rows.append([f"and {len(space.parameters) - MOST:,} more"])
-    kinds = Counter(o.feedback for o in list(study._ledger.done))
+    kinds = Counter(r.feedback for r in standing(study) if r.status == "done")
     facts = [f"Results: {', '.join(f'{n:,} {k}' for k, n in kinds.items())}."] * (len(kinds) > 1)
     if best is not None:
         facts.append(
@@ -72,7 +74,7 @@ def overview(study: Study, best: Best | None) -> str:
 
 def latest(study: Study, count: int) -> str:
     """HTML: the last `count` queries, newest first."""
-    records = list(study._ledger.sync().records.values())[: -count - 1 : -1]
+    records = standing(study)[: -count - 1 : -1]
     rows = [
         [str(r.id), r.feedback, " vs ".join(map(brief, r.points)), _outcome(r), brief(r.gap)]
         for r in records

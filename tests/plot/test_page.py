@@ -1,0 +1,50 @@
+import base64
+import re
+from html import unescape
+from xml.etree import ElementTree
+
+import pytest
+
+import kpm
+from kpm.app.cli import main
+from tests.plot.studies import BOX, awkward, filled, vote
+
+
+def words_in_pictures(page):
+    sources = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
+    pictures = [ElementTree.fromstring(base64.b64decode(source)) for source in sources]
+    return {text.text for svg in pictures for text in svg.iterfind(".//{*}text")}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_report_needs_nothing_else_and_shows_names_as_text(tmp_path):
+    page = kpm.plot.report(awkward(), tmp_path / "new" / "page.html").read_text("utf-8")
+    assert re.findall("<h2>(.*?)</h2>", page) == [
+        "Ranking: _mode", "Ranking: thing", "Posterior", "Uncertainty", "Progress",
+        "Expected gap", "The next query", "Relevance", "Slices", "Latest queries",
+    ]  # fmt: skip
+    assert not re.search(r"<script|<link|<img (?!src=\"data:)|https?:|url\(", page)
+    assert "failed: <img src=x>" in unescape(page)
+    assert {"<script>", "$a_b$", "$5 or $\\6", "色", "_$v^$"} <= words_in_pictures(page)
+
+
+def test_the_command_reports_a_relative_study_without_an_absolute_value(tmp_path, capsys):
+    study = filled(kpm.Study(BOX, kpm.Duel(), storage=tmp_path / "a&b.db"), vote)
+    assert main(["report", str(tmp_path / "a&b.db")]) == 0
+    assert capsys.readouterr().out.strip() == str(tmp_path / "a&b.html")
+    page = (tmp_path / "a&b.html").read_text("utf-8")
+    assert "a&amp;b.db" in page and "no absolute value" in page and "±" not in page
+    words = words_in_pictures(page)
+    assert "difference from the best" in words and "objective" not in words
+    assert len(study.history) == 12
+
+
+def test_an_empty_study_has_a_report_and_a_study_is_never_overwritten(tmp_path, capsys):
+    file, out = tmp_path / "study.html", tmp_path / "page.html"
+    kpm.Study(BOX, kpm.Duel(), storage=file)
+    assert main(["report", str(file), "--out", str(out)]) == 0
+    assert "0 results" in out.read_text("utf-8")
+    for more in ([], ["--out", str(tmp_path / "other.db")]):
+        assert main(["report", str(file), *more]) == 1
+        assert "a file of its own" in capsys.readouterr().err
+    assert kpm.Study.load(file).history == []
