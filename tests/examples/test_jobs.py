@@ -1,0 +1,50 @@
+"""The examples of the three jobs, and the check on real choices."""
+
+import re
+import runpy
+
+import pandas as pd
+import pytest
+
+from tests.conftest import ROOT
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda name: runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+
+def test_the_molecule_relaxes_to_the_energy_that_bfgs_finds(run):
+    script = run("molecule")
+    found, reference = script["water"](**script["best"].params), script["reference"]
+    assert found.get_potential_energy() - reference.get_potential_energy() < 0.005
+
+
+def test_the_candies_liked_are_those_that_win(run, tmp_path):
+    table = run("candies")["table"]
+    assert table.nlargest(5, "liking")["win rate"].mean() > table["win rate"].mean() + 5
+    assert "Ranking: item" in (tmp_path / "candies.html").read_text("utf-8")
+
+
+def test_the_laser_is_aligned_with_few_screens(run):
+    script = run("laser")
+    assert script["beam"].regret(script["best"].params) < 0.05
+    assert 1 <= sum(o.feedback == "screen" for o in script["study"].observations) <= 12
+
+
+def test_each_car_picked_beats_the_two_beside_it(run, data):
+    duels, table = run("benchmarks/cars")["read"](), pd.read_csv(data / "cars_us.csv")
+    price = duels.cars[..., list(table.columns[3:]).index("price")].numpy() * 35 + 15
+    picked = table[table["choice"] == 1].sort_values("obsnum")
+    assert price[::2, 0] == pytest.approx(picked["price"].to_numpy())
+    assert price[:, 1].sum() == pytest.approx(table["price"].sum() - picked["price"].sum())
+    assert (duels.person[1::2] == picked["id"]).all()
+
+
+def test_the_car_benchmark_scores_both_models(run, capsys):
+    run("benchmarks/cars")["main"](["--duels", "20", "--repeats", "1", "--people", "3"])
+    losses = dict(re.findall(r"^(\w+) +(\S+) ±", capsys.readouterr().out, re.M))
+    ours, theirs, difference = (float(losses[k]) for k in ("kpm", "PairwiseGP", "difference"))
+    assert 0.3 < ours < 1.2 and 0.3 < theirs < 1.2
+    assert difference == pytest.approx(ours - theirs, abs=2e-4)
