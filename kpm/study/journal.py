@@ -135,5 +135,7 @@ def _check_path(path: Path, create: bool) -> None:
     if not path.is_file():
         if not (create and path.parent.is_dir()):
             raise ValueError(f"there is no {'folder for' if create else 'study at'} {path}")
+    elif path.stat().st_size == 1:  # SQLite would take it for an empty file
+        raise ValueError(f"{path} is not a kpm study")
     elif path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is past the limit of {MAX_BYTES / 2**30:g} GiB for a study")

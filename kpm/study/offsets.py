@@ -82,6 +82,7 @@ def binned(offsets: Array, most: int) -> tuple[np.ndarray, Array]:
     low, extent = offsets.min(0), np.ptp(offsets, axis=0)
     side = max(int(most ** (1 / max(np.count_nonzero(extent), 1)) + 1e-9), 1)
     cells = np.minimum((offsets - low) / np.where(extent > 0, extent, 1) * side + 1e-9, side - 1)
-    bins = np.unique(cells.astype(int), axis=0, return_inverse=True)[1].ravel()
+    cells = cells.astype(int)[:, extent > 0]
+    bins = np.unique(cells @ side ** np.arange(cells.shape[1])[::-1], return_inverse=True)[1]
     centroids = np.column_stack([np.bincount(bins, column) for column in offsets.T])
     return bins, centroids / np.bincount(bins)[:, None]

@@ -119,23 +119,12 @@ class Run:
         """A query that an ended run left pending, or else a new one."""
         context, ledger = self._context(), self.ledger
         with ledger.transaction():
-            latest = list(ledger.runs)[-1:]  # if its run was killed, this clears that run's file
-            runs = {ledger.runs.get(i, name) for i in [*ledger.pending, *latest]} - {name}
-            gone = {run for run in runs if is_gone(ledger.journal.path, run)}
-            for record in [r for r in ledger.pending.values() if ledger.runs.get(r.id) in gone]:
-                if self._still_stands(record, context):
+            for record in abandoned(self.study, name):
+                if still_stands(self.study, record, context):
                     ledger.claim(record.id, name)
                     return record._query()
                 ledger.retract(record)
         return self.study._ask(context, name)
-
-    def _still_stands(self, query: Query, context: Params) -> bool:
-        """Whether the context, the bounds and the machine's last move leave it fit to run."""
-        definition = self.study._definition
-        return all(
-            context.items() <= point.items() and definition.space.contains(point)
-            for point in query.points
-        ) and (not definition.max_step or query.id == self.ledger.next_id - 1)
 
     def _submit(self, query: Query) -> Future[Any]:
         if self.executor is not None:
@@ -198,6 +187,24 @@ class Run:
             if not future.cancelled() and future.exception() is None:
                 with suppress(ValueError):
                     self.study.tell(self.running[future], future.result())
+
+
+def abandoned(study: Study, name: str) -> list[Observation]:
+    """The queries that ended runs left pending, as the run called `name` sees them."""
+    ledger = study._ledger
+    latest = list(ledger.runs)[-1:]  # if its run was killed, this clears that run's file
+    runs = {ledger.runs.get(i, name) for i in [*ledger.pending, *latest]} - {name}
+    gone = {run for run in runs if is_gone(ledger.journal.path, run)}
+    return [record for record in ledger.pending.values() if ledger.runs.get(record.id) in gone]
+
+
+def still_stands(study: Study, query: Query, context: Params) -> bool:
+    """Whether the context, the bounds and the machine's last move leave it fit to run."""
+    definition = study._definition
+    return all(
+        context.items() <= point.items() and definition.space.contains(point)
+        for point in query.points
+    ) and (not definition.max_step or query.id == study._ledger.next_id - 1)
 
 
 def _slots(executor: Any, workers: int | None) -> int:

@@ -140,9 +140,11 @@ class Study:
 
     def _fit(self) -> Fit:
         """The model of the results so far. It depends on them and on the stored state alone."""
+        import torch
+
         from kpm.study.learner import Learner
 
-        with self._thinking:
+        with self._thinking, torch.inference_mode(False):  # the caller's mode would stop the fit
             with self._ledger.journal.lock:
                 state = self._ledger.journal.get("state")  # first: never ahead of the results
                 definition = self._definition

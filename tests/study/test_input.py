@@ -257,6 +257,16 @@ def test_an_optimum_in_a_corner_is_returned_exactly(maximize):
     assert study.best().params == ({"x": 0.1, "y": 0.3} if maximize else {"x": 0.7, "y": 3e-5})
 
 
+def test_the_callers_torch_settings_neither_matter_nor_change():
+    before = torch.get_rng_state(), np.random.get_state()[1].copy()
+    expected = play(kpm.Study(BOX, kpm.Duel(), seed=0), 5)
+    with torch.inference_mode():
+        assert play(kpm.Study(BOX, kpm.Duel(), seed=0), 5) == expected
+    assert torch.equal(before[0], torch.get_rng_state())
+    assert (before[1] == np.random.get_state()[1]).all()
+    assert torch.get_default_dtype() is torch.float32
+
+
 def test_a_failed_fit_keeps_the_last_good_values(monkeypatch):
     def diverge(*_, **__):
         raise torch.linalg.LinAlgError("not positive definite")
