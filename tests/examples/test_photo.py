@@ -10,7 +10,7 @@ from examples.benchmarks import page_latency
 
 def test_a_simulated_voter_gets_near_its_taste(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert photo.distance(photo.main(["--simulate", "--seed", "0", "--votes", "40"])) < 0.3
+    assert photo.distance(photo.main(["--simulate", "--seed", "0"])) < 0.25
     assert Image.open("coffee-tuned-1.jpg").size == Image.open(photo.CUP).size
 
 

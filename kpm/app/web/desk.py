@@ -132,8 +132,7 @@ class Desk:
     def _prepare(self) -> None:
         try:
             if self._ahead:
-                spare = self._spare(None) or self._ask()
-                self._render(spare)
+                self._render(self._spare(None) or self._ask())
         except Exception as error:  # whoever needs the query meets this again, and is told
             log.warning("cannot prepare the next query: %s", error)
         if (version := self._version()) != self._favourite[0]:

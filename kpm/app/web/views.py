@@ -90,7 +90,9 @@ class Views:
             return {"fault": _explained("Cannot find the favourite", error)}
         figures = {}
         if not best.relative:
-            figures["Expected value"] = f"{_rounded(best.mean, best.std, 2)} ± {best.std:.2g}"
+            figures["Expected value"] = " ± ".join(
+                _rounded(x, best.std, 2) for x in (best.mean, best.std)
+            )
         if any(field.has_units for kind in kinds.values() for field in kind.fields):
             figures["Expected gap"] = f"{best.regret:.2g}"
         return {**self._option(best.params), "sure": sure, "figures": figures}

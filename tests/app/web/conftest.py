@@ -36,19 +36,21 @@ def client():
 
 
 @pytest.fixture(scope="module")
-def browser():
+def window():
+    """Windows are slow to open, so tests share one."""
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
+        yield browser.new_page(reduced_motion="reduce")
 
 
 @pytest.fixture
-def visit(browser):
-    """Opens a link in a new browser profile, and waits for its question. No script may fail."""
+def visit(window):
+    """Opens a link, on another device if one is described. No script may fail."""
     errors = []
 
     def visit(link, **device):
-        page = browser.new_page(reduced_motion="reduce", **device)
+        page = window.context.browser.new_page(**device) if device else window
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(link)
@@ -56,6 +58,6 @@ def visit(browser):
         return page
 
     yield visit
-    for context in browser.contexts:
-        context.close()
+    window.evaluate("sessionStorage.clear()")
+    window.goto("about:blank")
     assert not errors

@@ -50,8 +50,8 @@ def test_a_simulated_voter_finds_its_optimum_by_keyboard(study, serve, visit):
     def distance(params):
         return np.hypot((params["sugar"] - 9) / 30, (params["heat"] - 91) / 16)
 
-    page, chosen, first_on_left = visit(serve(study, budget=30)), [], set()
-    for _ in range(30):
+    page, chosen, first_on_left = visit(serve(study, budget=22)), [], set()
+    for _ in range(22):
         left, right = settings(page)
         first = study.history[showing(page) - 1].params
         first_on_left.add(left == pytest.approx(first, abs=0.006))
@@ -59,9 +59,9 @@ def test_a_simulated_voter_finds_its_optimum_by_keyboard(study, serve, visit):
         press(page, "ArrowLeft" if chosen[-1] is left else "ArrowRight")
 
     expect(page.get_by_role("heading", level=1)).to_have_text("Here is your favourite")
-    expect(page.locator("#count")).to_have_text("30 of 30 votes")
+    expect(page.locator("#count")).to_have_text("22 of 22 votes")
     expect(page.locator("#favourite")).to_have_attribute("aria-busy", "false")
-    assert distance(*settings(page, "#favourite")) < 0.15
+    assert distance(*settings(page, "#favourite")) < 0.1
     assert int(page.get_by_role("progressbar", name="How sure").get_attribute("value")) > 70
     assert chosen == [winner(each) for each in study.observations]
     assert first_on_left == {True, False}
@@ -69,7 +69,7 @@ def test_a_simulated_voter_finds_its_optimum_by_keyboard(study, serve, visit):
     page.keyboard.press("ArrowLeft")  # no pair is on screen
     page.get_by_role("button", name="Keep going").press("Enter")
     press(page, "t")
-    assert [each.result for each in study.observations[30:]] == ["tie"]
+    assert [each.result for each in study.observations[22:]] == ["tie"]
 
 
 def test_undo_brings_back_the_pair_as_it_was_even_after_a_reload(study, serve, visit):
@@ -136,6 +136,7 @@ def test_two_voters_get_their_own_pairs_and_undo_their_own_votes(study, serve, v
     with next_question(desktop), next_question(phone):
         desktop.get_by_role("button", name="Choose A").click()
         phone.get_by_role("button", name="Choose B").tap()
+    phone.context.close()
     assert {each.id for each in study.observations} == set(ids)
     press(desktop, "u")
     assert [each.id for each in study.observations] == [ids[1]]
@@ -210,11 +211,11 @@ def test_items_show_their_pictures_and_nobody_votes_on_a_blank(tmp_path, serve, 
     expect(page.locator("#favourite h3")).to_have_text("Sky")
 
 
-def test_sounds_can_be_played(study, serve, visit):
+def test_sounds_load_through_a_link_with_a_token(study, serve, visit):
     def tone(params):
         return 8000, np.sin(np.arange(4000) * params["heat"] / 400)
 
-    page = visit(serve(study, render=tone))
+    page = visit(serve(study, render=tone, token="twelve-letters"))
     for side in "AB":
         expect(page.locator(f'audio[aria-label="Option {side}"]')).to_have_js_property(
             "duration", 0.5
@@ -249,21 +250,22 @@ def test_an_operator_sees_why_and_enters_readings(serve, visit):
 
 
 class Tasting(kpm.Feedback):
-    """Which of two is better, and a long trace of the first."""
+    """Which of two is better, and a trace of the first."""
 
     points = 2
 
     def fields(self, reals):
-        return [kpm.Outcome("verdict"), kpm.Numbers("trace", (2, 40))]
+        return [kpm.Outcome("verdict"), kpm.Numbers("trace", (2, 3))]
 
     def observe(self, f, x):
-        offsets = np.linspace(0, 0.1, 80)[:, None]
+        offsets = np.linspace(0, 0.1, 6)[:, None]
         return [f.value(x).sum(x.new_tensor([1, -1])), f.at(x[..., :1, :], offsets)]
 
 
-def test_the_form_of_a_users_own_kind_follows_from_its_fields(serve, visit):
+def test_the_form_of_a_users_own_kind_follows_from_its_fields(serve, visit, monkeypatch):
+    monkeypatch.setattr("kpm.app.web.forms.MAX_BOXES", 4)
     study = kpm.Study({"x": (0, 1)}, Tasting(), seed=0)
-    page, trace = visit(serve(study)), np.arange(80.0).reshape(2, 40)
+    page, trace = visit(serve(study)), np.arange(6.0).reshape(2, 3)
     assert settings(page) == [pytest.approx(point, abs=0.001) for point in study.pending[0].points]
     page.get_by_role("radio", name="B", exact=True).check()
     page.get_by_role("textbox", name="trace").fill("\n".join("\t".join(map(str, r)) for r in trace))

@@ -73,7 +73,11 @@ def test_a_vote_shows_the_next_pair_without_waiting_for_the_model(study, serve, 
     tab.question()
     tab.answer(["a"])
     tab.question()
-    tab.favourite()  # by then the next pair is ready
+    for _ in range(1000):
+        if len(study.pending) == 2:
+            break
+        time.sleep(0.05)
+    tab.favourite()
     with study._thinking:
         tab.answer(["a"])
         assert tab.question()["id"] == 3
@@ -103,7 +107,7 @@ def test_a_prepared_pair_is_dropped_when_the_context_or_the_bounds_change(serve,
     for change in (lambda: now.update(hour=20), lambda: study.set_bounds({"x": (2, 3)})):
         tab.question()
         tab.answer(["a"])
-        tab.favourite()  # by then the next pair is ready
+        tab.favourite()
         change()
         number = tab.question()["id"]
         query = study.history[number - 1]
@@ -172,10 +176,6 @@ def test_another_address_needs_its_token(study, serve, client):
     assert client.get(link, headers={"Host": "a.example"}).status_code == 403
     with pytest.raises(ValueError, match="12 to 200"):
         serve(study, token="")
-
-
-def test_the_page_sends_the_token_of_its_link(study, serve, visit):
-    assert visit(serve(study, token="twelve-letters")).locator("article").count() == 2
 
 
 def test_a_port_in_use_is_named(study, serve):

@@ -28,7 +28,11 @@ function medium({ type, content }, label) {
 }
 
 const figures = (pairs) =>
-  h("dl", {}, pairs.map(([name, text]) => h("div", {}, h("dt", {}, name), h("dd", {}, text))));
+  h(
+    "dl",
+    {},
+    pairs.map(([name, text]) => h("div", {}, h("dt", {}, name), h("dd", {}, text))),
+  );
 
 function card(option, label, folded) {
   const settings = table(option.rows);
@@ -50,7 +54,13 @@ function ballot({ options }, flipped) {
     const [letter, key, arrow] = place ? ["B", "ArrowRight", "→"] : ["A", "ArrowLeft", "←"];
     const element = card(options[index], `Option ${letter}`, true);
     const hint = h("kbd", { "aria-hidden": "true" }, arrow);
-    const attributes = { id: key, class: "choose", "aria-keyshortcuts": key };
+    const attributes = {
+      id: key,
+      class: "choose",
+      "aria-keyshortcuts": key,
+      "aria-describedby": `option-${letter}`,
+    };
+    element.id = `option-${letter}`;
     element.append(h("button", attributes, `Choose ${letter} `, hint));
     Object.assign(element.dataset, { answer: "ab"[index], letter });
     return element;
@@ -63,7 +73,11 @@ function field({ name, shape, choices, boxes }, index) {
   let inputs;
   if (choices) {
     const radio = (value) => h("input", { type: "radio", name: index, value, required: true });
-    inputs = h("div", { class: "choices" }, choices.map(([v, word]) => h("label", {}, radio(v), word)));
+    inputs = h(
+      "div",
+      { class: "choices" },
+      choices.map(([v, word]) => h("label", {}, radio(v), word)),
+    );
   } else if (boxes) {
     const box = (label) =>
       h("label", {}, label, h("input", { "aria-label": `${name} ${label}`.trim(), ...plain }));
@@ -104,7 +118,8 @@ function measurement({ options, fields, invasive, reason, why }) {
     several && h("p", { class: "hint" }, "Leave a box empty if its reading is missing."),
     h("button", { class: "choose" }, fields.length ? "Record" : "Done"),
   );
-  return h("div", { class: "measurement" }, h("div", {}, cards, reasons), form);
+  form.querySelector("input, textarea, button").setAttribute("aria-describedby", "setting");
+  return h("div", { class: "measurement" }, h("div", { id: "setting" }, cards, reasons), form);
 }
 
 export const question = (asked, flipped) =>
@@ -133,9 +148,13 @@ export function favourite(best, votes) {
     "div",
     {},
     h("h2", { class: "label" }, "How sure"),
-    h("p", { class: "sure" }, h("b", {}, `${percent}%`), words),
+    h("p", { class: "sure" }, h("b", {}, `${percent}%`), " ", words),
     h("progress", { max: 100, value: percent, "aria-label": "How sure" }),
-    h("p", { class: "hint" }, "of the way from an average option to the best one, by the study’s own estimate"),
+    h(
+      "p",
+      { class: "hint" },
+      "of the way from an average option to the best one, by the study’s own estimate",
+    ),
     figures(Object.entries(best.figures)),
   );
   return [shown.length > 0 && h("div", { class: "shown" }, shown), setting, sure].filter(Boolean);

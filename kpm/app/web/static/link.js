@@ -33,11 +33,16 @@ export async function call(path, body = {}, keepalive = false) {
   const { voter, study, query } = tab;
   const response = await fetch(`api/${path}`, {
     method: "POST",
-    headers: { "Content-Type": "application/json", Authorization: `Bearer ${location.hash.slice(1)}` },
+    headers: {
+      "Content-Type": "application/json",
+      Authorization: `Bearer ${location.hash.slice(1)}`,
+    },
     body: JSON.stringify({ voter, study, query, ...body }),
     keepalive,
   }).catch(() => {
-    throw new Error("The server is not answering. Nothing is lost: this page will carry on when it is back.");
+    throw new Error(
+      "The server is not answering. Nothing is lost: this page will carry on when it is back.",
+    );
   });
   if (response.status === 500) throw new Refusal("The server met an error: see its terminal.");
   const reply = await response.json();

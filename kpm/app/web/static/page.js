@@ -40,13 +40,15 @@ function arrange() {
   $("question").setAttribute("aria-busy", busy);
   document.body.classList.toggle("finished", finished());
   document.body.classList.toggle("voting", Boolean(asked?.vote));
-  if (finished()) $("title").textContent = status.votes ? "Here is your favourite" : "Here is the best setting";
+  if (finished())
+    $("title").textContent = status.votes ? "Here is your favourite" : "Here is the best setting";
   else if (asked) $("title").textContent = asked.title;
 }
 
 async function show() {
   const next = await insist("question", {}, warn);
-  if (next.study !== tab.study) remember({ study: next.study, query: null, answered: [], unlimited: false });
+  if (next.study !== tab.study)
+    remember({ study: next.study, query: null, answered: [], unlimited: false });
   if (next.id !== tab.query) remember({ query: next.id, flipped: Math.random() < 0.5 });
   const element = draw.question(next, tab.flipped);
   await draw.loaded(element);
@@ -54,9 +56,12 @@ async function show() {
   $("question").replaceChildren(element);
   $("question").dataset.id = next.id;
   asked = next;
-  if (next.vote) for (const button of element.querySelectorAll("button")) button.disabled = faulty();
+  if (next.vote)
+    for (const button of element.querySelectorAll("button")) button.disabled = faulty();
   arrange();
-  if (focused) (next.vote ? ($(focused.id) ?? $("title")) : element.querySelector("input, textarea, button")).focus();
+  const target = next.vote ? $(focused.id) : element.querySelector("input, textarea, button");
+  if (focused) (target ?? $("title")).focus({ preventScroll: true });
+  if (!next.vote) scrollTo(0, 0); // on a phone, the new setting is above the form
 }
 
 async function deliver() {
@@ -101,7 +106,12 @@ function answer(said, action, entries = []) {
 function undo() {
   const { query, flipped } = tab.answered.at(-1) ?? {};
   if (!query) return;
-  turn({ path: "undo", body: { study: tab.study, query }, said: "Undone. Here it is again.", flipped });
+  turn({
+    path: "undo",
+    body: { study: tab.study, query },
+    said: "Undone. Here it is again.",
+    flipped,
+  });
 }
 
 async function poll() {
@@ -118,7 +128,8 @@ async function poll() {
     offline = true;
     warn(error.message);
   }
-  if (mine === polls) pollTimer = setTimeout(poll, status.fresh || offline ? POLL : POLL_WHILE_STALE);
+  if (mine === polls)
+    pollTimer = setTimeout(poll, status.fresh || offline ? POLL : POLL_WHILE_STALE);
 }
 
 function report() {
@@ -182,7 +193,8 @@ document.addEventListener("keydown", (event) => {
 // One sound at a time.
 document.addEventListener(
   "play",
-  ({ target }) => document.querySelectorAll("audio").forEach((each) => each !== target && each.pause()),
+  ({ target }) =>
+    document.querySelectorAll("audio").forEach((each) => each !== target && each.pause()),
   true,
 );
 
