@@ -1,0 +1,42 @@
+import importlib
+import json
+import sys
+from unittest import mock
+
+import pytest
+
+from kpm.problems import Bench
+from tests.conftest import ROOT
+
+with mock.patch.object(sys, "path", [str(ROOT / "examples" / "benchmarks"), *sys.path]):
+    benchmark, runs = map(importlib.import_module, ["realistic_laser", "runs"])
+
+
+def test_it_resumes_redoes_only_what_is_asked_and_draws(tmp_path, capsys):
+    folder = tmp_path / "realistic-laser"
+    common = ["--seeds", "1", "--rounds", "2", "--results", str(folder)]
+    benchmark.main([*common, "--methods", "ids", "doubting", "greedy1", "hold1"])
+    assert runs.load(tmp_path) == []
+    for key in ("hold1", "greedy1"):
+        path = folder / f"still-2-{key}-0.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"loss": [70, 7]}))
+    benchmark.main([*common, "--methods", "greedy1", "--fresh"])
+    capsys.readouterr()
+    benchmark.main([*common, "--methods", "ids", "greedy1", "hold1", "--pictures", str(tmp_path)])
+    (kept,) = [line for line in capsys.readouterr().out.splitlines() if "| 77.0" in line]
+    assert "then hold" in kept
+    assert {path.name for path in tmp_path.glob("*.png")} == {
+        "bench-still.png",
+        "bench-drifting.png",
+    }
+
+
+@pytest.mark.parametrize(
+    ("key", "rounds", "power"), [("ucb", 4, 0), ("nelder-mead", 25, 0.8), ("hold2", 3, 0.95)]
+)
+def test_the_peers_spend_their_rounds_and_align_the_beam(key, rounds, power, monkeypatch):
+    if key == "ucb":
+        monkeypatch.setattr(benchmark, "LIGHT", -1)  # hand over after three points
+    trial = benchmark.BenchTrial(Bench((0.2, -0.1)), rounds, seed=0)
+    benchmark.STILL[key].play(trial)
+    assert len(trial.queries) == rounds and 1 - trial.regret[-1] > power
