@@ -43,7 +43,7 @@ def as_number(cell: Any, decimal: str | None = None) -> Any:
 
     With no mark it must be spelled as in Python, so that 1,234 is not taken for either number.
     """
-    if isinstance(cell, str) and decimal != ",":
+    if isinstance(cell, str) and decimal != "," and "_" not in cell:
         with suppress(ValueError):
             return float(cell)
     if not (decimal and isinstance(cell, str) and _NUMBER[decimal].fullmatch(text := fold(cell))):

@@ -64,7 +64,9 @@ class Reader(Columns):
     ) -> None:
         super().__init__(definition)
         self.default = feedback
-        ours = {fold(name): name for name in [*self.names, *self.space.contexts, "result"]}
+        names = [*self.names, *self.space.contexts, "result"]
+        ours = {fold(name.replace("_", " ")): name for name in names}
+        ours |= {fold(name): name for name in names}
         self.ours = {**ours, **{fold(old): ours.get(fold(new)) for old, new in rename.items()}}
         # One column serves as the context of both points.
         self.shared = {
@@ -170,7 +172,8 @@ class Reader(Columns):
         return Observation(
             int(given) if isinstance(given, int | float) and given % 1 == 0 else 0,
             kind.name,
-            *points,
+            points[0],
+            points[1] if len(points) == 2 else None,
             result=result,
             status=status,
             note="" if is_blank(row.get("note")) or status == "done" else str(row["note"]),

@@ -12,7 +12,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -147,10 +147,13 @@ def _text(path: Path, encoding: str | None) -> Iterator[Layouts]:
 
 
 def _text_rows(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    lines = chain(io.StringIO(text, newline=""), ["\n"])  # an empty last row, unless it is quoted
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     unguard = re.compile(f"{_START}'{_FORMULA}").sub
     for number, cells in enumerate(reader, 1):
         yield number, [unguard(r"\1", cell) if "'" in cell else cell for cell in cells]
+    if cells:
+        raise ValueError(f"row {number} opens a quotation mark that is never closed")
 
 
 @contextmanager

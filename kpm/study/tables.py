@@ -8,6 +8,7 @@ import math
 import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,14 +61,15 @@ def import_table(
         twins = {} if repeats == "add" else _twins(ledger, rows, keys)
         imports = ledger.journal.get("imports") or []
         if repeats is None:
-            _require_certain(twins, rows, keys, labels, imports)
+            known = max((n for n, digest in imports if _digest(keys[:n]) == digest), default=0)
+            _require_certain(ledger, twins, rows, labels, known)
         # A twin that awaits this row's result is answered by it.
         awaited = {i: t for i, t in twins.items() if t.status == "pending" != rows[i].status}
         new = [i for i in range(len(rows)) if i not in twins]
         _store(ledger, rows, new, awaited)
         if new:
             ledger.journal.put("imports", [*imports[-99:], [len(keys), _digest(keys)]])
-    counts = Counter(rows[i].status for i in (*new, *awaited))
+    counts = Counter[str](rows[i].status for i in (*new, *awaited))
     return Imported(**counts, skipped=len(twins) - len(awaited), ignored=reader.ignored(found))
 
 
@@ -107,17 +109,19 @@ def _twins(ledger: Ledger, rows: Sequence[Observation], keys: list[str]) -> dict
 
 
 def _require_certain(
+    ledger: Ledger,
     twins: dict[int, Observation],
     rows: Sequence[Observation],
-    keys: list[str],
     labels: list[Any],
-    imports: list[Any],
+    known: int,
 ) -> None:
     """Equal rows may be different measurements, like two people's votes: ask unless it is clear.
 
-    It is clear if they have their ids, begin the table as they began an earlier import, or are all.
+    It is clear if no row is new, if the table's ids are the study's, and for the first `known`
+    rows, which were an earlier import.
     """
-    known = max((n for n, digest in imports if _digest(keys[:n]) == digest), default=0)
+    standing = {i for i, record in ledger.records.items() if record.status != "retracted"}
+    numbered = all(i in twins for i, row in enumerate(rows) if row.id in standing)
     doubtful = []
     for i, twin in sorted(twins.items()):
         if "pending" in (twin.status, rows[i].status):
@@ -127,7 +131,7 @@ def _require_certain(
                 f"row {labels[i]} is query {twin.id}, which has another result here: give the "
                 "option repeats, as 'skip' to keep the study's or 'add' if all rows are new"
             )
-        if i >= known and twin.id != rows[i].id and len(twins) < len(rows):
+        if i >= known and not (numbered and twin.id == rows[i].id) and len(twins) < len(rows):
             doubtful.append(i)
     if doubtful:
         raise ValueError(
@@ -146,13 +150,16 @@ def _same_query(row: Observation, record: Observation) -> bool:
 
 
 def _close(a: Any, b: Any) -> bool:
-    """Equal but for the digits that a spreadsheet drops when it saves a CSV file."""
+    """Whether `a` is `b`, perhaps rounded to 6 digits or more, as spreadsheets save CSV files."""
     if isinstance(a, dict) and isinstance(b, dict):
         a, b = list(a.values()), list(b.values())
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(_close, a, b))
-    floats = isinstance(a, float) and isinstance(b, float)
-    return math.isclose(a, b, rel_tol=1e-5) if floats else a == b
+    if a == b or not (a and isinstance(a, float) and isinstance(b, float)):
+        return a == b
+    shown = Decimal(repr(a)).normalize()
+    digits = min(max(len(shown.as_tuple().digits), 6), 14)
+    return abs(a - b) <= 0.51 * 10.0 ** (shown.adjusted() + 1 - digits)
 
 
 def _key(record: Observation, unanswered: bool = False) -> str:
