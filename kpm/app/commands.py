@@ -138,7 +138,7 @@ def status(file: File, as_json: Json = False) -> None:
     """Count the results, and list the pending queries."""
     study = Study.load(file)
     definition, records = study._definition, list(study._ledger.records.values())
-    tally = Counter(record.status for record in records)
+    tally = Counter[str](record.status for record in records)
     pending = [record for record in records if record.status == "pending"]
     space = definition.space
     data = {
