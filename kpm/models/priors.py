@@ -44,9 +44,7 @@ class LogScalePrior(Prior):
 
 def on_log_scale(start: float) -> Positive:
     """A constraint under which the optimiser moves the logarithm."""
-    constraint = Positive(transform=torch.exp, inv_transform=torch.log)
-    constraint._initial_value = torch.tensor(start, dtype=torch.float64)
-    return constraint
+    return Positive(torch.exp, torch.log, torch.tensor(start, dtype=torch.float64))
 
 
 def default_lengthscale(dimension: int) -> float:

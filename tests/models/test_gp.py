@@ -14,6 +14,7 @@ from torch.testing import assert_close
 from kpm.functionals import difference, gradient, stack, value
 from kpm.kernels.gram import Gram
 from kpm.models import Evidence, FunctionalGP, Gaussian, Probit, Readings, fitting
+from kpm.models.priors import default_kernel
 from tests.conftest import reference
 from tests.references import kernel_of, model_of, operator_of, points, tensor
 
@@ -164,6 +165,11 @@ def test_a_failed_fit_keeps_the_last_good_values(monkeypatch):
     monkeypatch.setattr(Gram, "_terms", lambda *a, real=Gram._terms: real(*a) * torch.nan)
     fitting.refit(model, 10)
     assert torch.equal(model._hyperparameters(), good)
+
+
+def test_the_default_kernel_starts_at_its_priors_medians():
+    for _, module, prior, read, _ in default_kernel(4, 3.0).named_priors():
+        assert read(module).flatten().tolist()[0] == pytest.approx(prior.median)
 
 
 def test_bad_readings_are_refused():
