@@ -12,6 +12,8 @@ from torch import Tensor
 from kpm.functionals import Block, Functionals, Term
 from kpm.kernels.forms import forms
 
+CACHE = 2**16
+
 
 class Gram:
     """The prior covariance of functionals, at the kernel's hyperparameters when this was made."""
@@ -38,8 +40,24 @@ class Gram:
         return _total(self._terms(p, q) for p in a for q in b)
 
     def _terms(self, a: Term, b: Term) -> Tensor:
-        atoms = _total(form(a, b) for form in self.forms)
-        return b.apply(a.apply(atoms).mT).mT
+        parts = [b.apply(_total(form(p, b) for form in self.forms).mT).mT for p in _slices(a, b)]
+        return a.apply(_join(parts, -2))
+
+
+def _slices(a: Term, b: Term) -> list[Term]:
+    """a's atoms in runs, so that a run against b stays in the processor's cache."""
+    step = max(CACHE // max(a.per_point * b.atoms, 1), 16)
+    if a.points.shape[-2] <= 2 * step or not a.points.is_cpu:
+        return [a]
+    runs = [slice(start, start + step) for start in range(0, a.points.shape[-2], step)]
+    return [
+        Term(
+            a.points[..., run, :],
+            tuple(v if v.shape[-3] == 1 else v[..., run, :, :] for v in a.directions),
+            a.weights,
+        )
+        for run in runs
+    ]
 
 
 def _row_by_row(term: Term) -> Term:
