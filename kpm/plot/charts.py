@@ -82,7 +82,7 @@ def draw_progress(view: View, ax: Axes) -> Axes:
     (entries["best so far"],) = ax.step(ids[ends], so_far[ends], where="post", color=BLUE)
     entries["recommended"] = ax.axhline(view.best.mean, color=INK, ls="--", lw=0.8)
     if failed := [r.id for r in view.records if r.status == "failed"]:
-        foot = {"transform": ax.get_xaxis_transform(), "color": INK, "ms": 5}
+        foot: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": INK, "ms": 5}
         (entries["failed"],) = ax.plot(failed, [0.02] * len(failed), "X", **foot)
     return _over_time(ax, view.quantity + ", as now estimated", entries)
 
@@ -99,7 +99,7 @@ def draw_gap(view: View, ax: Axes) -> Axes:
     if gaps.max() > 100 * min(gaps.min(), regret) > 0:
         ax.set_yscale("log")
     else:
-        ax.set_ylim(bottom=0)
+        ax.set_ylim(0, 1.1 * max(gaps.max(), regret) or 1)
     return _over_time(ax, "expected gap when asked", entries)
 
 
@@ -143,7 +143,8 @@ def _mixture(
 ) -> dict[str, Artist]:
     """Ring the one or two candidates that may be drawn, and join them."""
     chosen = probability.nonzero()[0]
-    ends, style = np.column_stack([rates, gaps])[chosen], {"color": INK, "clip_on": False}
+    ends = np.column_stack([rates, gaps])[chosen]
+    style: dict[str, Any] = {"color": INK, "clip_on": False}
     entries: dict[str, Artist] = {}
     (entries["chosen"],) = ax.plot(*ends.T, "o", ms=10, mfc="none", gid="chosen", **style)
     for end, p in zip(ends, probability[chosen], strict=True):

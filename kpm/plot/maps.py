@@ -144,8 +144,8 @@ def _map(ax: Axes, view: View, x: Scale, y: Scale, std: bool) -> dict[str, Artis
     ax.figure.colorbar(image, ax=ax, label="standard deviation" if std else view.quantity)
     entries = queries.on_map(ax, view, x, y)
     if (barred := ~view.allowed(x, y).reshape(heights.shape)).any():
-        veil = {"cmap": ListedColormap([BARRED]), "alpha": 0.8, "rasterized": True}
-        ax.pcolormesh(x.at, y.at, np.ma.masked_equal(barred, False), gid="barred", **veil)
+        veil, tint = np.ma.masked_equal(barred, False), ListedColormap([BARRED])
+        ax.pcolormesh(x.at, y.at, veil, cmap=tint, alpha=0.8, rasterized=True, gid="barred")
         entries["not allowed"] = Patch(color=BARRED, alpha=0.8)
     ax.plot(x.locate(view.centre), y.locate(view.centre), gid="best", zorder=5, **STAR)
     return entries

@@ -40,7 +40,7 @@ class Mark(NamedTuple):
 def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
     kind, codes = definition.kinds[record.feedback], definition.space.encode(record.points)
     if record.status in ("failed", "pending"):
-        yield Mark(record.status, codes)  # type: ignore[arg-type]
+        yield Mark(record.status, codes)
         return
     if not kind.fields:
         yield Mark("visit", codes)
@@ -66,7 +66,8 @@ def _block_marks(block: Block, readings: Array, better: int) -> Iterator[Mark]:
     read, orders = ~np.isnan(readings), {term.order for term in block}
     everywhere = np.unique(np.vstack([term.points.numpy() for term in block]), axis=0)
     if orders == {1} and len(everywhere) == 1:
-        yield Mark("arrow", everywhere, _gradient(sum(map(_slopes, block))[read], readings[read]))
+        slopes = np.sum([_slopes(term) for term in block], 0)
+        yield Mark("arrow", everywhere, _gradient(slopes[read], readings[read]))
         return
     if orders != {0}:
         yield Mark("ring", everywhere)

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
 
 from kpm.plot.marks import Mark, marks
 from kpm.plot.style import INK, key
@@ -79,11 +80,12 @@ def on_curve(ax: Axes, view: View, x: Scale, mean: Array) -> dict[str, Artist]:
 def as_rug(ax: Axes, view: View, x: Scale) -> dict[str, Artist]:
     """Ticks along the foot of a slice, on which the queries themselves do not lie."""
     entries: dict[str, Artist] = {}
+    ax.set_ymargin(0.08)
     for name, colour in view.colours.items():
         records = [r for r in view.records[-MOST:] if r.feedback == name and r.status == "done"]
         if len(codes := view.space.encode([point for r in records for point in r.points])):
-            style = {"color": colour, "alpha": _opacity(view, [x], codes), "linewidths": 1}
-            ax.vlines(x.locate(codes), 0, 0.05, transform=ax.get_xaxis_transform(), **style)
+            style: dict[str, Any] = {"color": colour, "alpha": _opacity(view, [x], codes), "lw": 1}
+            ax.vlines(x.locate(codes), 0, 0.04, transform=ax.get_xaxis_transform(), **style)
             entries[name] = key(colour, "|", ms=8)
     return entries
 
@@ -102,11 +104,12 @@ def _draw(
         colour, (marker, area, filled) = view.colours.get(name, INK), MARKERS[shape]
         codes, xy = np.vstack([mark.points for mark in group]), np.vstack([*map(place, group)])
         alpha, solid = _opacity(view, scales, codes), np.full(len(xy), filled)
+        roomy = float(np.clip(100 / len(xy), 0.3, 1))  # a crowd gets smaller marks
         common: dict[str, Any] = {"gid": shape, "zorder": 3}
         entry = key(colour, marker, mfc=colour if filled else "white")
         if shape == "segment":
             solid = np.concatenate([mark.numbers for mark in group]) > 0
-            faint = 0.45 * alpha.reshape(-1, 2).mean(1)
+            faint = 0.45 * roomy * alpha.reshape(-1, 2).mean(1)
             lines = LineCollection([*xy.reshape(-1, 2, 2)], color=colour, lw=0.8, **common)
             ax.add_collection(lines, autolim=False).set_alpha(faint)
             name, entry = f"{name} (● better)", key(colour, ls="-", lw=0.8)
@@ -121,10 +124,11 @@ def _draw(
             )  # fmt: skip
             entry = key(colour, r"$\rightarrow$", ms=11, mew=0)
         order = np.argsort(solid, kind="stable")  # winners on top
-        faces = np.where(solid, colour, "white" if shape == "segment" else "none")
+        edges, faces = to_rgba_array([colour] * len(xy), alpha), np.ones((len(xy), 4))
+        faces[:, 3], faces[solid] = alpha * (shape == "segment"), edges[solid]
         ax.scatter(
-            *xy[order].T, s=area, marker=marker, facecolors=faces[order], edgecolors=colour,
-            alpha=alpha[order], linewidths=0.8, **common,
+            xy[order, 0], xy[order, 1], area * roomy, marker=marker, facecolors=faces[order],
+            edgecolors=edges[order], linewidths=0.8, **common,
         )  # fmt: skip
         entries.setdefault(name, entry)
     return entries

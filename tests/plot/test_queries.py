@@ -33,7 +33,7 @@ def test_on_a_curve_a_reading_stands_at_its_height_and_an_arrow_has_its_slope():
     arrow = drawn(ax, "arrow")[0]
     assert drawn(ax, "dot")[0].get_offsets().tolist() == [[2, 7]]
     assert arrow.V[0] / arrow.U[0] == pytest.approx(0.5)
-    assert len(drawn(ax, "ring")) == 1
+    assert drawn(ax, "ring")[0].get_facecolors()[:, 3].tolist() == [0]  # hollow
 
 
 @pytest.mark.parametrize(("result", "winners"), [("a", [[2, 150]]), ("b", [[8, 250]]), ("tie", [])])
