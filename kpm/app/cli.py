@@ -15,6 +15,7 @@ from kpm.app.demo import demo
 from kpm.app.new import new
 from kpm.app.report import report
 from kpm.app.run import run
+from kpm.app.serve import serve
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -37,6 +38,7 @@ app.command()(commands.status)
 app.command("import")(tables.import_table)
 app.command("export")(tables.export_table)
 app.command()(run)
+app.command()(serve)
 app.command()(report)
 app.command()(classify)
 app.command()(demo)

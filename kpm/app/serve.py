@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
-from kpm.app import web
 from kpm.app.run import Program
 from kpm.app.terminal import Contexts, File, setting
-from kpm.app.web import media
 from kpm.study import Study
 from kpm.study.checks import known_names
 from kpm.study.space import Params
@@ -21,7 +19,7 @@ def serve(
         typer.Argument(metavar="[-- COMMAND...]", help="A program that shows a setting."),
     ] = None,
     format: Annotated[
-        str, typer.Option(help=f"What the program prints: text, {', '.join(media.FORMATS)}.")
+        str, typer.Option(help="What the program prints: text, png, jpg, svg, wav, mp3...")
     ] = "text",
     timeout: Annotated[float, typer.Option(help="The seconds that the program may take.")] = 60,
     title: Annotated[str, typer.Option(help="The question for voters.")] = "Which is better?",
@@ -45,6 +43,9 @@ def serve(
     A COMMAND gets each setting as JSON on stdin, and prints the text, image or sound that stands
     for it. No shell is used.
     """
+    from kpm.app import web
+    from kpm.app.web import media
+
     known_names("format", [format], ["text", *media.FORMATS])
     study = Study.load(file)
     present = setting(study, context)

@@ -54,8 +54,8 @@ class Desk:
 
     @property
     def done(self) -> int:
-        with self.ledger.current() as ledger:
-            return len(ledger.done)
+        with self._lock:
+            return len(self.ledger.sync().done)
 
     def seat(self, voter: str, number: int | None) -> bool:
         """Reserve this query for the tab, if it is pending and no other tab has it."""
@@ -199,5 +199,6 @@ class Desk:
 
     def _version(self) -> str:
         """It changes whenever the favourite may have."""
-        with self.ledger.current() as ledger:
+        with self._lock:
+            ledger = self.ledger.sync()
             return f"{self.run}-{ledger.epoch}-{len(ledger.done)}-{len(ledger.failed)}"
