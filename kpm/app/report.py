@@ -5,15 +5,18 @@ from typing import Annotated
 
 import typer
 
+import kpm
+from kpm.app.terminal import Contexts, File, setting
+
 
 def report(
-    file: Annotated[Path, typer.Argument(help="The study.")],
+    file: File,
     out: Annotated[
         Path | None, typer.Option(metavar="PAGE", help="By default, FILE ending in .html.")
     ] = None,
+    context: Contexts = None,
 ) -> None:
     """Write a study's pictures as one self-contained HTML page."""
-    import kpm
-
     study = kpm.Study.load(file)
-    print(kpm.plot.report(study, out or file.with_suffix(".html")))
+    page = out or file.with_suffix(".html")
+    print(kpm.plot.report(study, page, context=setting(study, context) or None))

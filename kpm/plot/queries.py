@@ -128,7 +128,7 @@ def _draw(
         faces[:, 3], faces[solid] = alpha * (shape == "segment"), edges[solid]
         ax.scatter(
             xy[order, 0], xy[order, 1], area * roomy, marker=marker, facecolors=faces[order],
-            edgecolors=edges[order], linewidths=0.8, **common,
+            edgecolors=edges[order].tolist(), linewidths=0.8, **common,
         )  # fmt: skip
         entries.setdefault(name, entry)
     return entries

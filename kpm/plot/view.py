@@ -8,7 +8,6 @@ from itertools import cycle
 
 import numpy as np
 import torch
-from matplotlib.artist import setp
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
@@ -182,7 +181,8 @@ class Scale:
             limits, names = np.array([-0.5, len(self.at) - 0.5]), [*map(label, self.options)]
             axis.set_ticks(self.at, names, fontsize="small")
             if letter == "x" and len(names) * max(map(len, names)) > 28:
-                setp(axis.get_ticklabels(), rotation=50, ha="right", rotation_mode="anchor")
+                for tick in axis.get_ticklabels():
+                    tick.set(rotation=50, ha="right", rotation_mode="anchor")
             if len(names) < parameter.size:
                 name += f" ({len(names)} best of {parameter.size:,})"
         ax.set(**{f"{letter}lim": limits, f"{letter}label": name})
