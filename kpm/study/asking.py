@@ -29,8 +29,8 @@ def ask(
         fit = fit_now()
         definition = fit.learner.definition
         with torch.inference_mode():
-            with ledger.current():
-                number, standing = ledger.next_id, _standing(definition, ledger)
+            with ledger.journal.lock:
+                number, standing = ledger.sync().next_id, _standing(definition, ledger)
                 planner = Planner(fit, ledger, context, np.random.default_rng([seed, number, salt]))
             plan = _within_reach(planner, planner.plan(), standing)
         points = definition.space.decode(plan.codes, context)

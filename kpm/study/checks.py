@@ -25,7 +25,7 @@ def number(name: str, value: Any) -> float:
     value = plain(value)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise ValueError(f"{name} must be a number, not {short(value)}")
-    if not abs(value) < LARGEST:
+    if not (value < LARGEST and -value < LARGEST):
         raise ValueError(f"{name} must be finite and under {LARGEST:g} in size, not {short(value)}")
     return float(value)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import signal
 import sqlite3
 import threading
 import weakref
@@ -72,13 +73,14 @@ class Journal:
             if self._db.in_transaction:
                 yield
                 return
-            try:
-                self._run("BEGIN IMMEDIATE")
-                yield
-                self._check_size()
-                self._run("COMMIT")
-            finally:
-                self._db.rollback()
+            with _ctrl_c_deferred():
+                try:
+                    self._run("BEGIN IMMEDIATE")
+                    yield
+                    self._check_size()
+                    self._run("COMMIT")
+                finally:
+                    self._db.rollback()
 
     def _check_size(self) -> None:
         """A study never grows past what can be opened."""
@@ -127,6 +129,31 @@ class Journal:
         Journal.__init__(self, state[0], create=state[0] is None)
         if state[1] is not None:
             self._db.deserialize(state[1])
+
+
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """Hold one Ctrl-C until the block ends. A second acts at once.
+
+    An interrupt at the edge of a `with` skips its exit. Later results would then join a
+    transaction that nobody commits.
+    """
+    handler, held = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+
+    def hold(number: int, _: Any) -> None:
+        held.append(number)
+        signal.signal(number, handler)
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if held:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _check_path(path: Path, create: bool) -> None:

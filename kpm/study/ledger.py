@@ -36,6 +36,7 @@ class Ledger:
         self.sync()
 
     def _forget(self) -> None:
+        """Replay from the start at the next `sync`."""
         self.records: dict[int, Observation] = {}
         self.pending: dict[int, Observation] = {}
         self.failed: dict[int, Observation] = {}
@@ -45,30 +46,31 @@ class Ledger:
         self.runs: dict[int, str] = {}
         self.spaces, self.seq, self.epoch = self.spaces[:1], 0, 0
 
-    @contextmanager
-    def _consistent(self) -> Iterator[None]:
-        """If what was applied is rolled back or interrupted, replay it all at the next `sync`."""
-        with self.journal.lock:
-            before = self.seq
-            try:
-                yield
-            except BaseException:
-                if self.seq != before:
-                    self._forget()
-                raise
-
     def sync(self) -> Ledger:
-        with self._consistent():
-            for self.seq, event in self.journal.since(self.seq):  # noqa: B020
-                self._apply(**event)
+        """Apply the events that are new."""
+        with self.journal.lock:
+            events = self.journal.since(self.seq)
+            try:
+                for self.seq, event in events:
+                    self._apply(**event)
+            except BaseException:
+                self._forget()
+                raise
         return self
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Everything written inside is stored together or not at all, and no one else writes."""
-        with self._consistent(), self.journal.transaction():
-            self.sync()
-            yield
+        with self.journal.lock:
+            before = self.seq
+            try:
+                with self.journal.transaction():
+                    before = self.sync().seq
+                    yield
+            except BaseException:
+                if self.seq != before:  # what was applied may have been rolled back
+                    self._forget()
+                raise
 
     @contextmanager
     def current(self) -> Iterator[Ledger]:

@@ -58,7 +58,7 @@ def checked(offsets: ArrayLike) -> Array:
 def on_cube(offsets: Array, space: Space) -> Array:
     """`s x d` offsets on the unit cube. Columns of contexts, or of all but reals, may be absent."""
     offsets = offsets.reshape(-1, offsets.shape[-1])
-    layouts = [space.parameters, space.chosen, space.reals]
+    layouts = [list(space.parameters), list(space.chosen), list(space.reals)]
     names = next((names for names in layouts if len(names) == offsets.shape[1]), None)
     if names is None:
         raise ValueError(
@@ -80,7 +80,7 @@ def on_cube(offsets: Array, space: Space) -> Array:
 def binned(offsets: Array, most: int) -> tuple[np.ndarray, Array]:
     """Each offset's bin, on an even grid of at most `most` cells, and the bins' centroids."""
     low, extent = offsets.min(0), np.ptp(offsets, axis=0)
-    side = max(int(most ** (1 / max(np.count_nonzero(extent), 1)) + 1e-9), 1)
+    side = max(int(most ** (1 / max(int(np.count_nonzero(extent)), 1)) + 1e-9), 1)
     cells = np.minimum((offsets - low) / np.where(extent > 0, extent, 1) * side + 1e-9, side - 1)
     cells = cells.astype(int)[:, extent > 0]
     bins = np.unique(cells @ side ** np.arange(cells.shape[1])[::-1], return_inverse=True)[1]

@@ -216,7 +216,7 @@ class Items(Choice):
         super().__init__(list(table.index))
         if len(table.columns) > MAX_COLUMNS:
             raise ValueError(f"the table has over {MAX_COLUMNS:,} columns: keep fewer features")
-        for name in table.select_dtypes(["datetime", "datetimetz", "timedelta"]):
+        for name in table.select_dtypes(["datetime", "datetimetz", "timedelta"]).columns:
             raise ValueError(f"column {name!r} holds times: convert it to numbers, or drop it")
         for row, column in np.argwhere((table.isna() | table.isin([np.inf, -np.inf])).to_numpy()):
             raise ValueError(

@@ -153,8 +153,8 @@ class Run:
 
     def _record(self, future: Future[Any]) -> Observation:
         query = self.running[future]
-        with self.ledger.current():
-            record = self.ledger.find(query)
+        with self.ledger.journal.lock:
+            record = self.ledger.sync().find(query)
         if record.status != "pending":
             log.warning("query %d was %s from elsewhere while it ran", query.id, record.status)
             return deepcopy(record)

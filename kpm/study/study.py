@@ -126,9 +126,9 @@ class Study:
     @property
     def _definition(self) -> Definition:
         """The definition, with the bounds as they now stand."""
-        with self._ledger.current() as ledger:
-            if ledger.spaces[-1] is not self._given.space:
-                self._given = replace(self._given, space=ledger.spaces[-1])
+        with self._ledger.journal.lock:
+            if (space := self._ledger.sync().spaces[-1]) is not self._given.space:
+                self._given = replace(self._given, space=space)
             return self._given
 
     def _kind(self, name: str | None) -> Kind:
@@ -182,8 +182,8 @@ class Study:
 
     def tell(self, query: Query | int, result: Any = None) -> Observation:
         """Record the result of a query, or of the query with this id."""
-        with self._ledger.current() as ledger:
-            kind = self._kind(ledger.find(query).feedback)
+        with self._ledger.journal.lock:
+            kind = self._kind(self._ledger.sync().find(query).feedback)
         result = kind.parse(result)
         return deepcopy(self._ledger.close(query, status="done", result=result))
 
@@ -248,20 +248,20 @@ class Study:
     @property
     def observations(self) -> list[Observation]:
         """The results that count, in the order told."""
-        with self._ledger.current() as ledger:
-            return deepcopy(ledger.done)
+        with self._ledger.journal.lock:
+            return deepcopy(self._ledger.sync().done)
 
     @property
     def pending(self) -> list[Query]:
         """The queries that await a result."""
-        with self._ledger.current() as ledger:
-            return [record._query() for record in ledger.pending.values()]
+        with self._ledger.journal.lock:
+            return [record._query() for record in self._ledger.sync().pending.values()]
 
     @property
     def history(self) -> list[Observation]:
         """Every query by id, whether pending, done, failed or retracted."""
-        with self._ledger.current() as ledger:
-            return deepcopy(list(ledger.records.values()))
+        with self._ledger.journal.lock:
+            return deepcopy(list(self._ledger.sync().records.values()))
 
     @property
     def model(self) -> FunctionalGP:

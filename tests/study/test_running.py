@@ -198,8 +198,8 @@ def test_a_dask_worker_is_killed_midway(study, tmp_path):
         return [-2 * (query.params["x"] - 0.3), -2 * (query.params["y"] - 0.6)]
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        with Client(cluster) as client:
-            best = study.optimize(evaluate, 12, executor=client.get_executor())
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with cluster, Client(cluster) as client:
+        best = study.optimize(evaluate, 12, executor=client.get_executor())
     assert killed.exists() and statuses(study) == ["done"] * 12
     assert best.params == pytest.approx({"x": 0.3, "y": 0.6}, abs=0.1)

@@ -4,6 +4,7 @@ import itertools
 import os
 import random
 import resource
+import signal
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -146,6 +147,33 @@ def test_threads_share_one_study():
     with ThreadPoolExecutor(4) as pool:
         ids = sorted(pool.map(work, range(12)))
     assert sorted(o.id for o in study.observations) == ids
+
+
+def test_ctrl_c_at_any_moment_leaves_no_transaction_open_and_no_lock_held():
+    def child(_):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+        for delay in np.random.default_rng(0).uniform(1e-4, 1e-3, 500):
+            study, told = kpm.Study(BOX, kpm.Value()), []
+            with pytest.raises(KeyboardInterrupt) as kept:  # as a notebook keeps the traceback
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                while True:
+                    told.append(study.add(POINT, 1))
+            journal = study._ledger.journal
+            assert not journal._db.in_transaction and not journal.lock._is_owned(), kept
+            assert study.history == study.observations and study.history[: len(told)] == told
+
+    together(child, 1)
+
+
+def test_a_second_ctrl_c_undoes_a_long_write():
+    study = kpm.Study(BOX, kpm.Value())
+    for presses in (1, 2):
+        with pytest.raises(KeyboardInterrupt), study._ledger.transaction():
+            study.add(POINT, presses)
+            for _ in range(presses):
+                signal.raise_signal(signal.SIGINT)
+    assert [o.result for o in study.history] == [1]
 
 
 def fill(study, path, free):
