@@ -38,6 +38,8 @@ __all__ = [
 
 Noise = float | Iterable[ArrayLike]
 
+MAX_BATCH = 100
+
 
 def bandit(arms: ArrayLike, noise: Noise = 1.0) -> LinearGame:
     """Each arm reads its own reward. With a `noise` for each arm, it is heteroscedastic."""
@@ -61,7 +63,8 @@ def semi_bandit(
     """
     arms = checks.vectors(arms, "arms")
     if isinstance(subsets, int | np.integer):
-        subsets = combinations(range(len(arms)), checks.positive(subsets, "subsets"))
+        size = checks.index(checks.positive(subsets, "subsets"), len(arms) + 1, "subsets")
+        subsets = combinations(range(len(arms)), size)
     sets = _members(subsets, len(arms), "subsets")
     names = ["+".join(map(str, each)) for each in sets]
     return LinearGame([arms[s].sum(0) for s in sets], [arms[s] for s in sets], noise, names)
@@ -71,7 +74,9 @@ def batch(game: LinearGame, size: int) -> LinearGame:
     """Play `size` actions of a linear game at once, repeats allowed (appendix C.4)."""
     if isinstance(game, MatrixGame) or not isinstance(game, LinearGame):
         raise ValueError(f"batch takes a linear game, such as bandit(arms), not {game!r:.60}")
-    choices = combinations_with_replacement(range(len(game)), checks.positive(size, "size"))
+    if checks.positive(size, "size") > MAX_BATCH:
+        raise ValueError(f"a batch may hold up to {MAX_BATCH} actions, not {size:,}")
+    choices = combinations_with_replacement(range(len(game)), size)
     sets = _members(choices, len(game), "batches")
     operators = (np.concatenate([game.operators[z] for z in each]) for each in sets)
     return LinearGame(
@@ -210,7 +215,7 @@ def _grid(limit: float, side: int) -> Array:
 
 
 def _members(sets: Iterable[Sequence[int]], count: int, what: str) -> list[list[int]]:
-    return [
-        [checks.index(i, count, f"each member of {what}") for i in each]
-        for each in checks.listed(sets, what)
-    ]
+    given = checks.listed(sets, what)
+    if not all(map(np.iterable, given)):
+        raise ValueError(f"{what} must be lists of arms' numbers, not {given!r:.60}")
+    return [[checks.index(i, count, f"each member of {what}") for i in each] for each in given]

@@ -67,10 +67,10 @@ def vectors(rows: Any, what: str) -> Array:
 
 
 def matrices(operators: Iterable[Any], dimension: int) -> list[Array]:
-    """An `m x d` operator for each action. One vector is one row, and an empty list none."""
+    """An `m x d` operator for each action. One vector is one row; `[]` or None, no row."""
     result, entries = [], 0
     for action, given in enumerate(operators):
-        operator = numbers(given, f"action {action}'s operator")
+        operator = numbers([] if given is None else given, f"action {action}'s operator")
         operator = np.atleast_2d(operator) if operator.size else np.zeros((0, dimension))
         if operator.shape[1:] != (dimension,):
             raise ValueError(

@@ -61,6 +61,19 @@ class Classification:
         distinct = np.unique(rewards[self.pareto], axis=0, return_index=True)[1]
         return alignment_bound(rewards, operators, np.take(self.pareto, distinct).tolist())
 
+    def __str__(self) -> str:
+        return "\n".join(
+            [
+                f"{self.regime}: the worst-case regret after n rounds is of order {self.rate}",
+                self.reason,
+                f"Pareto optimal: {_some(self.pareto)}",
+                f"degenerate: {_some(self.degenerate)}",
+                f"dominated: {_some(self.dominated)}",
+                f"neighbours: {_some([f'{x}-{y}' for x, y in self.neighbours])}",
+                f"alignment bound: {self.alignment:.3g}",
+            ]
+        )
+
 
 def classify(game: LinearGame) -> Classification:
     hull, label = game._hull, game._hull.label[: len(game)]
@@ -146,3 +159,8 @@ def _named(game: LinearGame, actions: list[int]) -> str:
     if len(names) == 1:
         return f"action {names[0]}"
     return f"actions {', '.join(names[:-1])} and {names[-1]}"
+
+
+def _some(items: list[int] | list[str], most: int = 20) -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + rest or "none"

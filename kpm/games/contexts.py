@@ -52,7 +52,7 @@ class ContextualGame:
         self.probabilities = checks.distribution(given, count, "probabilities")
 
     def globally_observable(self) -> bool:
-        """Equation 6: for any two Pareto optimal actions of a context, one context can compare them.
+        """Equation 6: for any two actions of a context, some one context can compare them.
 
         Contexts of probability 0 do not count. The condition is sufficient, not necessary: a game
         whose differences need the readings of several contexts together can also be learned.

@@ -1,0 +1,63 @@
+"""`kpm classify`: whether a game written as JSON can be learned, how fast, and why."""
+
+from __future__ import annotations
+
+import json
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from kpm.games import LinearGame
+
+FIELDS = [
+    "regime",
+    "rate",
+    "reason",
+    "pareto",
+    "degenerate",
+    "dominated",
+    "neighbours",
+    "pair",
+    "observers",
+]
+
+
+def classify(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="GAME.json",
+            help='An object with "rewards" and "operators", or with "losses" and "symbols".',
+        ),
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Say whether a finite game can be learned, how fast, and why."""
+    result = _read(file).classify()
+    if as_json:
+        alignment = result.alignment if math.isfinite(result.alignment) else None
+        print(json.dumps({**{key: getattr(result, key) for key in FIELDS}, "alignment": alignment}))
+    else:
+        print(result)
+
+
+def _read(file: Path) -> LinearGame:
+    try:
+        game = json.loads(file.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{file} is not JSON: {error}") from None
+    keys = game.keys() & {"rewards", "operators", "losses", "symbols"} if type(game) is dict else ()
+    if keys not in ({"rewards", "operators"}, {"losses", "symbols"}):
+        raise ValueError(
+            f'{file} must hold an object with either "rewards" and "operators", '
+            'or "losses" and "symbols"'
+        )
+
+    from kpm.games import LinearGame, MatrixGame
+
+    if "losses" in keys:
+        return MatrixGame(game["losses"], game["symbols"], game.get("names"))
+    return LinearGame(game["rewards"], game["operators"], game.get("noise", 1.0), game.get("names"))
