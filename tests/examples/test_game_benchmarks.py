@@ -1,0 +1,40 @@
+import importlib
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+from tests.conftest import ROOT
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples" / "benchmarks")
+    return importlib.import_module
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "printed"),
+    [
+        ("laser_figure", [], "transductive, UCB: 1 ± 0"),
+        ("regret_growth", [], "trivial: 0, exponent 0.00"),
+        ("regret_growth", ["curvature"], "circle"),
+    ],
+)
+def test_the_figures_are_drawn(script, name, arguments, printed, tmp_path, capsys):
+    out = tmp_path / "figure.png"
+    script(name).main([*arguments, "--rounds", "4", "--seeds", "2", "--out", str(out)])
+    assert printed in capsys.readouterr().out and plt.imread(out).std() > 0
+
+
+def test_the_growth_games_are_of_their_regimes_and_the_exponent_is_the_slope(script):
+    growth = script("regret_growth")
+    for regime, (game, _) in growth.STUDIES["regimes"].items():
+        assert game.classify().regime == regime
+    assert growth.exponent(3 * np.arange(1, 1001) ** 0.6) == pytest.approx(0.6)
+
+
+def test_the_speed_script_reports_every_case(script, capsys):
+    script("game_speed").main(["--rounds", "50", "--actions", "80"])
+    out = capsys.readouterr().out
+    assert all(part in out for part in ("laser, direct", "at the end", "MiB", "8 arms: local"))
