@@ -91,7 +91,8 @@ def _within_reach(planner: Planner, plan: Plan, standing: list[Params]) -> Plan:
         low, high = definition.limits.reach(before)
         last = definition.space.encode([{**before[-1], **region.context}])
         line = last + np.linspace(0, 1, 65)[:, None] * (target.clip(low + 1e-7, high - 1e-7) - last)
-        box = np.where(high - low < 1, planner.rng.uniform(low, high, (256, len(low))), target)
+        rest = np.vstack([target, last]).repeat([192, 64], 0)  # a constraint may tie these too
+        box = np.where(high - low < 1, planner.rng.uniform(low, high, rest.shape), rest)
         options = region.admit(np.vstack([target, line, box]))
         free = (low == 0) & (high == 1)
         options = options[(((options >= low) & (options <= high)) | free).all(1)]
@@ -100,12 +101,12 @@ def _within_reach(planner: Planner, plan: Plan, standing: list[Params]) -> Plan:
                 f"no feasible setting lies within max_step of {before[-1]}: "
                 "move to one yourself and add() a result"
             )
-        options = region.safe(options)
-        distance = np.linalg.norm(options - target, axis=1)
         if points and not definition.kinds[plan.feedback].feedback.allow_self:
             apart = min(0.02, float((high - low).min()) / 4)
-            distance += 1e3 * region.same(options, np.array(points), apart).any(1)
-        points.append(options[distance.argmin()])
+            others = options[~region.same(options, np.array(points), apart).any(1)]
+            options = others if len(others) else options
+        options = region.safe(options)
+        points.append(options[np.linalg.norm(options - target, axis=1).argmin()])
     if np.allclose(points, plan.codes):
         return plan._replace(codes=np.array(points))
     return Plan(

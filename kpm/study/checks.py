@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 LARGEST = 1e150
 """Squares of larger numbers overflow."""
@@ -25,7 +25,7 @@ def number(name: str, value: Any) -> float:
     value = plain(value)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise ValueError(f"{name} must be a number, not {short(value)}")
-    if not (value < LARGEST and -value < LARGEST):
+    if not abs(cast(float, value)) < LARGEST:
         raise ValueError(f"{name} must be finite and under {LARGEST:g} in size, not {short(value)}")
     return float(value)
 

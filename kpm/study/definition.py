@@ -64,6 +64,10 @@ class Definition:
             )
         self.limits = Constraints(self.space, self.constraints, self.max_step)
         self.max_step = self.limits.max_step
+        if len(self.space.chosen) == 1 and any(kind.points == 2 for kind in self.feedback):
+            for name, step in self.max_step.items():  # only a pair itself is in reach of both
+                if step < 2 * (self.limits.numeric[name].step or 0):
+                    raise ValueError(f"for pairs to move, max_step must span two steps of {name}")
         if self.start is not None:
             self.start = self.space.check(self.start, list(self.space.chosen))
 

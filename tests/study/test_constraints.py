@@ -78,6 +78,31 @@ def test_a_machine_walks_to_the_optimum_and_is_reopened_halfway(kind, rounds, tm
     assert np.abs(path - 0.9).min() < 0.15
 
 
+def test_duels_walk_a_grid_without_meeting_themselves():
+    options = {"space": {"n": kpm.Integer(0, 12)}, "feedback": kpm.Duel(), "start": {"n": 0}}
+    with pytest.raises(ValueError, match="must span two steps of n"):
+        kpm.Study(**options, max_step={"n": 1})
+    study = kpm.Study(**options, max_step={"n": 2}, seed=0)
+    pairs = settings(play(study, 12, lambda q: "a" if q.params["n"] > q.other["n"] else "b"))
+    assert np.ptp(np.hstack([pairs[1:], pairs[:-1]]), axis=1).max() <= 2
+    assert np.ptp(pairs, axis=1).all() and pairs.max() >= 4
+
+
+def test_duels_stay_apart_when_a_sum_and_failures_leave_little_room():
+    study = kpm.Study(
+        {"x": kpm.Real(0, 1, step=0.05), "y": (0, 1)},
+        kpm.Duel(),
+        constraints=kpm.Linear({"x": 1, "y": 1}, 1, 1),
+        max_step={"x": 0.1},
+        seed=0,
+    )
+    for i in range(12):
+        query = study.ask()
+        assert query.params != query.other
+        study.fail(query) if i % 3 == 1 else study.tell(query, answer(query))
+    assert np.abs(np.diff(settings(study.history).ravel()[::2])).max() <= 0.1 + 1e-12
+
+
 def walker(**options):
     study = kpm.Study(BOX, kpm.Gradient(), max_step={"x": 0.05}, seed=0, **options)
     for x in (0.2, 0.5, 0.4):
