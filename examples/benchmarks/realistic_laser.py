@@ -180,7 +180,7 @@ def result(suite: Suite, method: Method, seed: int, path: Path) -> dict:
 
 def table(results: dict[str, list[dict]]) -> str:
     lines = [
-        "| Method | Output lost | Worst seed | Power in the last 10 rounds | Screens | ms a round |",
+        "| Method | Output lost | Worst seed | Power, last 10 rounds | Screens | ms a round |",
         "|---|---|---|---|---|---|",
     ]
     for title, runs in results.items():

@@ -112,7 +112,8 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
 
     def add_data(self, data: pd.DataFrame) -> None:
         """Ingest the table of an earlier run, as `Xopt(data=...)` does. Its ids are ignored."""
-        self.ingest(data.drop(columns="_id", errors="ignore").to_dict("records"))
+        rows: Any = data.drop(columns="_id", errors="ignore").to_dict("records")
+        self.ingest(rows)
 
     def _identify(self, row: Row) -> tuple[int | None, str, Params]:
         """The query that a row answers, its kind of feedback, and where it was really measured."""
@@ -153,7 +154,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
                 for column, entries in zip(columns, spread, strict=True)
             ]
             failed = parts and not any(np.isfinite(part).any() for part in parts)
-            yield None if failed else [np.where(np.isfinite(p), p, None) for p in parts]  # type: ignore[call-overload]
+            yield None if failed else [np.ma.masked_invalid(part).tolist() for part in parts]
 
     def _part(self, field: Field, row: Row) -> Any:
         if (key := self._key(field)) in row:

@@ -125,7 +125,7 @@ class _Box:
 
     def __init__(self, bounds: Any, x0: ArrayLike | None) -> None:
         if isinstance(bounds, Bounds):
-            shape = np.broadcast_shapes(np.shape(bounds.lb), np.shape(x0))
+            shape = np.broadcast_shapes(np.shape(bounds.lb), np.asarray(x0).shape)
             bounds = np.column_stack([np.broadcast_to(b, shape) for b in (bounds.lb, bounds.ub)])
         limits = np.array(bounds, dtype=float)
         if limits.ndim != 2 or limits.shape[1] != 2 or not np.isfinite(limits).all():

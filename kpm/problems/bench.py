@@ -104,7 +104,7 @@ class Bench:
 
 @cache
 def focus() -> tuple[Array, Array, tuple[int, ...]]:
-    """The irradiance in the focal plane, the power through a pinhole at each point, and its peak."""
+    """The irradiance in the focal plane, the power through a pinhole at each point, its peak."""
     optics = require("LightPipes", "optics")
     field = optics.GaussBeam(optics.Begin(GRID * STEP, WAVELENGTH, GRID), WAIST)
     field = optics.CircAperture(field, IRIS_RADIUS)

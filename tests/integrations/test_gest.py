@@ -154,3 +154,9 @@ def test_a_bad_row_leaves_the_study_as_it_was(bad, message):
 def test_what_kpm_cannot_do_is_refused(problem, feedback, message):
     with pytest.raises(ValueError, match=message):
         Generator(problem, feedback)
+
+
+def test_nan_in_part_of_a_result_is_a_missing_number():
+    generator = Generator(vocs(), kpm.Gradient(with_value=True))
+    generator.ingest([{"x": 0.0, "y": 1.0, "f": np.nan, "d_x": 2.0, "d_y": np.nan}])
+    assert generator.study.observations[0].result == [None, [2, None]]
