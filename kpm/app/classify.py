@@ -12,18 +12,6 @@ import typer
 if TYPE_CHECKING:
     from kpm.games import LinearGame
 
-FIELDS = [
-    "regime",
-    "rate",
-    "reason",
-    "pareto",
-    "degenerate",
-    "dominated",
-    "neighbours",
-    "pair",
-    "observers",
-]
-
 
 def classify(
     file: Annotated[
@@ -38,8 +26,9 @@ def classify(
     """Say whether a finite game can be learned, how fast, and why."""
     result = _read(file).classify()
     if as_json:
+        fields = {key: item for key, item in vars(result).items() if not key.startswith("_")}
         alignment = result.alignment if math.isfinite(result.alignment) else None
-        print(json.dumps({**{key: getattr(result, key) for key in FIELDS}, "alignment": alignment}))
+        print(json.dumps({**fields, "rate": result.rate, "alignment": alignment}))
     else:
         print(result)
 

@@ -92,7 +92,8 @@ def _distinct_atoms(terms: list[Term]) -> tuple[Functionals, list[Tensor]]:
     Weights are applied to the atoms' features, so a relation between functionals, such as a duel's
     reward lying midway between two others, holds to rounding error, as classification needs.
     """
-    blocks, positions, count = [], {}, 0
+    positions: dict[int, Tensor] = {}
+    blocks, count = [], 0
     for order in sorted({term.order for term in terms}):
         keys = {i: _atom_keys(term) for i, term in enumerate(terms) if term.order == order}
         atoms, inverse = torch.cat(list(keys.values())).unique(dim=0, return_inverse=True)

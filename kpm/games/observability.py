@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from kpm.acquisition.mixture import Array
+from kpm.games.geometry import Indices
 
 TOLERANCE = 1e-9
 ALIGNMENT_ACCURACY = 1e-3
@@ -56,7 +57,7 @@ def observers(
 def alignment_bound(rewards: Array, operators: Sequence[Array], among: list[int]) -> float:
     """Lemma 13: the least (Σ_z ‖w_z‖)² with Σ_z A_zᵀ w_z = x − y, at the worst pair of `among`.
 
-    Two quick choices of w bound every pair, and only pairs that might still be the worst are solved.
+    Two quick choices of w bound every pair, and only those that may be the worst are solved.
     A game so large that the allowed work runs out gets a looser bound, but still a bound.
     """
     seeing = [operator for operator in operators if operator.any()]
@@ -86,7 +87,7 @@ def _own_weight(reward: Array, operator: Array) -> float:
     return float(np.linalg.norm(weights)) if exact else np.inf
 
 
-def _reweigh(targets: Array, rows: Array, starts: Array, known: float) -> tuple[float, int]:
+def _reweigh(targets: Array, rows: Array, starts: Indices, known: float) -> tuple[float, int]:
     """The worst of `known` and the bounds for `targets`, and the number of steps that it took.
 
     Iteratively reweighted least squares: with M = Σ π_z A_zᵀA_z and v = M⁻¹(x − y), the weights
