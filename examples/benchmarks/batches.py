@@ -35,7 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--problems", nargs="+", choices=FUNCTIONS, default=list(FUNCTIONS))
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--size", type=int, default=4, help="queries in a batch")
     parser.add_argument("--budget", type=int, help="by default, each problem's own")
     options = parser.parse_args(arguments)

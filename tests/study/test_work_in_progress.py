@@ -126,6 +126,14 @@ def test_a_region_that_fails_is_avoided_though_the_slope_leads_there():
     assert 0.45 < study.best().params["x"] < 0.65
 
 
+def test_failures_never_leave_a_duel_without_a_second_side():
+    study = kpm.Study({"c": kpm.Choice(["p", "q", "r"])}, kpm.Duel(), seed=0)
+    play(study, 3, lambda _: "a")
+    for _ in range(4):
+        failed = study.fail(study.ask())
+        assert failed.params != failed.other
+
+
 @pytest.mark.parametrize("kind", [kpm.Value(), kpm.Duel()])
 def test_a_retracted_result_has_no_effect_in_any_process(kind, tmp_path):
     study = kpm.Study(BOX, kind, seed=0, storage=tmp_path / "s.db")
