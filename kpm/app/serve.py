@@ -16,7 +16,7 @@ def serve(
     file: File,
     command: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[-- COMMAND...]", help="A program that shows a setting."),
+        typer.Argument(metavar="-- COMMAND", help="A program that shows a setting."),
     ] = None,
     format: Annotated[
         str, typer.Option(help="What the program prints: text, png, jpg, svg, wav, mp3...")
