@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from kpm.plot.style import BLUE, GREY, INK, Z, canvas, key, label, legend, note
 from kpm.plot.view import Scale, View
-from kpm.study import Choice, Study
+from kpm.study import Choice, Study, opening
 from kpm.study.checks import count, known_names
 from kpm.study.parameters import Array
 from kpm.study.planner import Planner
@@ -109,10 +109,9 @@ def draw_tradeoff(view: View, ax: Axes) -> Axes:
     study, ledger = view.study, view.study._ledger
     with study._thinking, torch.no_grad():
         fit, rng = study._fit(), np.random.default_rng([study.seed, ledger.next_id, 0])
-        planner = Planner(fit, ledger, view.context, rng)
-        if planner._opening():
+        if opening.kind(fit):
             return note(ax, "The next query is a first look, chosen by distance")
-        verdict = planner.round()
+        verdict = Planner(fit, ledger, view.context, rng).round()
     probability, gaps, gains = verdict.decision
     if gaps is None or gains is None:
         return note(ax, "This policy weighs neither gap nor information")
