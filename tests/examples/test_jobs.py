@@ -5,6 +5,8 @@ import runpy
 
 import pandas as pd
 import pytest
+from scipy.optimize import minimize
+from scipy.special import log_ndtr
 
 from tests.conftest import ROOT
 
@@ -48,3 +50,13 @@ def test_the_car_benchmark_scores_both_models(run, capsys):
     ours, theirs, difference = (float(losses[k]) for k in ("kpm", "PairwiseGP", "difference"))
     assert 0.3 < ours < 1.2 and 0.3 < theirs < 1.2
     assert difference == pytest.approx(ours - theirs, abs=2e-4)
+
+
+def test_many_noisy_votes_told_at_once_are_not_mistaken_for_detail(run):
+    """The yardstick is a linear probit model."""
+    script = run("benchmarks/cars")
+    cars = script["read"]().cars
+    train, test = cars[:6000:20], cars[6000::3]
+    leads, held = ((each[:, 0] - each[:, 1]).numpy() for each in (train, test))
+    weights = minimize(lambda w: w @ w / 2 - log_ndtr(leads @ w).sum(), 0 * leads[0]).x
+    assert script["kpm_loss"](train, test).mean() < -log_ndtr(held @ weights).mean()
