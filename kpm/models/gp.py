@@ -111,7 +111,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         """The joint posterior of any functionals, differentiable in their points."""
         return _distribution(self._process, functionals)
 
-    def posterior(
+    def posterior(  # type: ignore[override]
         self,
         X: Tensor,
         output_indices: list[int] | None = None,

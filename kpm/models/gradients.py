@@ -43,8 +43,9 @@ class GradientGrid(Update):
     """Conjugate gradients on O(n²d) products, preconditioned by Woodbury's identity.
 
     For n < d and up to `WOODBURY_POINTS`, with noise that is the same at every point, that is the
-    exact inverse and one step suffices. For more points only its Kronecker part is used, and a solve
-    that is cut short leaves covariances valid but too wide. `log_det` is the preconditioner's.
+    exact inverse and one step suffices. For more points only its Kronecker part is used, and a
+    solve that is cut short leaves covariances valid but too wide. `log_det` is the
+    preconditioner's.
     """
 
     iterative = True
@@ -85,7 +86,7 @@ class GradientGrid(Update):
         return torch.cat([cross, solution], -2), torch.cat([solution, residual], -2)
 
     def _solve(self, columns: Tensor, steps: int) -> tuple[Tensor, Tensor]:
-        """The solution and its residual. One step size for all columns keeps them linear in them."""
+        """The solution and its residual. One step size for all columns keeps both linear."""
         residual = self._to_grid(columns / self.row_scale)
         solution, direction = torch.zeros_like(residual), self._precondition(residual)
         energy = start = (residual * direction).sum()

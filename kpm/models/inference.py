@@ -38,7 +38,7 @@ def infer(process: Process, readings: Sequence[Readings], tolerance: float) -> P
 def anticipate(process: Process, planned: Sequence[tuple[Functionals, Likelihood]]) -> Process:
     """`process` once batches of functionals have been read and came out as expected.
 
-    Means stay and covariances shrink, so no reading is needed. Of many rows, a share stands for all.
+    Means stay and covariances shrink, so no reading is needed. Of many rows, some stand for all.
     """
     for functionals, likelihood in planned:
         zeros = functionals.level() * 0

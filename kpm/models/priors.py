@@ -10,9 +10,7 @@ from gpytorch.kernels import Kernel, MaternKernel, ScaleKernel
 from gpytorch.priors import Prior
 from torch import Tensor
 
-from kpm._knobs import K
-
-DUEL_AMPLITUDE = 3.0
+DUEL_AMPLITUDE = 4.0
 """The expected size of a utility that is seen through duels alone, in units of their noise."""
 
 
@@ -49,25 +47,20 @@ def on_log_scale(start: float) -> Positive:
 
 def default_lengthscale(dimension: int) -> float:
     """Distances in the unit cube grow like √d, and so does this."""
-    return K("len", 0.2) * math.sqrt(dimension)
+    return 0.18 * math.sqrt(dimension)
 
 
 def default_kernel(dimension: int, amplitude: float = 1.0) -> Kernel:
     """ARD Matérn-5/2, for a function whose standard deviation is about `amplitude`."""
     length = default_lengthscale(dimension)
-    from gpytorch.kernels import RBFKernel, RQKernel
-
-    base = {"m": MaternKernel, "rbf": RBFKernel, "rq": RQKernel}[K("kernel", "m")](
+    base = MaternKernel(
+        nu=2.5,
         ard_num_dims=dimension,
-        lengthscale_prior=LogScalePrior(length, K("own", 0.3), K("shared", 0.25)),
+        lengthscale_prior=LogScalePrior(length, 0.4, 0.25),
         lengthscale_constraint=on_log_scale(length),
     )
-    if K("kernel", "m") == "rq":
-        base.alpha = K("alpha", 2.0)
-        base.raw_alpha.requires_grad_(False)
-    amplitude = K("amp", amplitude)
     return ScaleKernel(
         base,
-        outputscale_prior=LogScalePrior(amplitude**2, K("ampsd", 2.0)),
+        outputscale_prior=LogScalePrior(amplitude**2, 2.0),
         outputscale_constraint=on_log_scale(amplitude**2),
     ).double()

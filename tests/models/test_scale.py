@@ -5,7 +5,16 @@ import torch
 from torch.testing import assert_close
 
 from kpm.functionals import difference, gradient, stack, value
-from kpm.models import Evidence, FunctionalGP, Gaussian, Probit, Readings, inference, solvers
+from kpm.models import (
+    Evidence,
+    FunctionalGP,
+    Gaussian,
+    Probit,
+    Readings,
+    inference,
+    solvers,
+    thinning,
+)
 from kpm.models.gradients import GradientGrid
 from tests.references import points
 
@@ -60,3 +69,15 @@ def test_past_the_rank_limit_the_posterior_stays_close(monkeypatch):
     x = points(500, 2)
     readings = Readings(value(x), torch.sin(4 * x).sum(-1), Gaussian(0.05))
     compare([readings], solvers.LowRank, monkeypatch, 0.05)
+
+
+def test_a_thinned_fit_counts_every_axis_of_long_gradients_and_skips_what_is_missing():
+    x, read = points(40, 20), torch.arange(800)[points(800, seed=1) < 0.9]
+    readings = Readings(gradient(x)[read], points(len(read)), Gaussian(0.1 + points(len(read))))
+    model = FunctionalGP([readings])
+    axes = [readings[(read % 20 == axis).nonzero().flatten()] for axis in range(20)]
+    expected = sum(inference.log_evidence(model._prior(), [axis], 0) for axis in axes)
+    ((batch,),) = thinning.groups([readings])
+    assert inference.log_evidence(model._prior(), [batch], 0).sum().item() == pytest.approx(
+        expected.item()
+    )

@@ -1,0 +1,73 @@
+"""Which readings a fit looks at, so that it takes a bounded time however many there are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kpm.functionals import directional
+from kpm.models.inference import has_few_atoms
+from kpm.models.likelihoods import Gaussian, Readings
+
+ROWS = 600
+"""About the most rows whose joint evidence is computed."""
+
+POINTS = 48
+"""The most points at which long gradients count."""
+
+
+def groups(readings: Sequence[Readings]) -> list[Sequence[Readings]]:
+    """Sets of readings whose log evidences are added, as if they were independent."""
+    if sum(len(r.functionals) for r in readings) <= ROWS or has_few_atoms(readings):
+        return [readings]
+    apart: list[Sequence[Readings]] = [[_by_axis(r)] for r in readings if _long_gradients(r)]
+    rest = sorted((r for r in readings if not _long_gradients(r)), key=lambda r: len(r.values))
+    kept, room = [], ROWS
+    for done, r in enumerate(rest):  # small sets are kept whole, and large ones share what is left
+        allowed = max(room // (len(rest) - done), 1)
+        kept.append(r if len(r.values) <= allowed else r[_spread(r, allowed)])
+        room -= len(kept[-1].values)
+    return [*apart, kept] if kept else apart
+
+
+def _long_gradients(readings: Readings) -> bool:
+    term, *others = readings.functionals.terms
+    return (
+        isinstance(readings.likelihood, Gaussian)
+        and not others
+        and term.order == term.weights.shape[-1] == len(term.directions[0]) == 1
+        and term.per_point * POINTS > ROWS
+    )
+
+
+def _by_axis(readings: Readings) -> Readings:
+    """A batch with a member for each axis: its partials at evenly spread points.
+
+    No axis may be left out, for only its own partials pin down its lengthscale.
+    """
+    term, likelihood = readings.functionals.terms[0], readings.likelihood
+    assert isinstance(likelihood, Gaussian)
+    count = len(term.points)
+    points = np.linspace(0, count - 1, min(count, POINTS)).astype(int).tolist()
+
+    def table(rows: Tensor, missing: float = 0.0) -> Tensor:
+        cells = rows.new_full((term.atoms,), missing).index_copy(0, term.indices()[:, 0], rows)
+        return cells.view(count, -1)[points].T
+
+    if likelihood.variance.numel() > 1:
+        likelihood = Gaussian(table(likelihood.variance, 1.0))
+    rows = directional(term.points[points], term.directions[0][0, :, None])
+    scatter = None if readings.scatter is None else table(readings.scatter)
+    rows = rows * table(term.weights[:, 0])
+    return Readings(rows, table(readings.values), likelihood, table(readings.repeats), scatter)
+
+
+def _spread(readings: Readings, count: int) -> Tensor:
+    """About `count` rows: all of those at evenly spread points."""
+    size, width = len(readings.values), min(readings.functionals.terms[0].per_point, count)
+    first = np.linspace(0, size // width - 1, count // width).astype(int) * width
+    rows = (first[:, None] + np.arange(width)).ravel()
+    return torch.as_tensor(rows, device=readings.values.device)
