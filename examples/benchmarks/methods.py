@@ -1,7 +1,6 @@
 """kpm's rows of the benchmark, and the baselines that borrow kpm's model."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ def duels(trial: FunctionTrial, duel: dict | None = None, **options: Any) -> np.
 
 def eubo(trial: FunctionTrial) -> np.ndarray:
     """kpm's start and kpm's model, with the queries chosen as the PairwiseGP peer chooses them."""
-    study = vote(trial, on_cube(trial, kpm.Duel()), trial.dim + 1)
+    study = vote(trial, on_cube(trial, kpm.Duel()), 1)
     while trial.left:
         a, b = maximise(AnalyticExpectedUtilityOfBestOption(study.model), trial.dim, q=2).numpy()
         study.add(named(a), trial.duel(a, b), other=named(b))
@@ -80,20 +79,12 @@ def laser_ucb(trial: LaserTrial) -> dict[str, float]:
 
 
 def screens_then_greedy(trial: LaserTrial, screens: int) -> dict[str, float]:
-    """Screens at random settings, then always the best guess, which any readings still improve."""
-    study = trial.problem.study(trial.seed)
-
-    def measure(feedback: str, params: dict[str, float]) -> None:
-        result = trial.measure(SimpleNamespace(feedback=feedback, params=params))
-        if result is not None:
-            study.add(params, result, feedback=feedback)
-
+    """Screens at random settings, then always the best guess."""
+    study, space = trial.problem.study(trial.seed), trial.problem.space
     for _ in range(screens):
-        setting = {name: trial.rng.uniform(*bounds) for name, bounds in trial.problem.space.items()}
-        measure("screen", setting)
+        params = {name: trial.rng.uniform(*bounds) for name, bounds in space.items()}
+        study.add(params, trial.measure(kpm.Query(0, "screen", params)), feedback="screen")
     best = study.best().params
     while trial.left:
-        measure("value" if trial.problem.direct else "silent", best)
-        if trial.problem.direct:
-            best = study.best().params
+        trial.measure(kpm.Query(0, "silent", best))
     return best

@@ -55,7 +55,7 @@ def table(
 ) -> str:
     """One measure of each method on each problem, with the lowest mean of a column in bold.
 
-    The ratio is the geometric mean, over the problems, of a method's mean over the reference's.
+    The ratio is the geometric mean, over the reference's problems, of a method's mean over its.
     """
     measure, show = MEASURES[title]
     samples = {
@@ -73,9 +73,10 @@ def table(
         return f"**{text}**" if len(rivals) > 1 and means[method, problem] == min(rivals) else text
 
     def ratio(method: str) -> str:
-        if not all((method, p) in means and means.get((reference, p)) for p in problems):
+        shared = [p for p in problems if means.get((reference, p))]
+        if not shared or not all((method, p) in means for p in shared):
             return "–"
-        ratios = [means[method, p] / means[reference, p] for p in problems]
+        ratios = [means[method, p] / means[reference, p] for p in shared]
         return number(np.prod(ratios) ** (1 / len(ratios)))
 
     def seeds(method: str) -> str:

@@ -105,6 +105,7 @@ LASER = {
             "peers",
             f"greedy after {k} random screen{'s' * (k > 1)}",
             partial(methods.screens_then_greedy, screens=k),
+            skips=("direct",),
         )
         for k in (1, 2, 4, 8)
     },

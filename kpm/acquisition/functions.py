@@ -8,6 +8,7 @@ are returned negated.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,13 +23,17 @@ from kpm.functionals import Functionals
 from kpm.models import FunctionalGP
 from kpm.models.likelihoods import Likelihood
 
+_batched: Any = t_batch_mode_transform()
+
 
 class _Gap(AcquisitionFunction):
+    model: FunctionalGP
+
     def __init__(self, model: FunctionalGP, contenders: Tensor) -> None:
         super().__init__(model)
         self.belief = KernelBelief(model._process, model.objective(contenders.detach()))
 
-    @t_batch_mode_transform()
+    @_batched
     def forward(self, X: Tensor) -> Tensor:
         process = self.belief.process
         reward = process.project(self.model.objective(X).mean())
@@ -113,7 +118,7 @@ class InformationGain(AcquisitionFunction):
             weights = ones if weights is None else weights
             self.target = Target(projection, ones.diag(), weights / weights.sum())
 
-    @t_batch_mode_transform()
+    @_batched
     def forward(self, X: Tensor) -> Tensor:
         return gain(self.process, [Measurement(self.operator(X), self.likelihood)], self.target)
 

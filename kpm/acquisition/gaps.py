@@ -51,9 +51,9 @@ def expected_improvement(lead: Numbers, std: Numbers) -> Numbers:
 def regret_shares(mean: Tensor, root: Tensor, rng: np.random.Generator, samples: int) -> Tensor:
     """Each contender's share of E[max_y r_y − r_incumbent], the incumbent being the best mean.
 
-    The difference is taken
-    inside each joint sample `mean + root @ z`, so it is never negative. Sampling misses rare
-    upsets, so the likeliest challenger makes up any shortfall against its exact improvement.
+    The difference is taken inside each joint sample `mean + root @ z`, so it is never negative.
+    Sampling misses rare upsets, so the likeliest challenger makes up any shortfall against its
+    exact improvement.
     """
     mu, factor = mean.numpy(force=True), root.numpy(force=True)  # small steps are quicker in NumPy
     incumbent = mu.argmax()

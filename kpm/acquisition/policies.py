@@ -17,7 +17,6 @@ from kpm.acquisition.information import Directions, challenges, most_uncertain
 from kpm.acquisition.mixture import Array, ids_distribution
 
 SAMPLES = 512
-DIRECTIONS = 32
 
 
 class Decision(NamedTuple):
@@ -117,10 +116,10 @@ class IDS(Policy):
         """Every action's gap and, for the directed gain, the differences that matter most."""
         mean, directed = belief.mean, self.information == "directed"
         if self.gap == "posterior":
-            shares = gaps.regret_shares(mean, belief.root(), rng, SAMPLES)
-            incumbent = int(mean.argmax())
+            root = belief.root()
+            shares = gaps.regret_shares(mean, root, rng, SAMPLES)
             gap = gaps.posterior_gap(belief.reward_mean, mean, shares.sum())
-            return gap, challenges(shares, incumbent, DIRECTIONS) if directed else None
+            return gap, challenges(shares, root, int(mean.argmax())) if directed else None
         radius = _radius(belief, self.root_beta, self.delta, self.norm)
         if self.gap == "confidence":
             gap = gaps.confidence_gap(belief.reward_mean, mean, belief.reward_spread(), radius)

@@ -29,7 +29,7 @@ def _search(fit: Fit, ledger: Ledger, seed: int, context: Params) -> tuple[Searc
 def best(fit: Fit, ledger: Ledger, seed: int, context: Params) -> Best:
     search, pool = _search(fit, ledger, seed, context)
     space, process = fit.learner.definition.space, search.process
-    belief = KernelBelief(process, fit.objective(search.contenders(process, pool, 256)))
+    belief = KernelBelief(process, fit.objective(search.contenders(process, pool, 4)))
     regret = float(regret_shares(belief.mean, belief.root(), search.rng, 1024).sum())
     mean, std = _moments(fit, pool[:1], pool[:1] if fit.relative else None)
     params = space.decode(pool[:1], context)[0]
@@ -72,8 +72,8 @@ def _moments(fit: Fit, codes: Array, origins: Array | None) -> tuple[Array, Arra
     process, mean, std = fit.model._process, np.zeros(len(codes)), np.zeros(len(codes))
     for start in range(0, len(codes), 256):
         part = slice(start, start + 256)
-        rows = fit.objective(codes[part])
-        rows = process.project(rows if origins is None else rows - fit.objective(origins[part]))
+        there = fit.objective(codes[part])
+        rows = process.project(there if origins is None else there - fit.objective(origins[part]))
         mean[part], std[part] = rows.mean.cpu().numpy(), process.variance(rows).sqrt().cpu().numpy()
     if origins is None:
         return fit.offset + fit.unit * mean, abs(fit.unit) * std

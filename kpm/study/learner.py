@@ -29,7 +29,7 @@ from kpm.study.records import Observation
 from kpm.study.sensors import Sensor
 from kpm.study.units import Scaling
 
-GROWTH = 1.12
+GROWTH = 1.2
 """Hyperparameters are refitted when the results have grown by this factor."""
 
 State = dict[str, Any]
@@ -71,6 +71,7 @@ class Learner:
     """Holds the merged results and the hyperparameters, for one definition and one epoch.
 
     Attributes:
+        has_units: Whether any kind reads numbers in the objective's units.
         height: For each kind, how many rows a query reads.
         observes_level: Whether any kind can tell the level of f.
         tried: The codes of the settings with a result, the latest last.
@@ -88,7 +89,8 @@ class Learner:
             float(abs(weights).sum() if definition.fit else 1),
         )
         self.objective = Objective(Probe(space, stencil), weight)
-        units = any(field.has_units for kind in definition.kinds.values() for field in kind.fields)
+        fields = [field for kind in definition.kinds.values() for field in kind.fields]
+        self.has_units = units = any(field.has_units for field in fields)
         rate = 1.3 / default_lengthscale(space.width) if definition.fit else None
         with self.device:
             self.sensors = {
@@ -101,6 +103,7 @@ class Learner:
             if self.kernel is None:
                 self.kernel = default_kernel(space.width, DUEL_AMPLITUDE if probit else 1.0)
             self.mean = ConstantMean(NormalPrior(0.0, 1.0))
+        self._starts_bold = probit and definition.fit and definition.kernel is None
         modules = torch.nn.ModuleList([self.kernel, self.mean, *likelihoods])
         modules.to(self.device, torch.float64)
         self._inspect()
@@ -123,7 +126,12 @@ class Learner:
             )
             operators = [part.rows.flatten() for part in sensor.measurements(x, 1.0)]
             self.height[name] = sum(map(len, operators))
-            for rows in operators:
+            for rows, field in zip(operators, sensor.kind.fields, strict=True):
+                if len(rows) != (told := len(field.noise(np.ones(field.shape)))):
+                    raise ValueError(
+                        f"{name} observes {len(rows)} functionals, "
+                        f"but its {field.name} has {told} numbers"
+                    )
                 self.observes_level |= bool((rows.level().abs() > 1e-9).any())
                 try:
                     gram(rows.sum(), rows.sum())
@@ -146,7 +154,7 @@ class Learner:
 
     def fit(self, done: Sequence[Observation], stored: State | None) -> Fit:
         """The model of all results `done`, which extend those of the last call."""
-        state = stored if stored is not None and stored["epoch"] == self.epoch else self._blank
+        state = stored if stored and _layout(stored) == _layout(self._blank) else self._blank
         if self._last and len(done) == self._told and state in (self._last[0], self._last[1].state):
             return self._last[1]
         self._tally(done[self._told :])
@@ -184,11 +192,16 @@ class Learner:
         model = FunctionalGP(readings, self.kernel, self.mean, self.objective)
         model.tolerance = 0.02
         if due and readings and scaling.scale:
+            if self._starts_bold and not fitted and self._informative >= 50:
+                # From the bold prior, a first fit to many noisy votes mistakes noise for detail.
+                kernel: Any = self.kernel
+                kernel.outputscale = torch.ones_like(kernel.outputscale)
+                kernel.base_kernel.lengthscale = 3 * kernel.base_kernel.lengthscale
             refit(model, 5 if self._informative < 2 * fitted or self._informative < 4 else 30)
             fitted = self._informative
         model._process  # noqa: B018 (inference settles the sites)
-        sites = [r.sites and self._pack(torch.stack(r.sites)) for r in model.readings]
-        state = {**state, "fitted": fitted, "scaling": [*scaling], "sites": sites}
+        packed = [r.sites and self._pack(torch.stack(r.sites)) for r in model.readings]
+        state = {**state, "fitted": fitted, "scaling": [*scaling], "sites": packed}
         state["parameters"] = self._values()
         relative = (
             not any((rows.level.abs() > 1e-9).any() for rows in numeric)
@@ -206,6 +219,12 @@ class Learner:
 
     def _unpack(self, text: str) -> Tensor:
         return self.tensor(np.frombuffer(base64.b64decode(text), "<f8").reshape(2, -1))
+
+
+def _layout(state: State) -> tuple[Any, ...]:
+    """A stored state only saves work. One of another epoch or release's model is passed over."""
+    sizes = {name: len(values) for name, values in state.get("parameters", {}).items()}
+    return state.get("epoch"), set(state), sizes
 
 
 def _usable(device: Any) -> torch.device:

@@ -1,4 +1,4 @@
-"""Choosing the next query: a short space-filling start, then the policy on this round's game."""
+"""Choosing the next query: after the opening, the policy's verdict on this round's game."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kpm._knobs import K
 from kpm.acquisition.kernel_belief import Actions, KernelBelief
 from kpm.acquisition.measurements import is_tall
-from kpm.acquisition.policies import UCB, Decision
+from kpm.acquisition.policies import Decision
 from kpm.models.inference import anticipate
 from kpm.models.process import Process
+from kpm.study import opening
 from kpm.study.learner import Fit
 from kpm.study.ledger import Ledger
 from kpm.study.parameters import Array
@@ -58,78 +58,22 @@ class Planner:
     """Plans one query, given those that are `pending`."""
 
     def __init__(self, fit: Fit, ledger: Ledger, context: Params, rng: np.random.Generator) -> None:
-        self.fit, self.learner, self.definition, self.rng = (
-            fit,
-            fit.learner,
-            fit.learner.definition,
-            rng,
-        )
+        self.fit, self.rng = fit, rng
+        self.learner, self.definition = fit.learner, fit.learner.definition
         self.search, self.pending = Search(fit, ledger, context, rng), list(ledger.pending.values())
         self.region, self.first = self.search.region, not ledger.records
 
     def plan(self) -> Plan:
-        if opening := self._opening():
-            reason = (
-                "A first look, away from the settings so far: the model needs something to go on."
-            )
-            return Plan(opening.kind.name, self._explore(opening), {"reason": reason})
+        if sensor := opening.kind(self.fit):
+            codes = opening.points(self.search, sensor, self.pending, self.first)
+            return Plan(sensor.kind.name, codes, {"reason": opening.REASON})
         verdict = self.round()
         index = verdict.decision.draw(self.rng)
         return Plan(*verdict.action(index), self._why(verdict.decision, index))
 
-    def _opening(self) -> Sensor | None:
-        """The kind to start with, until the readings have a scale and one for each dimension."""
-        rows = sum(len(readings.functionals) for readings in self.fit.model.readings)
-        enough = min(
-            len(self.definition.space.chosen) * K("rowsd", 1) + K("rows", 0),
-            K("maxrows", 10),
-            self.definition.space.size - 1,
-        )
-        if self.fit.scaling.scale and rows >= max(enough, 1):
-            return None
-        cautious = isinstance(self.learner.policy, UCB)  # it never stops production
-        sensors = [
-            sensor
-            for sensor in self.learner.sensors.values()
-            if sensor.tallies and not (cautious and sensor.kind.feedback.invasive)
-        ]
-        return max(
-            sensors,
-            key=lambda s: self.learner.height[s.kind.name] / s.kind.feedback.cost,
-            default=None,
-        )
-
-    def _explore(self, sensor: Sensor) -> Array:
-        """Each point is the best of a few random ones: far from the others, and from the walls."""
-        space, region, start = self.definition.space, self.region, self.definition.start
-        busy = space.encode([point for record in self.pending for point in record.points])
-        taken = np.vstack([self.search.tried[-256:], region.failed, busy])
-        options, chosen = region.safe(region.spread(256, self.rng)), []
-        if self.first and start is not None:
-            chosen = list(region.admit(space.encode([{**start, **region.context}])))
-        while len(chosen) < sensor.kind.feedback.points:
-            others = np.vstack([taken, *chosen])
-            fresh = options[~region.same(options, others).any(1)]
-            if not len(fresh) and chosen:
-                fresh = options[~region.same(options, np.array(chosen), 1e-9).any(1)]
-            few = (fresh if len(fresh) else options)[: K("few", 16)]
-            few = few[None] if few.ndim == 1 else few
-            inner = region.admit(
-                np.where(
-                    space.continuous,
-                    0.5 + (few - 0.5) * K("shrink", 1.0 if len(others) else 0.5),
-                    few,
-                )
-            )
-            few = inner if len(inner) and not len(others) else few
-            room = np.linalg.norm(few[:, None] - others, axis=-1).min(1, initial=np.inf)
-            wall = 1 - 2 * np.sqrt(((few - 0.5) ** 2 * space.continuous).mean(1))
-            chosen.append(few[np.minimum(room, wall).argmax()])
-        return np.array(chosen)
-
     def round(self) -> Round:
         fit, process = self.fit, self._anticipating()
-        contenders = self.search.contenders(process, self.search.pool(), K("contenders", 128))
+        contenders = self.search.contenders(process, self.search.pool())
         mean = self.search.mean(contenders)
         options = {
             name: self._uses(sensor, process, contenders, mean)
@@ -151,8 +95,6 @@ class Planner:
         belief = KernelBelief(
             process, fit.objective(contenders), actions, self.learner.observes_level
         )
-        if K("widen", 1.0) != 1.0:
-            belief.root = lambda r=belief.root: r() * K("widen", 1.0)
         decision = self.learner.policy.decide(belief, self.rng, self.definition.goal)
         return Round(decision, contenders, uses)
 
@@ -177,7 +119,7 @@ class Planner:
     def _uses(
         self, sensor: Sensor, process: Process, contenders: Array, mean: Array
     ) -> tuple[np.ndarray, np.ndarray]:
-        """`n x points` contenders for a kind's actions: those that repeat nothing in vain, and all."""
+        """`n x points` contenders for a kind's actions: those that repeat none in vain, and all."""
         kind, same, k = sensor.kind, self.region.same, len(contenders)
         if kind.feedback.points == 1:
             height = self.learner.height[kind.name]
@@ -191,7 +133,7 @@ class Planner:
         if kind.fields and all(std is not None and not std.any() for std in kind.noise):
             vain |= self._repeats(uses, contenders, sensor.tallies[0].points, 1e-9)
         if kind.feedback.points == 2 and not kind.feedback.allow_self:
-            vain |= same(contenders, contenders, K("same", SAME))[uses[:, 0], uses[:, 1]]
+            vain |= same(contenders, contenders, SAME)[uses[:, 0], uses[:, 1]]
         return uses[~vain], uses
 
     def repeats(self, plan: Plan, records: Sequence[Observation]) -> bool:
@@ -201,7 +143,7 @@ class Planner:
     def _repeats(
         self, uses: np.ndarray, contenders: Array, past: Array, within: float
     ) -> np.ndarray:
-        """Which actions have the points of one of `n x points x d` past queries, in either order."""
+        """Which actions have the points of one of `n x points x d` past queries, in any order."""
         if not len(past):
             return np.zeros(len(uses), dtype=bool)
         first, last = (self.region.same(contenders, past[:, i], within) for i in (0, -1))

@@ -15,6 +15,9 @@ from kpm.study.space import Params
 SAME = 0.02
 """Real settings closer than this on the unit cube count as the same query."""
 
+ODDS = 0.4
+"""The greatest odds of failure at which a setting is still asked for."""
+
 
 class Region:
     """Draws codes of allowed settings, given those at which queries `failed` and `worked`."""
@@ -24,9 +27,10 @@ class Region:
     ) -> None:
         self.space, self.limits, self.context = definition.space, definition.limits, context
         self.failed, self.worked = failed, worked
+        self.needed = min(kind.points for kind in definition.feedback)  # for any query at all
 
     def admit(self, codes: Array) -> Array:
-        """The distinct allowed settings among those nearest to `codes`, in order. There may be none."""
+        """The distinct allowed settings among those nearest to `codes`, in order. Maybe none."""
         codes = distinct(self.limits.repair(codes, self.context))
         return codes[self.limits.allowed(codes, self.context)]
 
@@ -43,7 +47,7 @@ class Region:
             for past in (self.failed, self.worked)
         )
         odds = bad / (good + (16 / self.space.width) ** 2)
-        return codes[odds <= max(1, np.quantile(odds, 0.05))]
+        return codes[odds <= max(ODDS, np.quantile(odds, 0.05), *np.sort(odds)[: self.needed])]
 
     def spread(self, count: int, rng: np.random.Generator) -> Array:
         """Up to `count` settings that fill the region. A small finite space is listed whole."""
@@ -61,8 +65,8 @@ class Region:
         )
 
     def around(self, centres: Array, others: Array, rng: np.random.Generator) -> Array:
-        """One setting near each of `centres`, at a random scale. Some take a value from `others`."""
-        scales = np.exp(rng.uniform(np.log(0.003), np.log(0.3), (len(centres), 1)))
+        """A setting near each of `centres`, at a random scale. Some take a value from `others`."""
+        scales = np.exp(rng.uniform(np.log(0.005), np.log(0.3), (len(centres), 1)))
         codes = centres + scales * rng.standard_normal(centres.shape)
         discrete = [name for name, p in self.space.chosen.items() if p.size < np.inf]
         for name in discrete:

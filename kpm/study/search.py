@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from kpm._knobs import K
 from kpm.acquisition.gaps import expected_improvement
 from kpm.models.process import Process
 from kpm.study.learner import Fit
@@ -14,10 +13,13 @@ from kpm.study.parameters import Array
 from kpm.study.region import Region, distinct
 from kpm.study.space import Params
 
-POOL = 1024
-CONTENDERS = 128
-WORK = 2**21
+POOL = 512
+CONTENDERS = 64
+WORK = 2**19
 """About the most kernel evaluations between the pool and the data."""
+
+LISTED = 4096
+"""A finite space of up to this many settings is searched whole."""
 
 
 class Search:
@@ -32,16 +34,17 @@ class Search:
         self.region = Region(learner.definition, context, failed, self.tried)
         self.atoms = fit.objective(np.zeros((1, space.width))).terms[0].atoms
         data = sum(t.atoms for u in self.process.updates for t in u.anchors.functionals.terms)
-        self.size = int(np.clip(WORK / (self.atoms * max(data, 1)), POOL // 4, K("pool", POOL)))
+        least = min(64 * space.width, POOL // 2)
+        self.size = int(np.clip(WORK / (self.atoms * max(data, 1)), least, POOL))
 
     def mean(self, codes: Array) -> Array:
         return self.process.mean(self.fit.objective(codes)).cpu().numpy()
 
-    def pool(self, starts: int = 1, steps: int = 5) -> Array:
+    def pool(self, starts: int = 1, steps: int = 4) -> Array:
         """Allowed settings, spread out and gathered about the good ones, the best mean first."""
         region, size = self.region, self.size
-        finite = region.space.size <= 4 * POOL
-        spread = region.spread(4 * POOL if finite else size // 2, self.rng)
+        finite = region.space.size <= LISTED
+        spread = region.spread(LISTED if finite else size // 2, self.rng)
         codes = region.safe(distinct(np.vstack([region.admit(self.tried[-size // 4 :]), spread])))
         order = np.argsort(-(mean := self.mean(codes)), kind="stable")
         codes, mean = codes[order], mean[order]
@@ -76,18 +79,16 @@ class Search:
         move = minimize(descent, 0 * start[free], jac=True, bounds=bounds, options=options).x
         return start + np.array([[0.1], [0.075], [0.05], [0.025]]) * (move @ axes)
 
-    def contenders(self, process: Process, pool: Array, count: int = CONTENDERS) -> Array:
+    def contenders(self, process: Process, pool: Array, breadth: int = 1) -> Array:
         """The incumbent, then others drawn by their expected improvement on it under `process`."""
-        count = max(min(count, 12 * count // self.atoms), count // 4)
+        count = breadth * CONTENDERS // (1 if self.atoms == 1 else 2)
         if process.iterative:
-            return pool[np.append(0, 1 + self.rng.permutation(len(pool) - 1)[: count // 4])]
+            return pool[np.append(0, 1 + self.rng.permutation(len(pool) - 1)[: count // 2])]
         rows = process.project(self.fit.objective(pool))
         variance, first = process.variance(rows), rows.mean.new_zeros(1).long()
         cross = process.covariance(rows[first], rows)[0]
         std = (variance + variance[0] - 2 * cross).clamp_min(0).sqrt()
-        improvement = (
-            expected_improvement(rows.mean - rows.mean[0], std * K("widen", 1.0)).cpu().numpy()
-        )
+        improvement = expected_improvement(rows.mean - rows.mean[0], std).cpu().numpy()
         score = np.log(improvement + 1e-300) + self.rng.gumbel(size=len(pool))
         score[0] = np.inf
         return pool[np.argsort(-score, kind="stable")[:count]]

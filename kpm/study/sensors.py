@@ -72,11 +72,6 @@ class Sensor:
                 continue
             rows, size, noise = self._operators(torch.tensor(tally.points, device=device))[i]
             count, mean, scatter = torch.tensor(tally.moments, device=device)
-            if count.shape[1] != len(rows):
-                raise ValueError(
-                    f"{self.kind.name} observes {len(rows)} functionals, "
-                    f"but its {self.kind.fields[i].name} has {count.shape[1]} numbers"
-                )
             table = [
                 rows.level(),
                 count,

@@ -17,6 +17,7 @@ from kpm.study.constraints import Constraint
 from kpm.study.definition import Definition, describe_policy
 from kpm.study.feedback import Feedback, Kind
 from kpm.study.journal import Journal
+from kpm.study.kinds import BUILT_IN
 from kpm.study.ledger import Ledger
 from kpm.study.offsets import Stencil
 from kpm.study.records import Best, Imported, Observation, Prediction, Query
@@ -88,8 +89,8 @@ class Study:
         definition.check_columns()
         drawn = secrets.randbits(63) if seed is None else count("seed", seed, 0, 2**64)
         described = {**definition.describe(), "seed": drawn, "identity": secrets.token_hex(8)}
-        invasive = any(kind.invasive for kind in definition.feedback)
-        if invasive or not (policy is kernel is device is None):  # checks that need torch
+        unusual = any(k.invasive or type(k) not in BUILT_IN.values() for k in definition.feedback)
+        if unusual or not (policy is kernel is device is None):  # checks that need torch
             from kpm.study.learner import Learner
 
             Learner(definition, device)
@@ -233,7 +234,7 @@ class Study:
             return best(self._fit(), self._ledger, self.seed, self._context(context))
 
     def predict(self, points: Sequence[Params] | Params | pd.DataFrame) -> Prediction:
-        """The posterior of the objective at these settings."""
+        """The posterior of the objective at these settings. With no result it has no units yet."""
         from kpm.study.answers import predict
 
         rows: Any = points

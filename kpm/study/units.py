@@ -18,7 +18,7 @@ class Rows(NamedTuple):
     """
 
     level: Tensor
-    count: Tensor
+    repeats: Tensor
     mean: Tensor
     scatter: Tensor
     noise: Tensor | None
@@ -39,7 +39,7 @@ class Scaling(NamedTuple):
             return cls(0.0, 1.0)
         level, mean = torch.cat([p.level for p in parts]), torch.cat([p.mean for p in parts])
         centre = float(level @ mean / (level @ level)) if level.any() else 0.0
-        noise = [p.scatter / p.count if p.noise is None else p.noise.square() for p in parts]
+        noise = [p.scatter / p.repeats if p.noise is None else p.noise.square() for p in parts]
         scale = float(
             torch.maximum((mean - centre * level).square(), torch.cat(noise)).mean().sqrt()
         )

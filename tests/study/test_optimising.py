@@ -148,6 +148,15 @@ def test_a_new_kind_from_outside_mixes_with_the_built_in_ones():
     assert regret(study) < 0.25
 
 
+def test_a_kind_whose_result_does_not_fit_its_functionals_is_refused_at_once():
+    class Unsummed(LineIntegral):
+        def observe(self, f, x):
+            return f.at(x, self.offsets)
+
+    with pytest.raises(ValueError, match="observes 7 functionals, but its value has 1"):
+        kpm.Study(BOX, Unsummed())
+
+
 def test_the_papers_configuration_is_kernel_least_squares_with_unit_noise():
     kernel = RBFKernel().double()
     kernel.lengthscale = torch.tensor(0.4, dtype=torch.float64)

@@ -1,0 +1,64 @@
+"""The first queries, which spread out until the readings have given the model a scale."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kpm.acquisition.policies import UCB
+from kpm.study.learner import Fit
+from kpm.study.parameters import Array
+from kpm.study.records import Observation
+from kpm.study.search import Search
+from kpm.study.sensors import Sensor
+
+REASON = "A first look, away from the settings so far: the model needs something to go on."
+
+
+def kind(fit: Fit) -> Sensor | None:
+    """The kind that reads most for its cost, or None once the opening is over.
+
+    Readings with units need a row for each parameter, up to 10. Those without need just one.
+    """
+    learner, space = fit.learner, fit.learner.definition.space
+    rows = sum(len(readings.functionals) for readings in fit.model.readings)
+    enough = min(len(space.chosen), 10, space.size - 1) if learner.has_units else 1
+    if fit.scaling.scale and rows >= max(enough, 1):
+        return None
+    cautious = isinstance(learner.policy, UCB)  # it never stops production
+    sensors = [
+        sensor
+        for sensor in learner.sensors.values()
+        if sensor.tallies and not (cautious and sensor.kind.feedback.invasive)
+    ]
+    return max(
+        sensors, key=lambda s: learner.height[s.kind.name] / s.kind.feedback.cost, default=None
+    )
+
+
+def points(search: Search, sensor: Sensor, pending: Sequence[Observation], first: bool) -> Array:
+    """Each is the best of a few random settings: far from the others, and from the walls.
+
+    The very first is the study's start, or else lies near the middle.
+    """
+    region, start = search.region, search.fit.learner.definition.start
+    space = region.space
+    busy = space.encode([point for record in pending for point in record.points])
+    taken = np.vstack([search.tried[-256:], region.failed, busy])
+    options, chosen = region.safe(region.spread(256, search.rng)), []
+    if first and start is not None:
+        chosen = list(region.admit(space.encode([{**start, **region.context}])))
+    while len(chosen) < sensor.kind.feedback.points:
+        others = np.vstack([taken, *chosen])
+        if len(others):
+            fresh = options[~region.same(options, others).any(1)]
+        else:
+            fresh = region.admit(np.where(space.continuous, 0.25 + options / 2, options))
+        if not len(fresh) and chosen:
+            fresh = options[~region.same(options, np.array(chosen), 1e-9).any(1)]
+        few = (fresh if len(fresh) else options)[:16]
+        room = np.linalg.norm(few[:, None] - others, axis=-1).min(1, initial=np.inf)
+        wall = 1 - 2 * np.sqrt(((few - 0.5) ** 2 * space.continuous).mean(1))
+        chosen.append(few[np.minimum(room, wall).argmax()])
+    return np.array(chosen)
