@@ -226,7 +226,7 @@ def main(arguments: list[str] | None = None) -> None:
             draw = bench_pictures.drifting if suite.drift else bench_pictures.still
             options.pictures.mkdir(parents=True, exist_ok=True)
             figure = draw(Bench.random(seeds[0], suite.drift), results)
-            figure.savefig(options.pictures / f"bench-{name}.png", dpi=90)
+            figure.savefig(options.pictures / f"bench-{name}.png", dpi=84)
 
 
 if __name__ == "__main__":
