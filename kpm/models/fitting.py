@@ -1,24 +1,29 @@
-"""Hyperparameters by maximum a posteriori."""
+"""Hyperparameters by maximum a posteriori, and the doubt that remains about them."""
 
 from __future__ import annotations
 
 import math
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import torch
 from gpytorch.mlls import MarginalLogLikelihood
+from scipy.linalg import hadamard
 from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from kpm.models.gp import FunctionalGP
 from kpm.models.inference import log_evidence
-from kpm.models.thinning import groups
+from kpm.models.process import Process
+from kpm.models.thinning import ROWS, groups
 
 STRIDE = 0.3
 """The length of a refit's first step: about what new readings do to a log hyperparameter."""
+
+_FAILURES = FloatingPointError, torch.linalg.LinAlgError
 
 
 class Evidence(MarginalLogLikelihood):
@@ -50,34 +55,71 @@ class Evidence(MarginalLogLikelihood):
         return -self.forward()
 
 
+class _Landscape:
+    """Minus the log posterior, as a function of a model's free raw hyperparameters."""
+
+    def __init__(self, model: FunctionalGP) -> None:
+        self.evidence = Evidence(model)
+        self.parameters = [p for p in model.parameters() if p.requires_grad]
+        self.start = np.array([x for p in self.parameters for x in p.flatten().tolist()])
+
+    def load(self, vector: np.ndarray) -> None:
+        parts = np.split(vector, np.cumsum([p.numel() for p in self.parameters]))
+        for parameter, part in zip(self.parameters, parts, strict=False):
+            parameter.data.copy_(parameter.new_tensor(part).view_as(parameter))
+
+    def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
+        """Its value and slope. Where it has none, this raises one of `_FAILURES`."""
+        self.load(vector)
+        with torch.enable_grad():
+            total = self.evidence.compute_custom_loss() * self.evidence.rows
+        slopes = torch.autograd.grad(total, self.parameters, materialize_grads=True)
+        slope = parameters_to_vector(slopes)
+        if not (total.isfinite() and slope.isfinite().all()):
+            raise FloatingPointError
+        return total.item(), slope.cpu().numpy()
+
+
 def refit(model: FunctionalGP, steps: int) -> None:
     """A few L-BFGS steps from the present values. The best ones seen are kept, whatever fails."""
-    evidence, parameters = Evidence(model), [p for p in model.parameters() if p.requires_grad]
-    if not parameters:
-        return
-    start = parameters_to_vector(parameters).detach().cpu().numpy()
+    landscape = _Landscape(model)
+    start = landscape.start
     best = (math.inf, start)
-
-    def load(vector: np.ndarray) -> None:
-        parts = parameters[0].new_tensor(vector).split([p.numel() for p in parameters])
-        for parameter, part in zip(parameters, parts, strict=True):
-            parameter.data.copy_(part.view_as(parameter))
 
     def loss(move: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal best
-        load(vector := start + STRIDE * move)
-        with torch.enable_grad():
-            total = evidence.compute_custom_loss() * evidence.rows
-        slope = parameters_to_vector(torch.autograd.grad(total, parameters, materialize_grads=True))
-        if not (total.isfinite() and slope.isfinite().all()):
-            raise FloatingPointError
-        if total.item() < best[0]:
-            best = total.item(), vector
-        return total.item(), STRIDE * slope.cpu().numpy()
+        height, slope = landscape(vector := start + STRIDE * move)
+        if height < best[0]:
+            best = height, vector
+        return height, STRIDE * slope
 
     try:
-        with suppress(FloatingPointError, torch.linalg.LinAlgError):
+        with suppress(*_FAILURES):
             options = {"maxiter": steps, "maxfun": steps + 3, "maxls": 4, "gtol": 0.3 * STRIDE}
-            minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
+            if len(start):
+                minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
     finally:
-        load(best[1])
+        landscape.load(best[1])
+
+
+def alternatives(model: FunctionalGP) -> list[Process]:
+    """Posteriors under 8 sets of hyperparameters that the data also allow, or just the model's.
+
+    They are opposite pairs, a standard deviation along every axis of a Laplace approximation. With
+    many rows or hyperparameters that is slow, and the model's own posterior stands for all.
+    """
+    count = sum(p.numel() for p in model.parameters() if p.requires_grad)
+    if 0 < count <= 16 and 0 < sum(len(r.functionals) for r in model.readings) <= ROWS:
+        with suppress(*_FAILURES):
+            landscape, posteriors = _Landscape(copy := deepcopy(model)), []
+            copy.tolerance, start = 1e-3, landscape.start
+            here = landscape(start)[1]
+            hessian = np.array([landscape(start + 0.2 * e)[1] - here for e in np.eye(count)]) / 0.2
+            curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+            signs = hadamard(16)[:4, :count] / np.sqrt(curvature.clip(0.25))
+            copy.tolerance = model.tolerance
+            for move in np.vstack([signs, -signs]) @ axes.T:
+                landscape.load(start + move)
+                posteriors.append(deepcopy(copy)._process)
+            return posteriors
+    return [model._process]

@@ -28,13 +28,22 @@ def _search(fit: Fit, ledger: Ledger, seed: int, context: Params) -> tuple[Searc
 @torch.no_grad()
 def best(fit: Fit, ledger: Ledger, seed: int, context: Params) -> Best:
     search, pool = _search(fit, ledger, seed, context)
-    space, process = fit.learner.definition.space, search.process
-    belief = KernelBelief(process, fit.objective(search.contenders(process, pool, 4)))
-    regret = float(regret_shares(belief.mean, belief.root(), search.rng, 1024).sum())
+    space, regret = fit.learner.definition.space, _regret(search, pool[:1])
     mean, std = _moments(fit, pool[:1], pool[:1] if fit.relative else None)
     params = space.decode(pool[:1], context)[0]
     tried = _best_tried(search, ledger)
     return Best(params, float(mean[0]), float(std[0]), regret * abs(fit.unit), tried, fit.relative)
+
+
+def _regret(search: Search, incumbent: Array) -> float:
+    """E[max r − r(incumbent)]. Each posterior looks for the maximum among rivals of its own."""
+    fit, regrets = search.fit, []
+    for process in fit.doubts:
+        rivals = search.contenders(process, np.vstack([incumbent, search.everywhere(incumbent)]), 3)
+        belief = KernelBelief(process, fit.objective(rivals))
+        shares = regret_shares(belief.mean, belief.root(), search.rng, 512)
+        regrets.append(float(shares.sum() + belief.mean.max() - belief.mean[0]))
+    return float(np.mean(regrets))
 
 
 def _best_tried(search: Search, ledger: Ledger) -> Params | None:
@@ -69,12 +78,15 @@ def predict(fit: Fit, ledger: Ledger, seed: int, points: Sequence[Params]) -> Pr
 
 def _moments(fit: Fit, codes: Array, origins: Array | None) -> tuple[Array, Array]:
     """The mean and standard deviation of the objective at `codes`, less that at `origins`."""
-    process, mean, std = fit.model._process, np.zeros(len(codes)), np.zeros(len(codes))
+    mean, std = np.zeros(len(codes)), np.zeros(len(codes))
     for start in range(0, len(codes), 256):
         part = slice(start, start + 256)
-        there = fit.objective(codes[part])
-        rows = process.project(there if origins is None else there - fit.objective(origins[part]))
-        mean[part], std[part] = rows.mean.cpu().numpy(), process.variance(rows).sqrt().cpu().numpy()
+        rows = fit.objective(codes[part])
+        rows = rows if origins is None else rows - fit.objective(origins[part])
+        centre = fit.model._process.mean(rows)
+        each = [(process, process.project(rows)) for process in fit.doubts]
+        errors = torch.stack([p.variance(view) + (view.mean - centre) ** 2 for p, view in each])
+        mean[part], std[part] = centre.cpu().numpy(), errors.mean(0).sqrt().cpu().numpy()
     if origins is None:
         return fit.offset + fit.unit * mean, abs(fit.unit) * std
     apart = (codes != origins).any(1)

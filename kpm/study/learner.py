@@ -6,6 +6,7 @@ import base64
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from kpm.acquisition.policies import Policy
 from kpm.functionals import Functionals
 from kpm.kernels.gram import Gram
 from kpm.models import FunctionalGP, Probit
-from kpm.models.fitting import refit
+from kpm.models.fitting import alternatives, refit
 from kpm.models.likelihoods import Sites
 from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale
+from kpm.models.process import Process
 from kpm.study.definition import Definition
 from kpm.study.parameters import Array
 from kpm.study.probe import Probe
@@ -66,6 +68,13 @@ class Fit:
     def objective(self, codes: Array) -> Functionals:
         return self.model.objective(self.learner.tensor(codes))
 
+    @cached_property
+    def doubts(self) -> list[Process]:
+        """Equally likely posteriors, whose mixture carries the doubt about the hyperparameters."""
+        with torch.inference_mode(False), torch.no_grad():
+            fitted = self.learner.definition.fit and self.scaling.scale
+            return alternatives(self.model) if fitted else [self.model._process]
+
 
 class Learner:
     """Holds the merged results and the hyperparameters, for one definition and one epoch.
@@ -74,6 +83,7 @@ class Learner:
         has_units: Whether any kind reads numbers in the objective's units.
         height: For each kind, how many rows a query reads.
         observes_level: Whether any kind can tell the level of f.
+        informative: How many results read anything.
         tried: The codes of the settings with a result, the latest last.
     """
 
@@ -114,7 +124,7 @@ class Learner:
         self._blank: State = {"epoch": epoch, "fitted": 0, "scaling": [0.0, 0.0], "sites": []}
         self._blank["parameters"] = self._values()
         self.tried: dict[bytes, Array] = {}
-        self._told = self._informative = 0
+        self._told = self.informative = 0
         self._last: tuple[State, Fit] | None = None
 
     def _inspect(self) -> None:
@@ -171,7 +181,7 @@ class Learner:
             for point in points:
                 self.tried.pop(point.tobytes(), None)
                 self.tried[point.tobytes()] = point
-            self._informative += bool(sensor.tallies)
+            self.informative += bool(sensor.tallies)
         self._told += len(new)
 
     def _fit(self, state: State) -> Fit:
@@ -179,7 +189,7 @@ class Learner:
         numeric = [each.rows for each in data if each.has_units]
         fresh = Scaling.of(numeric) if self.definition.fit else Scaling(0.0, 1.0)
         scaling, fitted = Scaling(*state["scaling"]), state["fitted"]
-        due = self._informative >= GROWTH * fitted or not scaling.suits(fresh)
+        due = self.informative >= GROWTH * fitted or not scaling.suits(fresh)
         scaling = fresh if due else scaling
         scale = (scaling.scale or 1.0) * (1 if self.definition.maximize else -1)
         readings = [each.readings(scaling.centre, scale) for each in data]
@@ -192,13 +202,13 @@ class Learner:
         model = FunctionalGP(readings, self.kernel, self.mean, self.objective)
         model.tolerance = 0.02
         if due and readings and scaling.scale:
-            if self._starts_bold and not fitted and self._informative >= 50:
+            if self._starts_bold and not fitted and self.informative >= 50:
                 # From the bold prior, a first fit to many noisy votes mistakes noise for detail.
                 kernel: Any = self.kernel
                 kernel.outputscale = torch.ones_like(kernel.outputscale)
                 kernel.base_kernel.lengthscale = 3 * kernel.base_kernel.lengthscale
-            refit(model, 5 if self._informative < 2 * fitted or self._informative < 4 else 30)
-            fitted = self._informative
+            refit(model, 5 if self.informative < 2 * fitted or self.informative < 4 else 30)
+            fitted = self.informative
         model._process  # noqa: B018 (inference settles the sites)
         packed = [r.sites and self._pack(torch.stack(r.sites)) for r in model.readings]
         state = {**state, "fitted": fitted, "scaling": [*scaling], "sites": packed}

@@ -59,6 +59,18 @@ class Search:
         codes, mean = np.vstack([new, codes]), np.append(self.mean(new), mean)
         return region.safe(distinct(codes[np.argsort(-mean, kind="stable")]))
 
+    def everywhere(self, centre: Array) -> Array:
+        """A wider pool, for an audit: it has settings on the walls, where maxima often lie."""
+        region, space = self.region, self.region.space
+        if space.size <= LISTED:
+            return region.safe(region.spread(LISTED, self.rng))
+        spread = region.spread(2 * self.size, self.rng)
+        spread = region.admit(np.where(space.continuous, 1.3 * spread - 0.15, spread))
+        near = region.around(
+            centre.repeat(self.size // 2, 0), np.vstack([centre, spread]), self.rng
+        )
+        return region.safe(np.vstack([spread, near]))
+
     def climb(self, start: Array, steps: int) -> Array:
         """Points on the way from `start` to the nearest peak of the mean, the peak first."""
         free = self.region.space.continuous

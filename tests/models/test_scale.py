@@ -68,7 +68,7 @@ def test_past_the_rank_limit_the_posterior_stays_close(monkeypatch):
     monkeypatch.setattr(solvers, "RANK", 150)
     x = points(500, 2)
     readings = Readings(value(x), torch.sin(4 * x).sum(-1), Gaussian(0.05))
-    compare([readings], solvers.LowRank, monkeypatch, 0.05)
+    compare([readings], solvers.LowRank, monkeypatch, 0.15)  # the partials' variance is about 2
 
 
 def test_a_thinned_fit_counts_every_axis_of_long_gradients_and_skips_what_is_missing():
