@@ -37,6 +37,18 @@ def kind(fit: Fit) -> Sensor | None:
     )
 
 
+def goal(fit: Fit, pending: Sequence[Observation]) -> str:
+    """The study's goal, except that a first invasive look is checked before production trusts it.
+
+    One image agrees with itself however wrong its calibration, and may show a side lobe for the
+    peak. So the query after it is the most informative one, whatever it loses.
+    """
+    learner = fit.learner
+    invasive = any(kind.invasive for kind in learner.definition.feedback)
+    unchecked = invasive and learner.definition.fit and learner.informative + len(pending) < 2
+    return "best" if unchecked else learner.definition.goal
+
+
 def points(search: Search, sensor: Sensor, pending: Sequence[Observation], first: bool) -> Array:
     """Each is the best of a few random settings: far from the others, and from the walls.
 

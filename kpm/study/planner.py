@@ -62,6 +62,7 @@ class Planner:
         self.learner, self.definition = fit.learner, fit.learner.definition
         self.search, self.pending = Search(fit, ledger, context, rng), list(ledger.pending.values())
         self.region, self.first = self.search.region, not ledger.records
+        self.goal = opening.goal(fit, self.pending)
 
     def plan(self) -> Plan:
         if sensor := opening.kind(self.fit):
@@ -95,7 +96,7 @@ class Planner:
         belief = KernelBelief(
             process, fit.objective(contenders), actions, self.learner.observes_level
         )
-        decision = self.learner.policy.decide(belief, self.rng, self.definition.goal)
+        decision = self.learner.policy.decide(belief, self.rng, self.goal)
         return Round(decision, contenders, uses)
 
     def _anticipating(self) -> Process:
@@ -158,7 +159,7 @@ class Planner:
             float(decision.gap[index] * abs(self.fit.unit)),
             float(decision.information[index]),
         )
-        if self.definition.goal == "best":
+        if self.goal == "best":
             purpose = "The measurement that says most about the optimum, for its cost"
         elif (
             decision.gap[index] <= decision.gap[decision.probability > 0].min() and probability < 1

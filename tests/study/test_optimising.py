@@ -111,7 +111,8 @@ def test_an_optimum_in_a_corner():
 def test_the_screen_is_used_but_sparingly(direct):
     laser, rng = Laser((0.5, -0.4), direct), np.random.default_rng(0)
     study = run(laser.study(0), lambda query: laser.measure(query, rng), 15)
-    assert 1 <= sum(o.feedback == "screen" for o in study.observations) <= 6
+    assert [o.feedback for o in study.observations[:2]] == ["screen", "screen"]
+    assert 2 <= sum(o.feedback == "screen" for o in study.observations) <= 6
     assert laser.regret(study.best().params) < 0.08
 
 
@@ -174,6 +175,15 @@ def test_the_papers_configuration_is_kernel_least_squares_with_unit_noise():
     mean = (k(x, a) - k(x, b)) @ np.linalg.solve(gram + np.eye(8), signs)
     assert study.predict([{"x": 0, "y": 20}]).mean == pytest.approx(mean[0] - mean[1])
     assert study.observations[-1].gap <= 1
+
+
+def test_intervals_carry_the_doubt_about_the_hyperparameters():
+    study = run(kpm.Study(BOX, kpm.Duel(), seed=0), vote, 12)
+    codes = (np.array([[-2, 30], point(study.best().params)]) - [-2, 10]) / [5, 20]
+    plugged_in = study.model.posterior_of(kpm.functionals.difference(*torch.tensor(codes[:, None])))
+    told = study.predict([{"x": -2, "y": 30}])
+    assert told.mean == pytest.approx(plugged_in.mean.item(), rel=0.02)
+    assert 1.05 < told.std / plugged_in.stddev.item() < 5
 
 
 def test_a_query_says_why_it_was_chosen():
