@@ -179,7 +179,7 @@ def draw_relevance(view: View, ax: Axes) -> Axes:
 def draw_ranking(view: View, ax: Axes, name: str, top: int = BARS) -> Axes:
     if view.best is None:
         return note(ax)
-    scale = Scale(view, name, 0, most=int(view.space.parameters[name].size))
+    scale = Scale(view, name, 0, most=int(view.space.parameters[name]._size))
     mean, std = view.predict(view.through(scale))
     order = np.argsort(-view.sign * mean, kind="stable")
     order = order[view.allowed(scale)[order]][:top]

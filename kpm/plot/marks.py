@@ -49,13 +49,13 @@ def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
     observed = kind.feedback.observe(Probe(definition.space, None), torch.tensor(codes)[None])
     operators = [observed] if isinstance(observed, Functionals) else observed
     for field, rows, read in zip(kind.fields, operators, kind.readings(record.result), strict=True):
-        better = -1 if field.has_units and not definition.maximize else 1
+        better = -1 if field._has_units and not definition.maximize else 1
         parts = np.split(read, np.cumsum(rows.sizes)[:-1])
         for block, readings in zip(rows.flatten().blocks, parts, strict=True):
             if np.isnan(readings).all():
                 continue
             for mark in _block_marks(block, readings, better):
-                if not field.has_units and mark.shape in ("dot", "grid"):
+                if not field._has_units and mark.shape in ("dot", "grid"):
                     mark = mark._replace(numbers=mark.numbers * np.nan)  # only a sign was told
                 elif mark.shape == "dot" and not np.isclose(mark.points, codes).all(1).any():
                     mark = mark._replace(shape="grid")

@@ -94,7 +94,7 @@ class View:
     def feature_effects(self, name: str) -> dict[str, float]:
         """The total effect of each feature that varies among the items of a table."""
         items, start = self.space.parameters[name], self.space.columns[name].start
-        features = items.features if isinstance(items, Items) else {}
+        features = items._features if isinstance(items, Items) else {}
         varying = [feature for feature, column in features.items() if np.ptp(column) > 0]
         columns = [slice(start + i, start + i + 1) for i in range(len(varying))]
         return dict(zip(varying, self._total_effects(columns), strict=True))
@@ -106,7 +106,7 @@ class View:
         codes = self.centre.repeat(2 * count, 0)
         for name in self.names:
             quantiles = rng.random(2 * count)
-            codes[:, self.space.columns[name]] = self.space.parameters[name].draw(quantiles)
+            codes[:, self.space.columns[name]] = self.space.parameters[name]._draw(quantiles)
         with self.study._thinking:
             fit = self.study._fit()
 
@@ -133,9 +133,9 @@ class Scale:
     def __init__(self, view: View, name: str, count: int, most: int = OPTIONS) -> None:
         self.name, self.columns = name, view.space.columns[name]
         self.parameter = parameter = view.space.parameters[name]
-        self.smooth = isinstance(parameter, Real) and parameter.size > count
+        self.smooth = isinstance(parameter, Real) and parameter._size > count
         if isinstance(parameter, Choice):
-            self.options, self.codes = parameter.options, parameter.codes
+            self.options, self.codes = parameter.options, parameter._codes
             self.at = np.arange(len(self.codes), dtype=float)
             if len(self.options) > most:
                 self.keep(np.argsort(-view.sign * view.predict(view.through(self))[0])[:most])
@@ -143,7 +143,7 @@ class Scale:
         if self.smooth:
             self.codes = np.linspace(0, 1, count)[:, None]
         else:
-            self.codes = parameter.draw((np.arange(parameter.size) + 0.5) / parameter.size)
+            self.codes = parameter._draw((np.arange(parameter._size) + 0.5) / parameter._size)
         self.at = self.coordinates(self.codes[:, 0])
 
     def keep(self, indices: np.ndarray) -> None:
@@ -155,7 +155,7 @@ class Scale:
         """Those of positions on a numeric parameter's side of the cube, even beyond its ends."""
         real = self.parameter
         assert isinstance(real, Real)
-        return real.low * np.exp(u * real.span) if real.log else real.low + u * real.span
+        return real.low * np.exp(u * real._span) if real.log else real.low + u * real._span
 
     def locate(self, codes: Array) -> Array:
         """The coordinates of `n x d` settings; NaN for an option that is not shown."""
@@ -163,7 +163,7 @@ class Scale:
             return self.coordinates(codes[:, self.columns.start])
         place = dict(zip(self.options, self.at, strict=True))
         return np.array(
-            [place.get(v, np.nan) for v in self.parameter.decode(codes[:, self.columns])]
+            [place.get(v, np.nan) for v in self.parameter._decode(codes[:, self.columns])]
         )
 
     def dress(self, axis: Axis) -> None:
@@ -183,6 +183,6 @@ class Scale:
             if letter == "x" and len(names) * max(map(len, names)) > 28:
                 for tick in axis.get_ticklabels():
                     tick.set(rotation=50, ha="right", rotation_mode="anchor")
-            if len(names) < parameter.size:
-                name += f" ({len(names)} best of {parameter.size:,})"
+            if len(names) < parameter._size:
+                name += f" ({len(names)} best of {parameter._size:,})"
         ax.set(**{f"{letter}lim": limits, f"{letter}label": name})

@@ -108,11 +108,11 @@ def reader(name: str, parameter: Parameter, decimal: str | None = None) -> Calla
     """From a cell to a checked value of this parameter."""
     if isinstance(parameter, Choice):
         choose = chooser(parameter.options, decimal)
-        return lambda cell: parameter.check(name, choose("" if cell is None else cell))
+        return lambda cell: parameter._check(name, choose("" if cell is None else cell))
 
     def read(cell: Any) -> Any:
         if is_blank(cell):
             raise ValueError(f"{name} is blank: fill it in, or delete the row")
-        return parameter.check(name, as_number(cell, decimal))
+        return parameter._check(name, as_number(cell, decimal))
 
     return read

@@ -84,10 +84,10 @@ class Constraints:
         x = self._project(self._numbers(codes, context), movable)
         for j, real in enumerate(self.summed.values()):
             if movable[j] and real.step is not None:
-                x[:, j], movable[j] = real.numbers(real.encode(x[:, j])), False
+                x[:, j], movable[j] = real._numbers(real._encode(x[:, j])), False
                 x = self._project(x, movable)
         for (name, real), column in zip(self.summed.items(), x.T, strict=True):
-            codes[:, self.space.columns[name]] = real.encode(column)
+            codes[:, self.space.columns[name]] = real._encode(column)
         return codes.round(12)
 
     def _project(self, x: Array, movable: np.ndarray) -> Array:
@@ -143,14 +143,14 @@ class Constraints:
                     f"the last setting, {name} = {values[-1]}, is more than max_step outside the "
                     "bounds: widen them, or move there yourself and add() a result"
                 )
-            low[self.space.columns[name]], high[self.space.columns[name]] = real.encode(ends)
+            low[self.space.columns[name]], high[self.space.columns[name]] = real._encode(ends)
         return low, high
 
     def _numbers(self, codes: Array, context: Params) -> Array:
         """`n x summed`, in the user's units."""
         x = np.empty((len(codes), len(self.summed)))
         for j, (name, real) in enumerate(self.summed.items()):
-            x[:, j] = context.get(name, real.numbers(codes[:, self.space.columns[name]]))
+            x[:, j] = context.get(name, real._numbers(codes[:, self.space.columns[name]]))
         return x
 
     def _row(self, linear: Linear) -> tuple[Array, float]:

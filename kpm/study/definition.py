@@ -214,7 +214,7 @@ def _difference(stored: Space, given: Space) -> str:
         old, new = stored.parameters.get(name), given.parameters.get(name)
         if old is None or new is None:
             return f"it {'has no' if old is None else 'also has the'} parameter {name!r}"
-        if old.describe() == new.describe():
+        if old._describe() == new._describe():
             continue
         if repr(old) == repr(new):
             return f"{name!r} has other items, features or pictures: open it with Study.load"

@@ -126,23 +126,23 @@ class Kind:
     def parse(self, result: Any) -> Any:
         """`result` as it is stored."""
         parsed = self.join(
-            [f.parse(p) for f, p in zip(self.fields, self.split(result), strict=True)]
+            [f._parse(p) for f, p in zip(self.fields, self.split(result), strict=True)]
         )
         if self.fields and all(np.isnan(part).all() for part in self.readings(parsed)):
             raise ValueError(f"this {self.name} has no reading: record the query with fail()")
         return parsed
 
     def readings(self, parsed: Any) -> list[Array]:
-        return [f.readings(part) for f, part in zip(self.fields, self.split(parsed), strict=True)]
+        return [f._readings(part) for f, part in zip(self.fields, self.split(parsed), strict=True)]
 
     def _noise(self, field: Field, told: Any) -> Array | None:
         if told is None:
             return None
         try:
-            std = field.parse(told) if isinstance(told, list | dict) else number("noise", told)
+            std = field._parse(told) if isinstance(told, list | dict) else number("noise", told)
         except ValueError as error:
             raise ValueError(f"the noise of {self.name}: {error}") from None
         std = np.broadcast_to(np.array(std, dtype=float), field.shape)
-        if not field.has_units or not (std >= 0).all():
+        if not field._has_units or not (std >= 0).all():
             raise ValueError(f"noise {short(told)} is no standard deviation of {field.name}")
-        return field.noise(std)
+        return field._noise(std)

@@ -25,28 +25,28 @@ class Field(ABC):
         name: What the part is called in messages and forms.
         shape: That of the value told; () for a single one.
         columns: Its entries' columns in a table, or None if they go in the `result` column.
-        has_units: Whether it is in the objective's units, or only says which point is better.
+        _has_units: Whether it is in the objective's units, or only says which point is better.
     """
 
     name: str
     shape: tuple[int, ...] = ()
     columns: list[str] | None = None
-    has_units = True
+    _has_units = True
 
     @abstractmethod
-    def parse(self, told: Any) -> Any:
+    def _parse(self, told: Any) -> Any:
         """`told` as it is stored, in JSON's types."""
 
     @abstractmethod
-    def readings(self, parsed: Any) -> Array:
+    def _readings(self, parsed: Any) -> Array:
         """One number for each row of the operator, NaN where it is missing."""
 
-    def noise(self, std: Array) -> Array:
+    def _noise(self, std: Array) -> Array:
         """The readings' standard deviations, given the entries'."""
         return std.ravel()
 
     @abstractmethod
-    def likelihood(self, beside_units: bool) -> Likelihood:
+    def _likelihood(self, beside_units: bool) -> Likelihood:
         """The likelihood if no noise is told. `beside_units`: some field of the study has units."""
 
 
@@ -71,7 +71,7 @@ class Numbers(Field):
         if math.prod(self.shape) > MAX_NUMBERS:
             raise ValueError(f"{name} has shape {self.shape}: the limit is {MAX_NUMBERS:,} numbers")
 
-    def parse(self, told: Any) -> Any:
+    def _parse(self, told: Any) -> Any:
         told = told.to_dict() if hasattr(told, "to_dict") and self._labelled(told) else told
         if isinstance(told, Mapping) and self.labels:
             same_names(f"{self.name} entry", told, self.labels)
@@ -83,12 +83,12 @@ class Numbers(Field):
             whole and np.abs(np.asarray(told, float)).max() < LARGEST
         ):  # an image, without a call a pixel
             return told.astype(float).tolist()
-        return self._parse(told, self.shape, self.name)
+        return self._nested(told, self.shape, self.name)
 
     def _labelled(self, series: Any) -> bool:
         return any(label in series for label in self.labels or ())
 
-    def _parse(self, told: Any, shape: tuple[int, ...], name: str) -> Any:
+    def _nested(self, told: Any, shape: tuple[int, ...], name: str) -> Any:
         told = plain(told)
         if not shape:
             if isinstance(told, float) and math.isnan(told):
@@ -101,13 +101,13 @@ class Numbers(Field):
             raise ValueError(f"{name} must have length {shape[0]}, not {short(told)}")
         labels = self.labels or range(shape[0])
         return [
-            self._parse(t, shape[1:], f"{name}[{i}]") for t, i in zip(told, labels, strict=True)
+            self._nested(t, shape[1:], f"{name}[{i}]") for t, i in zip(told, labels, strict=True)
         ]
 
-    def readings(self, parsed: Any) -> Array:
+    def _readings(self, parsed: Any) -> Array:
         return np.array(parsed, dtype=float).ravel()
 
-    def likelihood(self, beside_units: bool) -> Likelihood:
+    def _likelihood(self, beside_units: bool) -> Likelihood:
         from kpm.models import Gaussian
 
         return Gaussian()
@@ -116,11 +116,11 @@ class Numbers(Field):
 class Symmetric(Numbers):
     """A symmetric matrix. It reads the upper triangle, averaged with the lower where both exist."""
 
-    def readings(self, parsed: Any) -> Array:
+    def _readings(self, parsed: Any) -> Array:
         matrix, upper = np.array(parsed, dtype=float), np.triu_indices(self.shape[0])
         return (np.fmin(matrix, matrix.T) + np.fmax(matrix, matrix.T))[upper] / 2
 
-    def noise(self, std: Array) -> Array:
+    def _noise(self, std: Array) -> Array:
         return std[np.triu_indices(self.shape[0])]
 
 
@@ -131,13 +131,13 @@ class Binned(Numbers):
         super().__init__(name, shape)
         self.bins, self.sizes = bins, np.bincount(bins)
 
-    def readings(self, parsed: Any) -> Array:
-        pixels = super().readings(parsed)
+    def _readings(self, parsed: Any) -> Array:
+        pixels = super()._readings(parsed)
         read = np.bincount(self.bins, ~np.isnan(pixels))
         total = np.bincount(self.bins, np.nan_to_num(pixels))
         return total / np.where(2 * read >= self.sizes, read, np.nan)
 
-    def noise(self, std: Array) -> Array:
+    def _noise(self, std: Array) -> Array:
         return np.sqrt(np.bincount(self.bins, std.ravel() ** 2)) / self.sizes
 
 
@@ -147,23 +147,23 @@ class Outcome(Field):
     `likelihood` is "probit", or "least-squares" for the paper's readings of ±1 with unit noise.
     """
 
-    options = ("a", "tie", "b")
-    has_units = False
+    _options = ("a", "tie", "b")
+    _has_units = False
 
     def __init__(self, name: str = "winner", likelihood: str = "probit") -> None:
         if likelihood not in ("probit", "least-squares"):
             raise ValueError(f"likelihood must be 'probit' or 'least-squares', not {likelihood!r}")
         self.name, self.columns, self._probit = name, [name], likelihood == "probit"
 
-    def parse(self, told: Any) -> Any:
-        if not isinstance(told, str) or told.strip().lower() not in self.options:
+    def _parse(self, told: Any) -> Any:
+        if not isinstance(told, str) or told.strip().lower() not in self._options:
             raise ValueError(f"{self.name} must be 'a', 'b' or 'tie', not {short(told)}")
         return told.strip().lower()
 
-    def readings(self, parsed: Any) -> Array:
-        return np.array([1.0 - self.options.index(parsed)])
+    def _readings(self, parsed: Any) -> Array:
+        return np.array([1.0 - self._options.index(parsed)])
 
-    def likelihood(self, beside_units: bool) -> Likelihood:
+    def _likelihood(self, beside_units: bool) -> Likelihood:
         from kpm.models import Gaussian, Probit
 
         return Probit(None, None if beside_units else 1.0) if self._probit else Gaussian(1.0)

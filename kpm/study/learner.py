@@ -100,7 +100,7 @@ class Learner:
         )
         self.objective = Objective(Probe(space, stencil), weight)
         fields = [field for kind in definition.kinds.values() for field in kind.fields]
-        self.has_units = units = any(field.has_units for field in fields)
+        self.has_units = units = any(field._has_units for field in fields)
         rate = 1.3 / default_lengthscale(space.width) if definition.fit else None
         with self.device:
             self.sensors = {
@@ -137,7 +137,7 @@ class Learner:
             operators = [part.rows.flatten() for part in sensor.measurements(x, 1.0)]
             self.height[name] = sum(map(len, operators))
             for rows, field in zip(operators, sensor.kind.fields, strict=True):
-                if len(rows) != (told := len(field.noise(np.ones(field.shape)))):
+                if len(rows) != (told := len(field._noise(np.ones(field.shape)))):
                     raise ValueError(
                         f"{name} observes {len(rows)} functionals, "
                         f"but its {field.name} has {told} numbers"

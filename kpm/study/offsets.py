@@ -73,7 +73,7 @@ def on_cube(offsets: Array, space: Space) -> Array:
             raise ValueError(
                 f"only plain real parameters can have offsets, and {name!r} is not one"
             )
-        codes[:, space.columns[name]] = column[:, None] / real.span
+        codes[:, space.columns[name]] = column[:, None] / real._span
     return codes.round(12)
 
 

@@ -27,34 +27,34 @@ class Parameter(ABC):
     """Values are in the user's units. Codes are `n x width` arrays on the unit cube."""
 
     @property
-    def width(self) -> int:
+    def _width(self) -> int:
         return 1
 
     @property
     @abstractmethod
-    def size(self) -> float:
+    def _size(self) -> float:
         """The number of possible values."""
 
     @abstractmethod
-    def check(self, name: str, value: Any) -> Any:
+    def _check(self, name: str, value: Any) -> Any:
         """`value` as it is stored. It may lie outside the bounds."""
 
     @abstractmethod
-    def encode(self, values: Sequence[Any]) -> Array: ...
+    def _encode(self, values: Sequence[Any]) -> Array: ...
 
     @abstractmethod
-    def decode(self, codes: Array) -> list[Any]:
+    def _decode(self, codes: Array) -> list[Any]:
         """The nearest possible values."""
 
     @abstractmethod
-    def draw(self, quantiles: Array) -> Array:
+    def _draw(self, quantiles: Array) -> Array:
         """The codes at these quantiles of an even spread over the possible values."""
 
-    def snap(self, codes: Array) -> Array:
-        return self.encode(self.decode(codes))
+    def _snap(self, codes: Array) -> Array:
+        return self._encode(self._decode(codes))
 
     @abstractmethod
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         """JSON from which `restore` rebuilds it."""
 
 
@@ -79,49 +79,51 @@ class Real(Parameter):
             raise ValueError(f"step {self.step} must be positive and fit between the bounds")
 
     @property
-    def size(self) -> float:
+    def _size(self) -> float:
         return math.inf if self.step is None else int((self.high - self.low) / self.step + 1e-9) + 1
 
     @property
-    def span(self) -> float:
+    def _span(self) -> float:
         """The distance between the bounds, or between their logarithms."""
         return math.log(self.high / self.low) if self.log else self.high - self.low
 
-    def check(self, name: str, value: Any) -> Any:
+    def _check(self, name: str, value: Any) -> Any:
         value = number(name, value)
         if self.log and value <= 0:
             raise ValueError(f"{name} is on a log scale and must be positive, not {value}")
-        if abs(self.encode([value])[0, 0]) > 1e6:
+        if abs(self._encode([value])[0, 0]) > 1e6:
             raise ValueError(f"{name} = {value} is absurdly far from ({self.low}, {self.high})")
         return value
 
-    def encode(self, values: Sequence[Any] | Array) -> Array:
+    def _encode(self, values: Sequence[Any] | Array) -> Array:
         x = np.asarray(values, dtype=float)[:, None]
-        return (np.log(x / self.low) if self.log else x - self.low) / self.span
+        return (np.log(x / self.low) if self.log else x - self.low) / self._span
 
-    def numbers(self, codes: Array) -> Array:
-        """`decode`, as an array."""
+    def _numbers(self, codes: Array) -> Array:
+        """`_decode`, as an array."""
         u = codes[:, 0].clip(0, 1)
-        x = self.low * np.exp(u * self.span) if self.log else self.low + u * self.span
+        x = self.low * np.exp(u * self._span) if self.log else self.low + u * self._span
         x = np.where(u == 1, self.high, x)
         if self.step is not None:
-            x = self.low + np.rint((x - self.low) / self.step).clip(0, self.size - 1) * self.step
+            x = self.low + np.rint((x - self.low) / self.step).clip(0, self._size - 1) * self.step
             x = x.round(max(0, 9 - math.floor(math.log10(self.step))))
         return x.clip(self.low, self.high)
 
-    def decode(self, codes: Array) -> list[Any]:
-        return self.numbers(codes).tolist()
+    def _decode(self, codes: Array) -> list[Any]:
+        return self._numbers(codes).tolist()
 
-    def draw(self, quantiles: Array) -> Array:
-        if self.step is None or (self.log and self.size > MAX_OPTIONS):
-            return self.snap(quantiles[:, None])
-        return self.encode(self.low + np.floor(quantiles * self.size) * self.step)
+    def _draw(self, quantiles: Array) -> Array:
+        if self.step is None or (self.log and self._size > MAX_OPTIONS):
+            return self._snap(quantiles[:, None])
+        return self._encode(self.low + np.floor(quantiles * self._size) * self.step)
 
-    def snap(self, codes: Array) -> Array:
+    def _snap(self, codes: Array) -> Array:
         # Rounding keeps floating-point noise, as from a change of units, out of the queries.
-        return codes.clip(0, 1).round(7) if self.step is None else self.encode(self.numbers(codes))
+        return (
+            codes.clip(0, 1).round(7) if self.step is None else self._encode(self._numbers(codes))
+        )
 
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         return {"type": "Real", **vars(self)}
 
 
@@ -131,13 +133,13 @@ class Integer(Real):
     def __init__(self, low: int, high: int) -> None:
         super().__init__(_whole("low", low), _whole("high", high), step=1)
 
-    def check(self, name: str, value: Any) -> Any:
-        return _whole(name, super().check(name, value))
+    def _check(self, name: str, value: Any) -> Any:
+        return _whole(name, super()._check(name, value))
 
-    def decode(self, codes: Array) -> list[Any]:
-        return [round(value) for value in self.numbers(codes).tolist()]
+    def _decode(self, codes: Array) -> list[Any]:
+        return [round(value) for value in self._numbers(codes).tolist()]
 
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         return {"type": "Integer", "low": int(self.low), "high": int(self.high)}
 
     def __repr__(self) -> str:
@@ -164,33 +166,33 @@ class Choice(Parameter):
         self._position = {option: i for i, option in enumerate(self.options)}
 
     @cached_property
-    def codes(self) -> Array:
+    def _codes(self) -> Array:
         return np.eye(len(self.options))
 
     @property
-    def width(self) -> int:
+    def _width(self) -> int:
         return len(self.options)
 
     @property
-    def size(self) -> float:
+    def _size(self) -> float:
         return len(self.options)
 
-    def check(self, name: str, value: Any) -> Any:
+    def _check(self, name: str, value: Any) -> Any:
         if isinstance(value := plain(value), str | int | float) and value in self._position:
             return self.options[self._position[value]]
         some = ", ".join(map(repr, self.options[:8])) + ", ..." * (len(self.options) > 8)
         raise ValueError(f"{name} must be one of {some}, not {short(value)}")
 
-    def encode(self, values: Sequence[Any]) -> Array:
-        return self.codes[[self._position[value] for value in values]]
+    def _encode(self, values: Sequence[Any]) -> Array:
+        return self._codes[[self._position[value] for value in values]]
 
-    def decode(self, codes: Array) -> list[Any]:
+    def _decode(self, codes: Array) -> list[Any]:
         return [self.options[i] for i in codes.argmax(1)]
 
-    def draw(self, quantiles: Array) -> Array:
-        return self.codes[(quantiles * len(self.options)).astype(int)]
+    def _draw(self, quantiles: Array) -> Array:
+        return self._codes[(quantiles * len(self.options)).astype(int)]
 
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         return {"type": "Choice", "options": self.options}
 
     def __repr__(self) -> str:
@@ -222,16 +224,16 @@ class Items(Choice):
             raise ValueError(
                 f"item {table.index[row]!r} has no finite {table.columns[column]!r}: fill it in"
             )
-        self.pictures = None if pictures is None else [str(path) for path in table[pictures]]
+        self._pictures = None if pictures is None else [str(path) for path in table[pictures]]
         table = table if pictures is None else table.drop(columns=pictures)
         if table.select_dtypes(exclude=["number", "bool"]).nunique().sum() > MAX_COLUMNS:
             raise ValueError(f"the table's text columns have over {MAX_COLUMNS:,} categories")
         table = pd.get_dummies(table, prefix_sep="=") if len(table.columns) else table
-        self.features = {str(name): table[name].astype(float).tolist() for name in table}
+        self._features = {str(name): table[name].astype(float).tolist() for name in table}
 
     @cached_property
-    def codes(self) -> Array:
-        x = np.array(list(self.features.values())).reshape(-1, len(self.options)).T
+    def _codes(self) -> Array:
+        x = np.array(list(self._features.values())).reshape(-1, len(self.options)).T
         x = x[:, np.ptp(x, axis=0) > 0]
         x = (x - x.min(0)) / np.ptp(x, axis=0)
         seen: Counter[bytes] = Counter()
@@ -248,26 +250,26 @@ class Items(Choice):
     def _tree(self) -> Any:
         from scipy.spatial import KDTree
 
-        return KDTree(self.codes)
+        return KDTree(self._codes)
 
     @property
-    def width(self) -> int:
-        return self.codes.shape[1]
+    def _width(self) -> int:
+        return self._codes.shape[1]
 
-    def decode(self, codes: Array) -> list[Any]:
+    def _decode(self, codes: Array) -> list[Any]:
         return [self.options[i] for i in self._tree.query(codes)[1]]
 
-    def describe(self) -> dict[str, Any]:
-        features = [[name, column] for name, column in self.features.items()]
+    def _describe(self) -> dict[str, Any]:
+        features = [[name, column] for name, column in self._features.items()]
         return {
-            **super().describe(),
+            **super()._describe(),
             "type": "Items",
             "features": features,
-            "pictures": self.pictures,
+            "pictures": self._pictures,
         }
 
     def __repr__(self) -> str:
-        return f"Items({len(self.options)} items, {len(self.features)} features)"
+        return f"Items({len(self.options)} items, {len(self._features)} features)"
 
 
 @dataclass(frozen=True)
@@ -281,14 +283,14 @@ class Context:
 
 
 def restore(description: dict[str, Any]) -> Parameter:
-    """The parameter that `describe` described."""
+    """The parameter that `_describe` described."""
     arguments = {key: value for key, value in description.items() if key != "type"}
     if description["type"] != "Items":
         types: dict[str, Any] = {"Real": Real, "Integer": Integer, "Choice": Choice}
         return types[description["type"]](**arguments)
     items = Items.__new__(Items)  # without pandas, which is slow to import
     Choice.__init__(items, arguments["options"])
-    items.features, items.pictures = dict(arguments["features"]), arguments["pictures"]
+    items._features, items._pictures = dict(arguments["features"]), arguments["pictures"]
     return items
 
 

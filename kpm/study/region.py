@@ -51,7 +51,7 @@ class Region:
 
     def spread(self, count: int, rng: np.random.Generator) -> Array:
         """Up to `count` settings that fill the region. A small finite space is listed whole."""
-        sizes = [p.size for p in self.space.chosen.values()]
+        sizes = [p._size for p in self.space.chosen.values()]
         if self.space.size <= count:
             steps = np.meshgrid(*((np.arange(size) + 0.5) / size for size in sizes))
             tries = [rng.permutation(np.stack(steps, -1).reshape(-1, len(sizes)))]
@@ -68,7 +68,7 @@ class Region:
         """A setting near each of `centres`, at a random scale. Some take a value from `others`."""
         scales = np.exp(rng.uniform(np.log(0.005), np.log(0.3), (len(centres), 1)))
         codes = centres + scales * rng.standard_normal(centres.shape)
-        discrete = [name for name, p in self.space.chosen.items() if p.size < np.inf]
+        discrete = [name for name, p in self.space.chosen.items() if p._size < np.inf]
         for name in discrete:
             swap, at = rng.random(len(codes)) < 0.3 / len(discrete), self.space.columns[name]
             codes[swap, at] = others[rng.integers(len(others), size=swap.sum()), at]

@@ -49,8 +49,8 @@ class Sensor:
         self, kind: Kind, probe: Probe, beside_units: bool, rate: float | None, weight: float
     ) -> None:
         self.kind, self.probe, self.rate, self.weight = kind, probe, rate, weight
-        self.tallies = [Tally(by_reading=not field.has_units) for field in kind.fields]
-        self.likelihoods = [field.likelihood(beside_units) for field in kind.fields]
+        self.tallies = [Tally(by_reading=not field._has_units) for field in kind.fields]
+        self.likelihoods = [field._likelihood(beside_units) for field in kind.fields]
 
     def add(self, points: Array, result: object) -> None:
         for tally, readings in zip(self.tallies, self.kind.readings(result), strict=True):
@@ -86,7 +86,7 @@ class Sensor:
             if len(read):
                 level, count, mean, scatter, told = flat[:, read]
                 moments = Rows(level, count, mean, scatter, None if noise is None else told)
-                has_units = self.kind.fields[i].has_units
+                has_units = self.kind.fields[i]._has_units
                 yield Data(rows.flatten()[read], moments, self.likelihoods[i], has_units)
 
     def _operators(self, x: Tensor) -> list[tuple[Functionals, Tensor, Tensor | None]]:
@@ -98,7 +98,7 @@ class Sensor:
         operators = []
         for rows, field, std in zip(observed, self.kind.fields, self.kind.noise, strict=True):
             size = x.new_ones(len(x), len(rows))
-            if not field.has_units:
+            if not field._has_units:
                 rows = rows * (1 / self.weight)
             elif self.rate is not None:
                 size = rows.size(self.rate)

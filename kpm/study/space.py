@@ -54,7 +54,7 @@ class Space:
             for n, p in self.chosen.items()
             if isinstance(p, Real) and not isinstance(p, Integer)
         }
-        ends = list(accumulate(p.width for p in self.parameters.values()))
+        ends = list(accumulate(p._width for p in self.parameters.values()))
         self.columns = dict(zip(self.parameters, map(slice, [0, *ends], ends), strict=False))
         self.width = ends[-1]
         if self.width > MAX_COLUMNS:
@@ -69,7 +69,7 @@ class Space:
     @property
     def size(self) -> float:
         """The number of settings that can be chosen."""
-        return math.prod(float(p.size) for p in self.chosen.values())
+        return math.prod(float(p._size) for p in self.chosen.values())
 
     def check(self, params: Any, names: Sequence[str] | None = None) -> Params:
         """Values for all parameters, or for just these `names`, as they are stored."""
@@ -77,7 +77,7 @@ class Space:
         what = "context" if names is self.contexts else "parameter"
         params = mapping("a setting", params)
         same_names(what, params, expected)
-        return {name: p.check(name, params[name]) for name, p in expected.items()}
+        return {name: p._check(name, params[name]) for name, p in expected.items()}
 
     def contains(self, params: Params) -> bool:
         """Whether what is chosen in this setting lies within the bounds."""
@@ -85,14 +85,16 @@ class Space:
         return all(p.low <= params[name] <= p.high for name, p in numeric.items())
 
     def encode(self, points: Sequence[Params]) -> Array:
-        codes = [p.encode([point[name] for point in points]) for name, p in self.parameters.items()]
+        codes = [
+            p._encode([point[name] for point in points]) for name, p in self.parameters.items()
+        ]
         return np.hstack(codes).round(12)
 
     def decode(self, codes: Array, context: Params) -> list[Params]:
         values = [
             [context[name]] * len(codes)
             if name in context
-            else p.decode(codes[:, self.columns[name]])
+            else p._decode(codes[:, self.columns[name]])
             for name, p in self.parameters.items()
         ]
         return [dict(zip(self.parameters, row, strict=True)) for row in zip(*values, strict=True)]
@@ -101,7 +103,7 @@ class Space:
         """Codes for `n x chosen parameters` quantiles. Contexts are left at 0."""
         codes = np.zeros((len(quantiles), self.width))
         for (name, p), column in zip(self.chosen.items(), quantiles.T, strict=True):
-            codes[:, self.columns[name]] = p.draw(column)
+            codes[:, self.columns[name]] = p._draw(column)
         return codes
 
     def snap(self, codes: Array, context: Params) -> Array:
@@ -109,7 +111,9 @@ class Space:
         snapped = np.empty_like(codes)
         for name, p in self.parameters.items():
             at = self.columns[name]
-            snapped[:, at] = p.encode([context[name]]) if name in context else p.snap(codes[:, at])
+            snapped[:, at] = (
+                p._encode([context[name]]) if name in context else p._snap(codes[:, at])
+            )
         return snapped.round(12)
 
     def with_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> Space:
@@ -125,7 +129,7 @@ class Space:
 
     def describe(self) -> list[dict[str, Any]]:
         return [
-            {"name": name, "context": name in self.contexts, "parameter": p.describe()}
+            {"name": name, "context": name in self.contexts, "parameter": p._describe()}
             for name, p in self.parameters.items()
         ]
 

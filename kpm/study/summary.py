@@ -124,5 +124,5 @@ def _extent(parameter: Parameter) -> str:
         return f"{parameter.low:g} to {parameter.high:g}{step}{', log scale' * parameter.log}"
     assert isinstance(parameter, Choice)
     if isinstance(parameter, Items):
-        return f"{parameter.size:,} items"
+        return f"{parameter._size:,} items"
     return _some([brief(option) for option in parameter.options])

@@ -27,7 +27,7 @@ def filled(study, result, count=12, feedback=None):
     space, rng = study._definition.space, np.random.default_rng(0)
     points = study._kind(feedback).feedback.points
     for _ in range(count):
-        codes = np.hstack([p.draw(rng.random(points)) for p in space.parameters.values()])
+        codes = np.hstack([p._draw(rng.random(points)) for p in space.parameters.values()])
         a, *b = space.decode(codes, {})
         study.add(a, result(a, *b), other=b[0] if b else None, feedback=feedback)
     return study

@@ -37,7 +37,7 @@ def test_any_code_gives_a_possible_value_that_survives_storage(real, code):
         steps = (point["x"] - real.low) / real.step
         assert steps == pytest.approx(round(steps), abs=1e-6)
     again = space.decode(space.encode([space.check(point)]), {})[0]
-    assert again["x"] == pytest.approx(point["x"], rel=1e-9, abs=1e-11 * real.span)
+    assert again["x"] == pytest.approx(point["x"], rel=1e-9, abs=1e-11 * real._span)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_any_code_gives_a_possible_value_that_survives_storage(real, code):
 )
 def test_every_value_is_equally_likely_and_reads_as_typed(parameter, values):
     quantiles = (np.arange(12) + 0.5) / 12
-    drawn = parameter.decode(parameter.snap(parameter.draw(quantiles)))
+    drawn = parameter._decode(parameter._snap(parameter._draw(quantiles)))
     assert repr(drawn) == repr([value for value in values for _ in range(12 // len(values))])
 
 

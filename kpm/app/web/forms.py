@@ -29,7 +29,7 @@ def describe(field: Field, points: int, reals: list[str]) -> dict[str, Any]:
         words = (
             ("A", "About the same", "B") if points == 2 else ("Positive", "Cannot tell", "Negative")
         )
-        described["choices"] = list(zip(field.options, words, strict=True))
+        described["choices"] = list(zip(field._options, words, strict=True))
     elif not _is_pasted(field):
         described["boxes"] = _labels(field, reals)
     return described

@@ -44,9 +44,9 @@ class Views:
         file, definition = study._ledger.journal.path, study._definition
         self.assets = Path(assets or (file.parent if file else ".")).expanduser().resolve()
         self.pictures = {
-            name: dict(zip(items.options, items.pictures, strict=True))
+            name: dict(zip(items.options, items._pictures, strict=True))
             for name, items in definition.space.parameters.items()
-            if isinstance(items, Items) and items.pictures
+            if isinstance(items, Items) and items._pictures
         }
         for pictures in self.pictures.values():
             for item, path in pictures.items():
@@ -93,7 +93,7 @@ class Views:
             figures["Expected value"] = " ± ".join(
                 _rounded(x, best.std, 2) for x in (best.mean, best.std)
             )
-        if any(field.has_units for kind in kinds.values() for field in kind.fields):
+        if any(field._has_units for kind in kinds.values() for field in kind.fields):
             figures["Expected gap"] = f"{best.regret:.2g}"
         return {**self._option(best.params), "sure": sure, "figures": figures}
 
@@ -147,9 +147,9 @@ def _row(name: str, parameter: Parameter, value: Any) -> dict[str, Any]:
     """A real is shown to a thousandth of its range or better, with its `position` in that range."""
     if not isinstance(parameter, Real):
         return {"name": name, "text": str(value), "position": None}
-    span = parameter.span * (value if parameter.log else 1)
+    span = parameter._span * (value if parameter.log else 1)
     text = f"{value:.15g}" if parameter.step else _rounded(value, span, 4)
-    position = float(parameter.encode([value])[0, 0].clip(0, 1))
+    position = float(parameter._encode([value])[0, 0].clip(0, 1))
     return {"name": name, "text": text, "position": position}
 
 
