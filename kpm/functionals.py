@@ -145,34 +145,37 @@ Block = tuple[Term, ...]
 class Functionals:
     """A batch of operators, each with the same number m of linear functionals, its rows.
 
-    Operators with the same layout can be added and subtracted, and `* weights` scales the rows by
-    a number or a `... x m` tensor.
+    Operators with the same layout can be added and subtracted, and `*` and `/` scale the rows by a
+    number or a `... x m` tensor.
     """
 
-    blocks: tuple[Block, ...] = ()
+    _blocks: tuple[Block, ...] = ()
 
     def __len__(self) -> int:
-        return sum(self.sizes)
+        return sum(self._sizes)
 
     @property
-    def sizes(self) -> list[int]:
-        return [block[0].weights.shape[-2] for block in self.blocks]
+    def _sizes(self) -> list[int]:
+        return [block[0].weights.shape[-2] for block in self._blocks]
 
     @property
-    def terms(self) -> list[Term]:
-        return [term for block in self.blocks for term in block]
+    def _terms(self) -> list[Term]:
+        return [term for block in self._blocks for term in block]
 
     @cached_property
     def batch_shape(self) -> torch.Size:
-        return _broadcast({term.batch_shape for term in self.terms})
+        return _broadcast({term.batch_shape for term in self._terms})
 
     def __add__(self, other: Functionals) -> Functionals:
-        if self.sizes != other.sizes:
-            raise ValueError(f"cannot add functionals with {self.sizes} and {other.sizes} rows")
-        return Functionals(tuple(a + b for a, b in zip(self.blocks, other.blocks, strict=True)))
+        if self._sizes != other._sizes:
+            raise ValueError(f"cannot add functionals with {self._sizes} and {other._sizes} rows")
+        return Functionals(tuple(a + b for a, b in zip(self._blocks, other._blocks, strict=True)))
 
     def __sub__(self, other: Functionals) -> Functionals:
-        return self + other * -1.0
+        return self + -other
+
+    def __neg__(self) -> Functionals:
+        return self * -1.0
 
     def __mul__(self, weights: Tensor | float) -> Functionals:
         if not isinstance(weights, Tensor):
@@ -188,10 +191,15 @@ class Functionals:
 
     __rmul__ = __mul__
 
-    def __getitem__(self, rows: Tensor) -> Functionals:
+    def __truediv__(self, weights: Tensor | float) -> Functionals:
+        return self * (1 / weights)
+
+    def _select(self, rows: Tensor) -> Functionals:
         """The rows at these ascending positions."""
         blocks = []
-        for block, size, end in zip(self.blocks, self.sizes, accumulate(self.sizes), strict=True):
+        for block, size, end in zip(
+            self._blocks, self._sizes, accumulate(self._sizes), strict=True
+        ):
             inside = rows[(rows >= end - size) & (rows < end)] - (end - size)
             if len(inside):
                 blocks.append(
@@ -217,35 +225,35 @@ class Functionals:
         batch = self.batch_shape
         return self._map(lambda term: term.flatten(batch)) if batch else self
 
-    def level(self) -> Tensor:
+    def _level(self) -> Tensor:
         """`... x m`: the functionals applied to the constant 1."""
         return self._total(lambda term: term.weights.sum(-1) * (term.order == 0))
 
-    def size(self, rate: float) -> Tensor:
+    def _size(self, rate: float) -> Tensor:
         """`... x m`: about the most that rows read on a function of size 1 and slope `rate`."""
         return self._total(lambda term: term.weights.abs().sum(-1) * rate**term.order)
 
     def _total(self, each: Callable[[Term], Tensor]) -> Tensor:
         batch = self.batch_shape
-        rows = [sum(map(each, block[1:]), each(block[0])) for block in self.blocks]
+        rows = [sum(map(each, block[1:]), each(block[0])) for block in self._blocks]
         return torch.cat([part.expand(*batch, -1) for part in rows], -1)
 
     def _map(self, change: Callable[[Term], Term]) -> Functionals:
-        return Functionals(tuple(tuple(map(change, block)) for block in self.blocks))
+        return Functionals(tuple(tuple(map(change, block)) for block in self._blocks))
 
     def _like(self, weights: Tensor | float) -> Tensor:
-        points = self.terms[0].points
+        points = self._terms[0].points
         return torch.atleast_1d(torch.as_tensor(weights, dtype=points.dtype, device=points.device))
 
     def _split(self, weights: Tensor) -> list[tuple[Block, Tensor]]:
         weights = torch.atleast_1d(weights)
-        parts = weights.expand(*weights.shape[:-1], len(self)).split(self.sizes, -1)
-        return list(zip(self.blocks, parts, strict=True))
+        parts = weights.expand(*weights.shape[:-1], len(self)).split(self._sizes, -1)
+        return list(zip(self._blocks, parts, strict=True))
 
 
 def stack(parts: Sequence[Functionals]) -> Functionals:
     """The rows of all `parts`, in order."""
-    return Functionals(tuple(block for part in parts for block in part.blocks))
+    return Functionals(tuple(block for part in parts for block in part._blocks))
 
 
 def value(x: Tensor) -> Functionals:

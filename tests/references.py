@@ -29,7 +29,7 @@ def functional_of(terms) -> Functionals:
     for term in terms:
         x, wrt = tensor([term["at"]]), term["wrt"]
         if len(wrt) == 2:
-            atom = hessian(x)[torch.tensor([sum(wrt)])]
+            atom = hessian(x)._select(torch.tensor([sum(wrt)]))
         else:
             atom = directional(x, torch.eye(2).double()[wrt]) if wrt else value(x)
         total = total + atom * term["weight"]

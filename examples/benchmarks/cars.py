@@ -51,7 +51,7 @@ def kpm_loss(train: Tensor, test: Tensor) -> Tensor:
     with torch.no_grad():
         lead = model.posterior_of(kpm.functionals.difference(test[:, :1], test[:, 1:]))
         outcomes = test.new_tensor([1, -1])
-        log_p = model.likelihoods[0].tilt(outcomes, lead.mean, lead.variance)[0]
+        log_p = model.likelihoods[0].log_probability(outcomes, lead.mean, lead.variance)
     return -log_p.log_softmax(-1)[:, 0]
 
 

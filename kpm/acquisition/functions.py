@@ -31,17 +31,17 @@ class _Gap(AcquisitionFunction):
 
     def __init__(self, model: FunctionalGP, contenders: Tensor) -> None:
         super().__init__(model)
-        self.belief = KernelBelief(model._process, model.objective(contenders.detach()))
+        self._belief = KernelBelief(model._process, model.objective(contenders.detach()))
 
     @_batched
     def forward(self, X: Tensor) -> Tensor:
-        process = self.belief.process
+        process = self._belief.process
         reward = process.project(self.model.objective(X).mean())
         variance = process.covariance(reward, reward)[..., 0, 0]
-        cross = process.covariance(reward, self.belief.contenders)[..., 0, :]
-        return -self.gap(reward.mean[..., 0], variance, cross)
+        cross = process.covariance(reward, self._belief.contenders)[..., 0, :]
+        return -self._gap(reward.mean[..., 0], variance, cross)
 
-    def gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
+    def _gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
         raise NotImplementedError
 
 
@@ -59,22 +59,22 @@ class ConfidenceGap(_Gap):
         delta: float = 0.05,
     ) -> None:
         super().__init__(model, contenders)
-        paper = gaps.confidence_radius(self.belief.log_det(), delta, 1.0)
-        self.root_beta = paper if root_beta is None else root_beta
+        paper = gaps.confidence_radius(self._belief.log_det(), delta, 1.0)
+        self._root_beta = paper if root_beta is None else root_beta
 
-    def gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
-        spread = gaps.spread(variance, cross, self.belief.covariance().diagonal())
-        return gaps.confidence_gap(mean, self.belief.mean, spread, self.root_beta).clamp_min(0)
+    def _gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
+        spread = gaps.spread(variance, cross, self._belief.covariance().diagonal())
+        return gaps.confidence_gap(mean, self._belief.mean, spread, self._root_beta).clamp_min(0)
 
 
 class RelaxedGap(ConfidenceGap):
     """−Δ for max_y UCB(y) − LCB(x). It shrinks only if the level of f is observed."""
 
-    def gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
+    def _gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
         upper = gaps.upper_bound(
-            self.belief.mean, self.belief.covariance().diagonal(), self.root_beta
+            self._belief.mean, self._belief.covariance().diagonal(), self._root_beta
         )
-        return gaps.relaxed_gap(mean, variance, upper, self.root_beta).clamp_min(0)
+        return gaps.relaxed_gap(mean, variance, upper, self._root_beta).clamp_min(0)
 
 
 class PosteriorGap(_Gap):
@@ -85,10 +85,12 @@ class PosteriorGap(_Gap):
     ) -> None:
         super().__init__(model, contenders)
         rng = np.random.default_rng(seed)
-        self.regret = gaps.regret_shares(self.belief.mean, self.belief.root(), rng, samples).sum()
+        self._regret = gaps.regret_shares(
+            self._belief.mean, self._belief.root(), rng, samples
+        ).sum()
 
-    def gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
-        return gaps.posterior_gap(mean, self.belief.mean, self.regret)
+    def _gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
+        return gaps.posterior_gap(mean, self._belief.mean, self._regret)
 
 
 class InformationGain(AcquisitionFunction):
@@ -110,17 +112,17 @@ class InformationGain(AcquisitionFunction):
         weights: Tensor | None = None,
     ) -> None:
         super().__init__(model)
-        self.process, self.operator, self.likelihood = model._process, operator, likelihood
-        self.target = None
+        self._process, self._operator, self._likelihood = model._process, operator, likelihood
+        self._target = None
         if directions is not None:
-            projection = self.process.project(directions)
+            projection = self._process.project(directions)
             ones = torch.ones_like(projection.mean)
             weights = ones if weights is None else weights
-            self.target = Target(projection, ones.diag(), weights / weights.sum())
+            self._target = Target(projection, ones.diag(), weights / weights.sum())
 
     @_batched
     def forward(self, X: Tensor) -> Tensor:
-        return gain(self.process, [Measurement(self.operator(X), self.likelihood)], self.target)
+        return gain(self._process, [Measurement(self._operator(X), self._likelihood)], self._target)
 
 
 class InformationRatio(AcquisitionFunction):
@@ -128,8 +130,8 @@ class InformationRatio(AcquisitionFunction):
 
     def __init__(self, gap: ConfidenceGap | PosteriorGap, information: InformationGain) -> None:
         super().__init__(gap.model)
-        self.gap, self.information = gap, information
+        self._gap, self._information = gap, information
 
     def forward(self, X: Tensor) -> Tensor:
-        gap, information = -self.gap(X), self.information(X)
+        gap, information = -self._gap(X), self._information(X)
         return information.clamp_min(1e-300).log() - 2 * gap.clamp_min(1e-150).log()

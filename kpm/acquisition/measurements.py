@@ -43,7 +43,7 @@ def gain(process: Process, parts: Sequence[Measurement], target: Target | None) 
     covariance, sizes = process.covariance(rows, rows), [len(part.rows) for part in parts]
     means, variances = rows.mean.split(sizes, -1), covariance.diagonal(0, -2, -1).split(sizes, -1)
     precisions = [
-        part.likelihood.precision(mean, variance.clamp_min(0))
+        part.likelihood._precision(mean, variance.clamp_min(0))
         for part, mean, variance in zip(parts, means, variances, strict=True)
     ]
     scale = torch.cat(precisions, -1).sqrt()
@@ -60,8 +60,8 @@ def _sketch(process: Process, part: Measurement, target: Target | None) -> Measu
 
     For a gradient that is a directional derivative. Its gain is a lower bound on the whole's.
     """
-    zeros = part.rows.level() * 0
-    precision = part.likelihood.precision(zeros, zeros)
+    zeros = part.rows._level() * 0
+    precision = part.likelihood._precision(zeros, zeros)
     along = torch.ones_like(zeros)
     if target is not None:
         aim = target.projection.functionals.sum(target.weights @ target.contrast)

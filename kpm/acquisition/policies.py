@@ -42,12 +42,12 @@ class Policy(ABC):
     """A rule for choosing the next action."""
 
     @abstractmethod
-    def decide(
+    def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         """How to play one round."""
 
-    def check_relative(self) -> None:  # noqa: B027
+    def _check_relative(self) -> None:  # noqa: B027
         """Refuse to play if this rule cannot do without the level of the rewards."""
 
 
@@ -84,10 +84,10 @@ class IDS(Policy):
         _check_choice("plausible", self.plausible, ("relaxed", "exact"))
         _check_numbers(self.delta, root_beta=self.root_beta, cap=self.cap, norm=self.norm)
 
-    def decide(
+    def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
-        gap, gain = self.assess(belief, rng)
+        gap, gain = self._assess(belief, rng)
         rate = gain if belief.cost is None else gain / belief.cost
         if goal == "best":
             return Decision.certain(rate if rate.any() else -gap, gap, gain)
@@ -96,23 +96,23 @@ class IDS(Policy):
             return Decision.certain(score, gap, gain)
         return Decision(ids_distribution(gap, gain, belief.cost), gap, gain)
 
-    def check_relative(self) -> None:
+    def _check_relative(self) -> None:
         if self.gap == "relaxed":
             raise ValueError(
                 'gap="relaxed" never shrinks when no feedback observes the level of the objective: '
                 'use gap="posterior" or gap="confidence"'
             )
 
-    def assess(self, belief: Belief, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _assess(self, belief: Belief, rng: np.random.Generator) -> tuple[Array, Array]:
         """Every action's gap and information gain."""
-        gap, directions = self.gaps(belief, rng)
+        gap, directions = self._gaps(belief, rng)
         if self.information == "directed" and directions is None:
             gain = torch.zeros_like(gap)
         else:
             gain = belief.information(directions)
         return gap.clamp(0, self.cap).cpu().numpy(), gain.cpu().numpy()
 
-    def gaps(self, belief: Belief, rng: np.random.Generator) -> tuple[Tensor, Directions | None]:
+    def _gaps(self, belief: Belief, rng: np.random.Generator) -> tuple[Tensor, Directions | None]:
         """Every action's gap and, for the directed gain, the differences that matter most."""
         mean, directed = belief.mean, self.information == "directed"
         if self.gap == "posterior":
@@ -125,7 +125,7 @@ class IDS(Policy):
             gap = gaps.confidence_gap(belief.reward_mean, mean, belief.reward_spread(), radius)
         else:
             if not belief.observes_level:
-                self.check_relative()
+                self._check_relative()
             upper = gaps.upper_bound(mean, belief.covariance().diagonal(), radius)
             gap = gaps.relaxed_gap(belief.reward_mean, belief.reward_covariance()[0], upper, radius)
         if not directed:
@@ -152,7 +152,7 @@ class UCB(Policy):
     def __post_init__(self) -> None:
         _check_numbers(self.delta, root_beta=self.root_beta, norm=self.norm)
 
-    def decide(
+    def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         if belief.observes_level:

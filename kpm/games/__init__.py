@@ -1,6 +1,5 @@
 """Finite partial monitoring games: write one down, classify it, and play it."""
 
-from kpm.acquisition import UCB
 from kpm.games import catalogue
 from kpm.games.baselines import ExploreThenCommit, Greedy, Thompson
 from kpm.games.classification import Classification
@@ -11,7 +10,6 @@ from kpm.games.matrix import MatrixGame
 from kpm.games.play import Player, Simulation, simulate
 
 __all__ = [
-    "UCB",
     "Classification",
     "ContextualGame",
     "ContextualIDS",

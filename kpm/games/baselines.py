@@ -17,7 +17,7 @@ from kpm.games import checks
 class Greedy(Policy):
     """Play the best posterior mean."""
 
-    def decide(
+    def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         return _best(belief, belief.mean, rng)
@@ -27,7 +27,7 @@ class Greedy(Policy):
 class Thompson(Policy):
     """Play the best action for one sample from the posterior."""
 
-    def decide(
+    def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         root = belief.root()
@@ -47,7 +47,7 @@ class ExploreThenCommit(Policy):
     def __post_init__(self) -> None:
         checks.positive(self.rounds, "rounds")
 
-    def decide(
+    def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         """How to explore."""

@@ -85,13 +85,13 @@ class ContextualIDS(IDS):
         if self.deterministic:
             raise ValueError("contextual IDS randomises: for deterministic=True, use IDS")
 
-    def plan(
+    def _plan(
         self, beliefs: Sequence[GameBelief], probabilities: Array, rng: np.random.Generator
     ) -> list[Decision]:
         """What to do in each context."""
         gaps, differences, stakes = [], [], []
         for belief, probability in zip(beliefs, probabilities.tolist(), strict=True):
-            gap, directions = self.gaps(belief, rng)
+            gap, directions = self._gaps(belief, rng)
             gaps.append(gap.clamp(0, self.cap).numpy())
             if directions is not None and (stake := probability * float(gaps[-1].min())) > 0:
                 differences.append(belief.differences(directions))

@@ -86,10 +86,10 @@ class Player:
         if z not in self._decisions or not isinstance(policy, IDS | UCB):
             if isinstance(policy, ContextualIDS):
                 beliefs = [self._belief(each) for each in range(len(self._layouts))]
-                plans = policy.plan(beliefs, self._world.probabilities, self._rng)
+                plans = policy._plan(beliefs, self._world.probabilities, self._rng)
                 self._decisions = dict(enumerate(plans))
             else:
-                self._decisions[z] = policy.decide(self._belief(z), self._rng)
+                self._decisions[z] = policy._decide(self._belief(z), self._rng)
         return self._decisions[z]
 
     def _belief(self, z: int) -> GameBelief:

@@ -40,16 +40,16 @@ class Evidence(MarginalLogLikelihood):
         if not model.readings or model.batch_shape:
             raise ValueError("only an unbatched model with readings can be fitted")
         super().__init__(model.likelihood, model)
-        self.groups = groups(model.readings)
-        self.rows = sum(r.values.numel() for group in self.groups for r in group)
-        self.priors = list(model.named_priors())
+        self._groups = groups(model.readings)
+        self._rows = sum(r.values.numel() for group in self._groups for r in group)
+        self._priors = list(model.named_priors())
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
-        process, tolerance = self.model._prior(), self.model.tolerance
-        total = torch.stack([log_evidence(process, g, tolerance).sum() for g in self.groups]).sum()
-        for _, module, prior, closure, _ in self.priors:
+        process, tolerance = self.model._prior(), self.model._tolerance
+        total = torch.stack([log_evidence(process, g, tolerance).sum() for g in self._groups]).sum()
+        for _, module, prior, closure, _ in self._priors:
             total = total + prior.log_prob(closure(module)).sum()
-        return total / self.rows
+        return total / self._rows
 
     def compute_custom_loss(self) -> Tensor:
         return -self.forward()
@@ -72,7 +72,7 @@ class _Landscape:
         """Its value and slope. Where it has none, this raises one of `_FAILURES`."""
         self.load(vector)
         with torch.enable_grad():
-            total = self.evidence.compute_custom_loss() * self.evidence.rows
+            total = self.evidence.compute_custom_loss() * self.evidence._rows
         slopes = torch.autograd.grad(total, self.parameters, materialize_grads=True)
         slope = parameters_to_vector(slopes)
         if not (total.isfinite() and slope.isfinite().all()):
@@ -112,12 +112,12 @@ def alternatives(model: FunctionalGP) -> list[Process]:
     if 0 < count <= 16 and 0 < sum(len(r.functionals) for r in model.readings) <= ROWS:
         with suppress(*_FAILURES):
             landscape, posteriors = _Landscape(copy := deepcopy(model)), []
-            copy.tolerance, start = 1e-3, landscape.start
+            copy._tolerance, start = 1e-3, landscape.start
             here = landscape(start)[1]
             hessian = np.array([landscape(start + 0.2 * e)[1] - here for e in np.eye(count)]) / 0.2
             curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
             signs = hadamard(16)[:4, :count] / np.sqrt(curvature.clip(0.25))
-            copy.tolerance = model.tolerance
+            copy._tolerance = model._tolerance
             for move in np.vstack([signs, -signs]) @ axes.T:
                 landscape.load(start + move)
                 posteriors.append(deepcopy(copy)._process)

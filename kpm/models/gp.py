@@ -41,7 +41,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         objective: The functionals that `posterior` predicts at `... x n x d` points.
     """
 
-    tolerance = 1e-6
+    _tolerance = 1e-6
     """How far expectation propagation converges, in posterior standard deviations."""
 
     def __init__(
@@ -54,7 +54,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         super().__init__()
         self.readings, self.objective = [replace(r) for r in readings], objective
         likelihoods = [r.likelihood for r in readings]
-        points = readings[0].functionals.terms[0].points if readings else None
+        points = readings[0].functionals._terms[0].points if readings else None
         if kernel is None:
             if points is None:
                 raise ValueError("a model with no readings needs a kernel")
@@ -77,14 +77,14 @@ class FunctionalGP(Model, FantasizeMixin, GP):
     @property
     def datapoints(self) -> Tensor:
         """`n x d`, the points that the readings involve. BoTorch's EUBO takes its dtype from it."""
-        points = [t.points.flatten(0, -2) for r in self.readings for t in r.functionals.terms]
+        points = [t.points.flatten(0, -2) for r in self.readings for t in r.functionals._terms]
         return torch.cat(points) if points else self.mean_module.constant.new_zeros(0, 0)
 
     @property
     def likelihood(self) -> Gaussian:
         """The noise of a new value: that of the values so far, or else next to none."""
         for r in self.readings:
-            if isinstance(r.likelihood, Gaussian) and r.functionals.level().all():
+            if isinstance(r.likelihood, Gaussian) and r.functionals._level().all():
                 several = r.likelihood.variance.numel() > 1
                 return Gaussian(r.likelihood.variance.mean()) if several else r.likelihood
         return Gaussian(self.mean_module.constant.new_tensor(1e-6))
@@ -100,7 +100,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         now = self._hyperparameters()
         if self._cache is None or not torch.equal(self._cache[0], now):
             with torch.no_grad():
-                self._cache = now, infer(self._prior(), self.readings, self.tolerance)
+                self._cache = now, infer(self._prior(), self.readings, self._tolerance)
         return self._cache[1]
 
     def forward(self, x: Tensor) -> MultivariateNormal:
@@ -140,11 +140,11 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         every = [replace(r, likelihood=new) for r, new in zip(every, likelihoods, strict=True)]
         child = FunctionalGP(every, kernel, mean, self.objective)
         if all(isinstance(r.likelihood, Gaussian) for r in every) or all(
-            r.batched for r in readings
+            r._batched for r in readings
         ):
             child.requires_grad_(False)  # so that only the new points carry gradients
             new = child.readings[len(self.readings) :]
-            child._cache = child._hyperparameters(), infer(parent, new, self.tolerance)
+            child._cache = child._hyperparameters(), infer(parent, new, self._tolerance)
             for copy, original in zip(
                 child.parameters(), torch.nn.ModuleList(modules).parameters(), strict=True
             ):

@@ -24,12 +24,12 @@ GRID_AXES = 10
 
 def infer(process: Process, readings: Sequence[Readings], tolerance: float) -> Process:
     """`process` given `readings`. Batched readings, such as fantasies, follow the rest in turn."""
-    plain = [r for r in readings if not r.batched]
+    plain = [r for r in readings if not r._batched]
     if grid := next((r for r in plain if _suits_grid(process, r)), None):
-        precision, mean = grid.likelihood.exact(grid)[0]
-        rows, sites = process.project(grid.functionals), Sites(precision * grid.repeats, mean)
+        precision, mean = grid.likelihood._exact(grid)[0]
+        rows, sites = process.project(grid.functionals), Sites(precision * grid._repeats, mean)
         process = process.then(GradientGrid(process.gram, rows, sites))
-    for group in [[r for r in plain if r is not grid], *([r] for r in readings if r.batched)]:
+    for group in [[r for r in plain if r is not grid], *([r] for r in readings if r._batched)]:
         if group:
             process = process.then(propagate(group, _solver(process, group), tolerance)[0])
     return process
@@ -41,17 +41,17 @@ def anticipate(process: Process, planned: Sequence[tuple[Functionals, Likelihood
     Means stay and covariances shrink, so no reading is needed. Of many rows, some stand for all.
     """
     for functionals, likelihood in planned:
-        zeros = functionals.level() * 0
+        zeros = functionals._level() * 0
         if not isinstance(likelihood, Gaussian):
             rows = process.project(functionals)
             moments = rows.mean, process.covariance(rows, rows).diagonal(0, -2, -1).clamp_min(0)
         else:
             moments = zeros, zeros
-        parts = likelihood.precision(*moments).split(functionals.sizes, -1)
+        parts = likelihood._precision(*moments).split(functionals._sizes, -1)
         precision = torch.cat([part.flatten() for part in parts])
         stride = -(-len(precision) // (32 if process.iterative else DENSE_ROWS // 2))
         kept = torch.arange(0, len(precision), stride, device=precision.device)
-        rows = process.project(functionals.flatten()[kept])
+        rows = process.project(functionals.flatten()._select(kept))
         sites = Sites(precision[kept], rows.mean)
         process = process.then(Dense(rows, process.covariance(rows, rows), sites))
     return process
@@ -65,7 +65,7 @@ def log_evidence(prior: Process, readings: Sequence[Readings], tolerance: float)
 def has_few_atoms(readings: Sequence[Readings]) -> bool:
     """Whether many rows are made of far fewer values, as are duels among a list of items."""
     rows = sum(len(r.functionals) for r in readings)
-    atoms = sum(term.atoms for r in readings for term in r.functionals.terms)
+    atoms = sum(term.atoms for r in readings for term in r.functionals._terms)
     return rows >= max(2 * atoms, 200)
 
 
@@ -75,7 +75,7 @@ def _suits_grid(process: Process, readings: Readings) -> bool:
         not process.updates
         and isinstance(readings.likelihood, Gaussian)
         and len(rows) > DENSE_ROWS
-        and rows.terms[0].per_point >= GRID_AXES
+        and rows._terms[0].per_point >= GRID_AXES
         and is_gradient_grid(process.gram, rows)
     )
 
@@ -84,10 +84,10 @@ def _solver(process: Process, readings: Sequence[Readings]) -> Solver:
     rows = process.project(stack([r.functionals for r in readings]))
     exact = all(isinstance(r.likelihood, Gaussian) for r in readings)
     small = len(rows.functionals) <= (DENSE_ROWS if exact else DENSE_ROWS // 2)
-    if readings[0].batched or (small and not has_few_atoms(readings)):
+    if readings[0]._batched or (small and not has_few_atoms(readings)):
         return partial(Dense, rows, process.covariance(rows, rows))
     zeros = [torch.zeros_like(r.values) for r in readings]
     sharpest = [
-        r.likelihood.precision(z, z) * r.repeats for r, z in zip(readings, zeros, strict=True)
+        r.likelihood._precision(z, z) * r._repeats for r, z in zip(readings, zeros, strict=True)
     ]
     return partial(LowRank, Basis(process, rows, torch.cat(sharpest).detach()))

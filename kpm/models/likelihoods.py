@@ -6,7 +6,7 @@ Each presents a reading to the posterior as a Gaussian *site* exp(c − precisio
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import gpytorch
@@ -35,7 +35,6 @@ class Readings:
         likelihood: `Gaussian` or `Probit`. Readings that share one share its learned noise.
         count: How many repeats each row stands for. `values` then holds their mean.
         scatter: The repeats' sum of squared deviations from that mean.
-        sites: Where expectation propagation starts for the first rows. It is kept up to date.
     """
 
     functionals: Functionals
@@ -43,7 +42,8 @@ class Readings:
     likelihood: Likelihood
     count: Tensor | None = None
     scatter: Tensor | None = None
-    sites: Sites | None = None
+    # Where expectation propagation starts for the first rows. It is kept up to date.
+    _sites: Sites | None = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.values.shape[-1:] != (len(self.functionals),):
@@ -52,36 +52,38 @@ class Readings:
                 f"not a tensor of shape {tuple(self.values.shape)}"
             )
         self.values = self.values.double()
-        self.likelihood.check(self.values)
+        self.likelihood._check(self.values)
 
     @property
-    def repeats(self) -> Tensor:
+    def _repeats(self) -> Tensor:
         return self.values.new_ones(self.values.shape[-1]) if self.count is None else self.count
 
     @property
-    def batched(self) -> bool:
+    def _batched(self) -> bool:
         return self.values.ndim > 1 or bool(self.functionals.batch_shape)
 
-    def __getitem__(self, rows: Tensor) -> Readings:
+    def _select(self, rows: Tensor) -> Readings:
         """The rows at these ascending positions."""
         count, scatter = (None if t is None else t[rows] for t in (self.count, self.scatter))
-        likelihood = self.likelihood.select(rows)
-        return Readings(self.functionals[rows], self.values[rows], likelihood, count, scatter)
+        likelihood = self.likelihood._select(rows)
+        return Readings(
+            self.functionals._select(rows), self.values[rows], likelihood, count, scatter
+        )
 
 
 class Likelihood(gpytorch.Module):
     """The base of `Gaussian` and `Probit`."""
 
-    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+    def _precision(self, mean: Tensor, variance: Tensor) -> Tensor:
         """The precision of a Gaussian reading as informative as one of a functional so believed."""
         raise NotImplementedError
 
-    def check(self, values: Tensor) -> None:
+    def _check(self, values: Tensor) -> None:
         """Refuse readings that cannot occur."""
         if not values.isfinite().all():
             raise ValueError("values must be finite: leave out the rows that were not read")
 
-    def select(self, rows: Tensor) -> Likelihood:
+    def _select(self, rows: Tensor) -> Likelihood:
         """This likelihood for some of its rows."""
         return self
 
@@ -125,19 +127,19 @@ class Gaussian(Likelihood):
     def variance(self) -> Tensor:
         return self.raw_variance.exp().clamp_min(NOISE_FLOOR)
 
-    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+    def _precision(self, mean: Tensor, variance: Tensor) -> Tensor:
         return 1 / self.variance * torch.ones_like(variance)
 
-    def select(self, rows: Tensor) -> Likelihood:
+    def _select(self, rows: Tensor) -> Likelihood:
         return Gaussian(self.variance[rows]) if self.raw_variance.numel() > 1 else self
 
-    def exact(self, readings: Readings) -> tuple[Sites, Tensor]:
+    def _exact(self, readings: Readings) -> tuple[Sites, Tensor]:
         """The sites of single readings, and the sum of all readings' log normalisers c."""
         variance = self.variance
-        normaliser = readings.repeats * (2 * math.pi * variance).log()
+        normaliser = readings._repeats * (2 * math.pi * variance).log()
         if readings.scatter is not None:
             normaliser = normaliser + readings.scatter / variance
-        precision = torch.ones_like(readings.repeats) / variance
+        precision = torch.ones_like(readings._repeats) / variance
         return Sites(precision, readings.values), -normaliser.sum(-1) / 2
 
 
@@ -154,14 +156,18 @@ class Probit(Likelihood):
         self._positive("threshold", threshold, LogScalePrior(0.4, 1.0))
         self._positive("scale", scale, LogScalePrior(0.3, 1.0))
 
-    def check(self, values: Tensor) -> None:
+    def log_probability(self, outcome: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        """log P(outcome) for a difference d ~ N(mean, variance). The shapes broadcast."""
+        return self._tilt(outcome, mean, variance)[0]
+
+    def _check(self, values: Tensor) -> None:
         if not ((values.abs() == 1) | ((values == 0) & self.raw_threshold.isfinite())).all():
             raise ValueError(
                 "a duel reads 1 (the first won) or -1 (the second); 0 is a tie, "
                 "which needs a threshold: Probit(threshold=None) learns one"
             )
 
-    def tilt(self, outcome: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
+    def _tilt(self, outcome: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
         """log P(outcome) for d ~ N(mean, variance), and its first and minus second mean derivative.
 
         Every outcome is an interval of a standard normal. A tie is mirrored into the lower tail,
@@ -185,10 +191,10 @@ class Probit(Likelihood):
         curvature = slope.square() + low * at_low + high * at_high
         return log_p, sign * slope / total, curvature / total.square()
 
-    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+    def _precision(self, mean: Tensor, variance: Tensor) -> Tensor:
         """1/(1/J − v), where J = Σ (∂P/∂m)²/P is the Fisher information of the outcome."""
         outcomes = mean.new_tensor([1, -1, 0] if self.raw_threshold.isfinite() else [1, -1])
-        log_p, slope, _ = self.tilt(outcomes, mean[..., None], variance[..., None])
+        log_p, slope, _ = self._tilt(outcomes, mean[..., None], variance[..., None])
         fisher = (log_p.exp() * slope.square()).sum(-1).clamp_min(1e-200)
         return fisher / (1 - fisher * variance).clamp_min(1e-9)
 

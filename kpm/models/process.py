@@ -30,7 +30,7 @@ class Projection:
         """The rows at these ascending positions."""
         crosses = [cross[..., rows] for cross in self.crosses]
         factors = [(left[..., rows], right[..., rows]) for left, right in self.factors]
-        return Projection(self.functionals[rows], self.mean[..., rows], crosses, factors)
+        return Projection(self.functionals._select(rows), self.mean[..., rows], crosses, factors)
 
 
 class Update(ABC):
@@ -75,7 +75,7 @@ class Process:
         return any(update.iterative for update in self.updates)
 
     def project(self, functionals: Functionals) -> Projection:
-        mean = self.constant * functionals.level()
+        mean = self.constant * functionals._level()
         result = Projection(functionals, mean)
         for update in self.updates:
             cross = self.covariance(update.anchors, result)
@@ -97,7 +97,7 @@ class Process:
 
     def mean(self, functionals: Functionals) -> Tensor:
         """The mean alone, which needs no solve. The process must be unbatched."""
-        mean = self.constant * functionals.level()
+        mean = self.constant * functionals._level()
         for representer in self._representers:
             mean = mean + self.gram(representer, functionals).squeeze(-2)
         return mean

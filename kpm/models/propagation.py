@@ -42,7 +42,7 @@ def propagate(
             for i in inexact:
                 current[i] = _blend(current[i], matched[i], damping)
     for i in inexact:
-        readings[i].sites = current[i]
+        readings[i]._sites = current[i]
         evidence = evidence + _normaliser(readings[i], current[i], *cavities[i])
     update = solver(_merge(readings, current))
     return update, evidence - (update.misfit + update.log_det) / 2
@@ -50,16 +50,16 @@ def propagate(
 
 def _start(readings: Readings) -> tuple[Sites, Tensor | float]:
     if isinstance(readings.likelihood, Gaussian):
-        return readings.likelihood.exact(readings)
+        return readings.likelihood._exact(readings)
     precision, mean = torch.full_like(readings.values, FAINT), torch.zeros_like(readings.values)
-    if readings.sites is not None:
-        known = readings.sites.mean.shape[-1]
-        precision[..., :known], mean[..., :known] = readings.sites
+    if readings._sites is not None:
+        known = readings._sites.mean.shape[-1]
+        precision[..., :known], mean[..., :known] = readings._sites
     return Sites(precision, mean), 0.0
 
 
 def _merge(readings: Sequence[Readings], sites: Sequence[Sites]) -> Sites:
-    precision = [site.precision * r.repeats for site, r in zip(sites, readings, strict=True)]
+    precision = [site.precision * r._repeats for site, r in zip(sites, readings, strict=True)]
     return Sites(torch.cat(precision, -1), torch.cat([site.mean for site in sites], -1))
 
 
@@ -72,7 +72,7 @@ def _cavity(mean: Tensor, variance: Tensor, site: Sites) -> tuple[Tensor, Tensor
 
 def _match(readings: Readings, mean: Tensor, variance: Tensor) -> Sites:
     """The sites that give the cavities the moments that the true likelihood would."""
-    _, slope, curvature = readings.likelihood.tilt(readings.values, mean, variance)
+    _, slope, curvature = readings.likelihood._tilt(readings.values, mean, variance)
     curvature = curvature.clamp_min(FAINT)
     return Sites(curvature / (1 - variance * curvature).clamp_min(1e-9), mean + slope / curvature)
 
@@ -91,7 +91,7 @@ def _blend(old: Sites, new: Sites, share: float) -> Sites:
 
 def _normaliser(readings: Readings, site: Sites, mean: Tensor, variance: Tensor) -> Tensor:
     """Σ c, such that under its cavity each site integrates to what the likelihood does."""
-    log_p = readings.likelihood.tilt(readings.values, mean, variance)[0]
+    log_p = readings.likelihood.log_probability(readings.values, mean, variance)
     width = 1 + site.precision * variance
     each = log_p + (width.log() + site.precision * (mean - site.mean).square() / width) / 2
-    return (readings.repeats * each).sum(-1)
+    return (readings._repeats * each).sum(-1)

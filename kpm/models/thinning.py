@@ -28,13 +28,13 @@ def groups(readings: Sequence[Readings]) -> list[Sequence[Readings]]:
     kept, room = [], ROWS
     for done, r in enumerate(rest):  # small sets are kept whole, and large ones share what is left
         allowed = max(room // (len(rest) - done), 1)
-        kept.append(r if len(r.values) <= allowed else r[_spread(r, allowed)])
+        kept.append(r if len(r.values) <= allowed else r._select(_spread(r, allowed)))
         room -= len(kept[-1].values)
     return [*apart, kept] if kept else apart
 
 
 def _long_gradients(readings: Readings) -> bool:
-    term, *others = readings.functionals.terms
+    term, *others = readings.functionals._terms
     return (
         isinstance(readings.likelihood, Gaussian)
         and not others
@@ -48,7 +48,7 @@ def _by_axis(readings: Readings) -> Readings:
 
     No axis may be left out, for only its own partials pin down its lengthscale.
     """
-    term, likelihood = readings.functionals.terms[0], readings.likelihood
+    term, likelihood = readings.functionals._terms[0], readings.likelihood
     assert isinstance(likelihood, Gaussian)
     count = len(term.points)
     points = np.linspace(0, count - 1, min(count, POINTS)).astype(int).tolist()
@@ -62,12 +62,12 @@ def _by_axis(readings: Readings) -> Readings:
     rows = directional(term.points[points], term.directions[0][0, :, None])
     scatter = None if readings.scatter is None else table(readings.scatter)
     rows = rows * table(term.weights[:, 0])
-    return Readings(rows, table(readings.values), likelihood, table(readings.repeats), scatter)
+    return Readings(rows, table(readings.values), likelihood, table(readings._repeats), scatter)
 
 
 def _spread(readings: Readings, count: int) -> Tensor:
     """About `count` rows: all of those at evenly spread points."""
-    size, width = len(readings.values), min(readings.functionals.terms[0].per_point, count)
+    size, width = len(readings.values), min(readings.functionals._terms[0].per_point, count)
     first = np.linspace(0, size // width - 1, count // width).astype(int) * width
     rows = (first[:, None] + np.arange(width)).ravel()
     return torch.as_tensor(rows, device=readings.values.device)

@@ -50,8 +50,8 @@ def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
     operators = [observed] if isinstance(observed, Functionals) else observed
     for field, rows, read in zip(kind.fields, operators, kind.readings(record.result), strict=True):
         better = -1 if field._has_units and not definition.maximize else 1
-        parts = np.split(read, np.cumsum(rows.sizes)[:-1])
-        for block, readings in zip(rows.flatten().blocks, parts, strict=True):
+        parts = np.split(read, np.cumsum(rows._sizes)[:-1])
+        for block, readings in zip(rows.flatten()._blocks, parts, strict=True):
             if np.isnan(readings).all():
                 continue
             for mark in _block_marks(block, readings, better):

@@ -45,7 +45,7 @@ class Objective:
     weight: float
 
     def __call__(self, x: Tensor) -> Functionals:
-        return self.probe.value(x) * (1 / self.weight)
+        return self.probe.value(x) / self.weight
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class Learner:
                         f"{name} observes {len(rows)} functionals, "
                         f"but its {field.name} has {told} numbers"
                     )
-                self.observes_level |= bool((rows.level().abs() > 1e-9).any())
+                self.observes_level |= bool((rows._level().abs() > 1e-9).any())
                 try:
                     gram(rows.sum(), rows.sum())
                 except (RuntimeError, IndexError) as error:
@@ -150,7 +150,7 @@ class Learner:
                         f"the kernel does not take the space's {x.shape[-1]} columns: {error}"
                     ) from None
         if not self.observes_level:
-            self.policy.check_relative()
+            self.policy._check_relative()
             if self.definition.goal == "cumulative" and any(
                 k.invasive for k in self.definition.feedback
             ):
@@ -196,11 +196,11 @@ class Learner:
         if len(state["sites"]) == len(readings):
             for each, text in zip(readings, state["sites"], strict=True):
                 if text and 0 < (sites := self._unpack(text)).shape[1] <= len(each.values):
-                    each.sites = Sites(*sites)
+                    each._sites = Sites(*sites)
         for name, parameter in self._parameters.items():
             parameter.copy_(self.tensor(np.array(state["parameters"][name])).view_as(parameter))
         model = FunctionalGP(readings, self.kernel, self.mean, self.objective)
-        model.tolerance = 0.02
+        model._tolerance = 0.02
         if due and readings and scaling.scale:
             if self._starts_bold and not fitted and self.informative >= 50:
                 # From the bold prior, a first fit to many noisy votes mistakes noise for detail.
@@ -210,7 +210,7 @@ class Learner:
             refit(model, 5 if self.informative < 2 * fitted or self.informative < 4 else 30)
             fitted = self.informative
         model._process  # noqa: B018 (inference settles the sites)
-        packed = [r.sites and self._pack(torch.stack(r.sites)) for r in model.readings]
+        packed = [r._sites and self._pack(torch.stack(r._sites)) for r in model.readings]
         state = {**state, "fitted": fitted, "scaling": [*scaling], "sites": packed}
         state["parameters"] = self._values()
         relative = (

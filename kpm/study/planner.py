@@ -96,7 +96,7 @@ class Planner:
         belief = KernelBelief(
             process, fit.objective(contenders), actions, self.learner.observes_level
         )
-        decision = self.learner.policy.decide(belief, self.rng, self.goal)
+        decision = self.learner.policy._decide(belief, self.rng, self.goal)
         return Round(decision, contenders, uses)
 
     def _anticipating(self) -> Process:

@@ -32,8 +32,8 @@ class Search:
         failed = space.encode([p for record in list(ledger.failed.values()) for p in record.points])
         self.tried = np.array([*learner.tried.values()]).reshape(-1, space.width)
         self.region = Region(learner.definition, context, failed, self.tried)
-        self.atoms = fit.objective(np.zeros((1, space.width))).terms[0].atoms
-        data = sum(t.atoms for u in self.process.updates for t in u.anchors.functionals.terms)
+        self.atoms = fit.objective(np.zeros((1, space.width)))._terms[0].atoms
+        data = sum(t.atoms for u in self.process.updates for t in u.anchors.functionals._terms)
         least = min(64 * space.width, POOL // 2)
         self.size = int(np.clip(WORK / (self.atoms * max(data, 1)), least, POOL))
 

@@ -57,7 +57,7 @@ class Sensor:
             tally.add(points, readings)
 
     def reward(self, x: Tensor) -> Functionals:
-        return self.kind.feedback.reward(self.probe, x) * (1 / self.weight)
+        return self.kind.feedback.reward(self.probe, x) / self.weight
 
     def measurements(self, x: Tensor, scale: float) -> list[Measurement]:
         """What it would read at `n x points x d` settings."""
@@ -73,21 +73,21 @@ class Sensor:
             rows, size, noise = self._operators(torch.tensor(tally.points, device=device))[i]
             count, mean, scatter = torch.tensor(tally.moments, device=device)
             table = [
-                rows.level(),
+                rows._level(),
                 count,
                 mean / size,
                 scatter / size**2,
                 size if noise is None else noise,
             ]
             flat = torch.cat(
-                [part.flatten(1) for part in torch.stack(table).split(rows.sizes, -1)], 1
+                [part.flatten(1) for part in torch.stack(table).split(rows._sizes, -1)], 1
             )
             read = flat[1].nonzero().flatten()
             if len(read):
                 level, count, mean, scatter, told = flat[:, read]
                 moments = Rows(level, count, mean, scatter, None if noise is None else told)
                 has_units = self.kind.fields[i]._has_units
-                yield Data(rows.flatten()[read], moments, self.likelihoods[i], has_units)
+                yield Data(rows.flatten()._select(read), moments, self.likelihoods[i], has_units)
 
     def _operators(self, x: Tensor) -> list[tuple[Functionals, Tensor, Tensor | None]]:
         """For each field: its rows, what its readings are divided by, and their told noise."""
@@ -99,11 +99,11 @@ class Sensor:
         for rows, field, std in zip(observed, self.kind.fields, self.kind.noise, strict=True):
             size = x.new_ones(len(x), len(rows))
             if not field._has_units:
-                rows = rows * (1 / self.weight)
+                rows = rows / self.weight
             elif self.rate is not None:
-                size = rows.size(self.rate)
+                size = rows._size(self.rate)
                 size = size.where(size > 0, 1)
-                rows = rows * (1 / size)
+                rows = rows / size
             operators.append((rows, size, None if std is None else x.new_tensor(std) / size))
         return operators
 

@@ -32,7 +32,7 @@ def no_gradients():
 
 def decide(case, **options):
     policy = IDS(delta=case["delta"], **options)
-    return policy.decide(belief_of(case), np.random.default_rng(0))
+    return policy._decide(belief_of(case), np.random.default_rng(0))
 
 
 @cases
@@ -48,7 +48,7 @@ def test_radius_plausible_set_and_direction(case):
     radius = gaps.confidence_radius(belief.log_det(), case["delta"], 1)
     assert radius == pytest.approx(case["root_beta"], abs=1e-7)
     assert gaps.plausible(belief.mean, belief.spread(), radius).tolist() == case["plausible"]
-    _, (plus, minus, _) = IDS(gap="confidence").gaps(belief, np.random.default_rng(0))
+    _, (plus, minus, _) = IDS(gap="confidence")._gaps(belief, np.random.default_rng(0))
     assert {plus.item(), minus.item()} == set(case["direction"])
 
 

@@ -7,7 +7,6 @@ from scipy.optimize import minimize
 import kpm
 from kpm.acquisition import gaps, ids_distribution
 from kpm.games import (
-    UCB,
     ExploreThenCommit,
     Greedy,
     LinearGame,
@@ -62,7 +61,7 @@ def test_the_laser_matches_the_authors_code(case):
         "confidence_gap": player.decide().gap,
         "plausible": plausible[belief.layout.position],
         "full_information": player.decide().information,
-        "directed_information": kpm.IDS(gap="confidence").decide(belief, rng).information,
+        "directed_information": kpm.IDS(gap="confidence")._decide(belief, rng).information,
     }
     for name, values in found.items():
         assert np.allclose(values, case[name], rtol=0, atol=1e-7), name
@@ -109,7 +108,7 @@ def test_lemma_5_ids_loses_at_most_twice_the_least_gap_and_lemma_14(gap):
 def test_lemma_17_ucb_minimises_the_relaxed_gap_squared_over_the_variance():
     rng = np.random.default_rng(0)
     game, theta = catalogue.bandit(rng.normal(size=(12, 4))), np.full(4, 0.5)
-    ucb, ids = Player(game, UCB()), Player(game, kpm.IDS("relaxed", "full", deterministic=True))
+    ucb, ids = Player(game, kpm.UCB()), Player(game, kpm.IDS("relaxed", "full", deterministic=True))
     for _ in range(60):
         action, decision = ucb.ask(), ids.decide()
         assert (decision.gap**2 / np.expm1(decision.information)).argmin() == action
@@ -183,12 +182,12 @@ def test_ask_draws_from_the_decision_which_the_caller_cannot_spoil():
 
 def test_ids_learns_the_transductive_laser_and_ucb_does_not():
     game, theta = catalogue.laser("transductive"), catalogue.laser_theta()
-    ucb = simulate(game, theta, UCB(), 1000)
+    ucb = simulate(game, theta, kpm.UCB(), 1000)
     assert ucb.actions.min() >= 9 and round(ucb.regret[-1]) == 215
     assert np.median([simulate(game, theta, seed=s).regret[-1] for s in range(5)]) < 80
 
 
-@pytest.mark.parametrize("policy", [UCB(), Thompson(), ExploreThenCommit(30), kpm.IDS(), PAPER])
+@pytest.mark.parametrize("policy", [kpm.UCB(), Thompson(), ExploreThenCommit(30), kpm.IDS(), PAPER])
 def test_policies_settle_on_the_best_arm(policy):
     run = simulate(catalogue.bandit(ARMS, 0.1), [0.1, 0.8, -0.3], policy, 100, seed=0)
     assert np.mean(run.actions[50:] == 1) > 0.9

@@ -108,7 +108,7 @@ def test_conditioning_equals_building_from_everything():
     assert len(grown._process.updates) == 3
     assert_same_posterior(grown, FunctionalGP([gradients(x)]))
     every = duels(7)
-    first, last = every[torch.arange(5)], every[torch.arange(5, 7)]
+    first, last = every._select(torch.arange(5)), every._select(torch.arange(5, 7))
     assert_same_posterior(FunctionalGP([first]).condition(last), FunctionalGP([every]), atol=1e-3)
 
 

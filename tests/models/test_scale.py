@@ -20,7 +20,7 @@ from tests.references import points
 
 
 def compare(readings, kind, monkeypatch, atol):
-    d = readings[0].functionals.terms[0].points.shape[-1]
+    d = readings[0].functionals._terms[0].points.shape[-1]
     x = points(3, d, seed=7)
     probe = stack([value(x), gradient(x[:1], [0, 1])])
     with monkeypatch.context() as patch:
@@ -46,7 +46,10 @@ def test_many_gradients(n, d, ragged, monkeypatch):
     readings = [Readings(gradient(x) * weights, x.sin().flatten() * weights, Gaussian(0.01))]
     if ragged:  # missing partials, and values besides
         kept = (points(n * d, seed=2) > 0.1).nonzero().flatten()
-        readings = [readings[0][kept], Readings(value(x), -x.cos().sum(-1) + d, Gaussian(0.01))]
+        readings = [
+            readings[0]._select(kept),
+            Readings(value(x), -x.cos().sum(-1) + d, Gaussian(0.01)),
+        ]
     fast, dense = compare(readings, GradientGrid, monkeypatch, 1e-6)
     if n < d and not ragged:
         assert fast._process.log_det == pytest.approx(dense._process.log_det)
@@ -73,9 +76,11 @@ def test_past_the_rank_limit_the_posterior_stays_close(monkeypatch):
 
 def test_a_thinned_fit_counts_every_axis_of_long_gradients_and_skips_what_is_missing():
     x, read = points(40, 20), torch.arange(800)[points(800, seed=1) < 0.9]
-    readings = Readings(gradient(x)[read], points(len(read)), Gaussian(0.1 + points(len(read))))
+    readings = Readings(
+        gradient(x)._select(read), points(len(read)), Gaussian(0.1 + points(len(read)))
+    )
     model = FunctionalGP([readings])
-    axes = [readings[(read % 20 == axis).nonzero().flatten()] for axis in range(20)]
+    axes = [readings._select((read % 20 == axis).nonzero().flatten()) for axis in range(20)]
     expected = sum(inference.log_evidence(model._prior(), [axis], 0) for axis in axes)
     ((batch,),) = thinning.groups([readings])
     assert inference.log_evidence(model._prior(), [batch], 0).sum().item() == pytest.approx(
