@@ -17,7 +17,7 @@ from kpm.acquisition.information import Directions, directed_gain, full_gain
 from kpm.acquisition.mixture import Array
 from kpm.games.linear import LinearGame
 from kpm.games.observability import resolution, unseen
-from kpm.models.weights import RootPosterior
+from kpm.models.weights import WeightPosterior
 
 PADDED = 100_000  # up to this much arithmetic, one padded batch is quicker than several exact ones
 
@@ -68,7 +68,7 @@ class GameBelief(Belief):
     The arrays are small, so they are sliced and multiplied in NumPy, whose calls cost less.
     """
 
-    def __init__(self, layout: Layout, posterior: RootPosterior) -> None:
+    def __init__(self, layout: Layout, posterior: WeightPosterior) -> None:
         self.layout, self.posterior, self.observes_level = layout, posterior, layout.observes_level
         self._rows = layout.rows.dot(posterior.root)
         self._contenders = self._rows[: layout.k]

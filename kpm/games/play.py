@@ -18,7 +18,7 @@ from kpm.games.belief import GameBelief, Layout
 from kpm.games.classification import blind_pair, hopeless_reason
 from kpm.games.contexts import ContextualGame, ContextualIDS
 from kpm.games.linear import LinearGame
-from kpm.models.weights import RootPosterior
+from kpm.models.weights import WeightPosterior
 
 
 class Player:
@@ -43,7 +43,7 @@ class Player:
         self._rng = np.random.default_rng(seed)
         possible = world._possible
         self._layouts = [Layout(each, possible) for each in world.games]
-        self._posterior = RootPosterior.prior(world.games[0].dimension)
+        self._posterior = WeightPosterior.prior(world.games[0].dimension)
         self._beliefs: dict[int, GameBelief] = {}
         self._decisions: dict[int, Decision] = {}
         for each in possible:

@@ -139,15 +139,13 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         kernel, mean, *likelihoods = deepcopy(modules)
         every = [replace(r, likelihood=new) for r, new in zip(every, likelihoods, strict=True)]
         child = FunctionalGP(every, kernel, mean, self.objective)
-        if all(isinstance(r.likelihood, Gaussian) for r in every) or all(
-            r._batched for r in readings
-        ):
+        exact = all(isinstance(r.likelihood, Gaussian) for r in every)
+        if exact or all(r._batched for r in readings):
             child.requires_grad_(False)  # so that only the new points carry gradients
             new = child.readings[len(self.readings) :]
             child._cache = child._hyperparameters(), infer(parent, new, self._tolerance)
-            for copy, original in zip(
-                child.parameters(), torch.nn.ModuleList(modules).parameters(), strict=True
-            ):
+            originals = torch.nn.ModuleList(modules).parameters()
+            for copy, original in zip(child.parameters(), originals, strict=True):
                 copy.requires_grad_(original.requires_grad)
         return child
 

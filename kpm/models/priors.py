@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
 from gpytorch.constraints import Positive
@@ -64,3 +65,13 @@ def default_kernel(dimension: int, amplitude: float = 1.0) -> Kernel:
         outputscale_prior=LogScalePrior(amplitude**2, 2.0),
         outputscale_constraint=on_log_scale(amplitude**2),
     ).double()
+
+
+def temper(kernel: Any) -> None:
+    """Move a default kernel for duels to a small, smooth function.
+
+    Its prior is bold, so that a few votes count. From there, a first fit to many noisy votes would
+    mistake their noise for detail.
+    """
+    kernel.outputscale = torch.ones_like(kernel.outputscale)
+    kernel.base_kernel.lengthscale = 3 * kernel.base_kernel.lengthscale

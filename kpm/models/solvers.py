@@ -10,7 +10,6 @@ from torch import Tensor
 from kpm.models.likelihoods import Sites
 from kpm.models.linalg import forward, log_det, root, scaled_root
 from kpm.models.process import Process, Projection, Update
-from kpm.models.weights import WeightPosterior
 
 RANK = 640
 """The most basis functionals of the low-rank solver."""
@@ -77,11 +76,10 @@ class LowRank(Update):
         self.shrink = 1 / (1 + sites.precision * basis.residual)
         scale = (sites.precision * self.shrink).sqrt()
         features, readings = (basis.features * scale).T, (sites.mean - basis.mean) * scale
-        prior = WeightPosterior.prior(len(basis.factor), scale.device)
-        self.posterior = prior.given(features, readings)
-        self.theta = torch.cholesky_solve(self.posterior.shift[:, None], self.posterior.factor)
+        self.factor = scaled_root(features.T @ features)
+        self.theta = torch.cholesky_solve((features.T @ readings)[:, None], self.factor)
         self.weights = torch.linalg.solve_triangular(basis.factor.T, self.theta, upper=True)
-        self.log_det = self.posterior.log_det - self.shrink.log().sum()
+        self.log_det = log_det(self.factor) - self.shrink.log().sum()
         errors = readings - (features @ self.theta).squeeze(-1)
         self.misfit = errors.square().sum() + self.theta.square().sum()
 
@@ -93,12 +91,12 @@ class LowRank(Update):
     def factors(self, cross: Tensor) -> tuple[Tensor, Tensor]:
         features = forward(self.basis.factor, cross)
         wide = features.movedim(-2, 0)
-        left = torch.cholesky_solve(wide.flatten(1), self.posterior.factor)
+        left = torch.cholesky_solve(wide.flatten(1), self.factor)
         return features, features - left.unflatten(1, wide.shape[1:]).movedim(0, -2)
 
     def marginals(self) -> tuple[Tensor, Tensor]:
         mean = self.basis.mean + (self.basis.features.T @ self.theta).squeeze(-1)
-        variance = self.posterior.whiten(self.basis.features).square().sum(0)
+        variance = forward(self.factor, self.basis.features).square().sum(0)
         return (
             self.shrink * mean + (1 - self.shrink) * self.sites.mean,
             self.shrink * (self.shrink * variance + self.basis.residual),

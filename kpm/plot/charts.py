@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -15,7 +14,6 @@ from kpm.plot.view import Scale, View
 from kpm.study import Choice, Study, opening
 from kpm.study.checks import count, known_names
 from kpm.study.parameters import Array
-from kpm.study.planner import Planner
 from kpm.study.space import Params
 
 BARS = 20
@@ -106,12 +104,10 @@ def draw_gap(view: View, ax: Axes) -> Axes:
 def draw_tradeoff(view: View, ax: Axes) -> Axes:
     if view.best is None:
         return note(ax)
-    study, ledger = view.study, view.study._ledger
-    with study._thinking, torch.no_grad():
-        fit, rng = study._fit(), np.random.default_rng([study.seed, ledger.next_id, 0])
+    with view.fit() as fit:
         if opening.kind(fit):
             return note(ax, "The next query is a first look, chosen by distance")
-        verdict = Planner(fit, ledger, view.context, rng).round()
+        verdict = view.planner(fit).round()
     probability, gaps, gains = verdict.decision
     if gaps is None or gains is None:
         return note(ax, "This policy weighs neither gap nor information")

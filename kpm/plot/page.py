@@ -27,11 +27,11 @@ RANKINGS = 4
 
 def report(study: Study, path: str | os.PathLike[str], *, context: Params | None = None) -> Path:
     """Write the recommendation, every picture that applies and the latest queries to `path`."""
-    view, path, stored = View(study, context), Path(path).expanduser(), study._ledger.journal.path
-    own = stored is not None and path.exists() and path.samefile(stored)
+    view, path = View(study, context), Path(path).expanduser()
+    own = view.path is not None and path.exists() and path.samefile(view.path)
     if own or path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"the report needs a file of its own that ends in .html, not {path}")
-    title = escape("kpm report" if stored is None else f"kpm report: {stored.name}")
+    title = escape("kpm report" if view.path is None else f"kpm report: {view.path.name}")
     figures = "".join(_figure(*picture) for picture in _pictures(view)) if view.best else ""
     queries = summary.latest(study, QUERIES)
     page = f"""<!doctype html>

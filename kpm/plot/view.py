@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import cycle
 
@@ -13,9 +14,11 @@ from matplotlib.ticker import MaxNLocator
 
 from kpm.plot.style import KINDS, label
 from kpm.study import Choice, Items, Real, Study
-from kpm.study.answers import _moments
+from kpm.study.answers import moments
 from kpm.study.checks import known_names, short
+from kpm.study.learner import Fit
 from kpm.study.parameters import Array
+from kpm.study.planner import Planner
 from kpm.study.space import Params
 from kpm.study.summary import standing, standpoint
 
@@ -30,6 +33,7 @@ class View:
         best: The recommendation, or None if nothing has been read.
         centre: Its code, through which slices pass.
         records: The queries that were not retracted, by id.
+        path: The study's file, or None.
         sign: 1 if more is better, else −1.
         names: The parameters whose effect can be told. A context's cannot from differences alone.
     """
@@ -37,7 +41,8 @@ class View:
     def __init__(self, study: Study, context: Params | None) -> None:
         if not isinstance(study, Study):
             raise ValueError(f"expected a kpm.Study, not {short(study)}")
-        self.study, self.definition = study, study._definition
+        self._study, self.definition = study, study._definition
+        self.path = study._ledger.journal.path
         self.space, self.sign = self.definition.space, 1 if self.definition.maximize else -1
         self.records = standing(study)
         self.context, self.best = standpoint(study, context)
@@ -47,12 +52,22 @@ class View:
         self.colours = dict(zip(self.definition.kinds, cycle(KINDS)))
         self.quantity = "difference from the best" if self.relative else "objective"
 
-    @torch.no_grad()
+    @contextmanager
+    def fit(self) -> Iterator[Fit]:
+        """The study's model, which no other thread refits meanwhile."""
+        with self._study._thinking, torch.no_grad():
+            yield self._study._fit()
+
+    def planner(self, fit: Fit) -> Planner:
+        """The one that `ask` would use next."""
+        with self._study._ledger.current() as ledger:
+            return Planner(fit, ledger, self._study.seed, self.context)
+
     def predict(self, codes: Array) -> tuple[Array, Array]:
         """The objective's mean and standard deviation at `n x d` codes, in the user's units."""
         origins = self.centre.repeat(len(codes), 0) if self.relative else None
-        with self.study._thinking:
-            return _moments(self.study._fit(), codes, origins)
+        with self.fit() as fit:
+            return moments(fit, codes, origins)
 
     def through(self, *scales: Scale) -> Array:
         """The codes of a grid through the recommendation, the first scale running fastest."""
@@ -99,7 +114,6 @@ class View:
         columns = [slice(start + i, start + i + 1) for i in range(len(varying))]
         return dict(zip(varying, self._total_effects(columns), strict=True))
 
-    @torch.no_grad()
     def _total_effects(self, groups: Sequence[slice]) -> list[float]:
         """Total Sobol indices of the posterior mean, by Jansen's estimator. Any kernel will do."""
         rng, count = np.random.default_rng(0), int(np.clip(2**14 / self.space.width, 32, 1024))
@@ -107,17 +121,12 @@ class View:
         for name in self.names:
             quantiles = rng.random(2 * count)
             codes[:, self.space.columns[name]] = self.space.parameters[name]._draw(quantiles)
-        with self.study._thinking:
-            fit = self.study._fit()
-
-            def mean(at: Array) -> Array:
-                return fit.model._process.mean(fit.objective(at)).cpu().numpy()
-
-            plain, effects = mean(codes), []
+        with self.fit() as fit:
+            plain, effects = fit.mean(codes), []
             for group in groups:
                 swapped = codes[:count].copy()
                 swapped[:, group] = codes[count:, group]
-                effects.append(np.mean((mean(swapped) - plain[:count]) ** 2) / 2)
+                effects.append(np.mean((fit.mean(swapped) - plain[:count]) ** 2) / 2)
         return [float(effect / plain.var()) if plain.var() > 1e-24 else 0.0 for effect in effects]
 
 

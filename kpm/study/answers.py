@@ -13,7 +13,7 @@ from kpm.study.learner import Fit
 from kpm.study.ledger import Ledger
 from kpm.study.parameters import Array
 from kpm.study.records import Best, Prediction
-from kpm.study.search import Search
+from kpm.study.search import LISTED, Search
 from kpm.study.space import Params
 
 
@@ -29,7 +29,7 @@ def _search(fit: Fit, ledger: Ledger, seed: int, context: Params) -> tuple[Searc
 def best(fit: Fit, ledger: Ledger, seed: int, context: Params) -> Best:
     search, pool = _search(fit, ledger, seed, context)
     space, regret = fit.learner.definition.space, _regret(search, pool[:1])
-    mean, std = _moments(fit, pool[:1], pool[:1] if fit.relative else None)
+    mean, std = moments(fit, pool[:1], pool[:1] if fit.relative else None)
     params = space.decode(pool[:1], context)[0]
     tried = _best_tried(search, ledger)
     return Best(params, float(mean[0]), float(std[0]), regret * abs(fit.unit), tried, fit.relative)
@@ -39,11 +39,22 @@ def _regret(search: Search, incumbent: Array) -> float:
     """E[max r − r(incumbent)]. Each posterior looks for the maximum among rivals of its own."""
     fit, regrets = search.fit, []
     for process in fit.doubts:
-        rivals = search.contenders(process, np.vstack([incumbent, search.everywhere(incumbent)]), 3)
+        rivals = search.contenders(process, _wide_pool(search, incumbent), 3)
         belief = KernelBelief(process, fit.objective(rivals))
         shares = regret_shares(belief.mean, belief.root(), search.rng, 512)
         regrets.append(float(shares.sum() + belief.mean.max() - belief.mean[0]))
     return float(np.mean(regrets))
+
+
+def _wide_pool(search: Search, incumbent: Array) -> Array:
+    """The incumbent, then settings everywhere: on the walls too, where maxima often lie."""
+    region, rng = search.region, search.rng
+    if search.listed:
+        return np.vstack([incumbent, region.safe(region.spread(LISTED, rng))])
+    spread = region.spread(2 * search.size, rng)
+    spread = region.admit(np.where(region.space.continuous, 1.3 * spread - 0.15, spread))
+    near = region.around(incumbent.repeat(search.size // 2, 0), np.vstack([incumbent, spread]), rng)
+    return np.vstack([incumbent, region.safe(np.vstack([spread, near]))])
 
 
 def _best_tried(search: Search, ledger: Ledger) -> Params | None:
@@ -54,12 +65,10 @@ def _best_tried(search: Search, ledger: Ledger) -> Params | None:
     settings = [{**point, **context} for o in ran or done for point in o.points]
     codes = definition.space.encode(settings)
     chosen = np.r_[tuple(definition.space.columns[name] for name in definition.space.chosen)]
-    inside = ((codes >= 0) & (codes <= 1))[:, chosen].all(1) & definition.limits.allowed(
-        codes, context
-    )
-    return (
-        settings[np.where(inside, search.mean(codes), -np.inf).argmax()] if inside.any() else None
-    )
+    inside = ((codes >= 0) & (codes <= 1))[:, chosen].all(1)
+    if not (allowed := inside & definition.limits.allowed(codes, context)).any():
+        return None
+    return settings[np.where(allowed, search.fit.mean(codes), -np.inf).argmax()]
 
 
 @torch.no_grad()
@@ -73,10 +82,10 @@ def predict(fit: Fit, ledger: Ledger, seed: int, points: Sequence[Params]) -> Pr
             if (key := tuple(context.values())) not in found:
                 found[key] = _search(fit, ledger, seed, context)[1][0]
             origins[i] = found[key]
-    return Prediction(*_moments(fit, codes, origins), fit.relative)
+    return Prediction(*moments(fit, codes, origins), fit.relative)
 
 
-def _moments(fit: Fit, codes: Array, origins: Array | None) -> tuple[Array, Array]:
+def moments(fit: Fit, codes: Array, origins: Array | None) -> tuple[Array, Array]:
     """The mean and standard deviation of the objective at `codes`, less that at `origins`."""
     mean, std = np.zeros(len(codes)), np.zeros(len(codes))
     for start in range(0, len(codes), 256):

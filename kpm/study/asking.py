@@ -21,23 +21,23 @@ def ask(
 ) -> Observation:
     """Plan a query and store it, with the state that the next fit starts from.
 
-    Randomness comes from the seed and the query's number. If another process has asked meanwhile
-    and this query would repeat one of its queries or jump too far from them, plan again.
+    If another process has asked meanwhile, and this query would repeat one of its queries or jump
+    too far from them, plan again.
     """
     salt = 0
     while True:
         fit = fit_now()
         definition = fit.learner.definition
         with torch.inference_mode():
-            with ledger.journal.lock:
-                number, standing = ledger.sync().next_id, _standing(definition, ledger)
-                planner = Planner(fit, ledger, context, np.random.default_rng([seed, number, salt]))
+            with ledger.current():
+                planner = Planner(fit, ledger, seed, context, salt)
+                standing = _standing(definition, ledger)
             plan = _within_reach(planner, planner.plan(), standing)
         points = definition.space.decode(plan.codes, context)
-        if number == 1:
+        if planner.number == 1:
             points[0] = _exact(definition, points[0])
         with ledger.transaction():
-            meanwhile = [ledger.records[i] for i in range(number, ledger.next_id)]
+            meanwhile = [ledger.records[i] for i in range(planner.number, ledger.next_id)]
             clash = bool(meanwhile and definition.max_step) or planner.repeats(plan, meanwhile)
             if not clash and ledger.epoch == fit.learner.epoch:
                 ledger.journal.put("state", fit.state)

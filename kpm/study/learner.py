@@ -22,7 +22,7 @@ from kpm.kernels.gram import Gram
 from kpm.models import FunctionalGP, Probit
 from kpm.models.fitting import alternatives, refit
 from kpm.models.likelihoods import Sites
-from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale
+from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale, temper
 from kpm.models.process import Process
 from kpm.study.definition import Definition
 from kpm.study.parameters import Array
@@ -33,6 +33,9 @@ from kpm.study.units import Scaling
 
 GROWTH = 1.2
 """Hyperparameters are refitted when the results have grown by this factor."""
+
+MANY = 50
+"""A first fit to this many votes or more, as after an import, starts from a tempered kernel."""
 
 State = dict[str, Any]
 
@@ -68,6 +71,10 @@ class Fit:
     def objective(self, codes: Array) -> Functionals:
         return self.model.objective(self.learner.tensor(codes))
 
+    def mean(self, codes: Array) -> Array:
+        """The objective's posterior mean, in the model's units."""
+        return self.model._process.mean(self.objective(codes)).cpu().numpy()
+
     @cached_property
     def doubts(self) -> list[Process]:
         """Equally likely posteriors, whose mixture carries the doubt about the hyperparameters."""
@@ -94,10 +101,8 @@ class Learner:
         if policy is not None:
             self.policy = getattr(acquisition, policy["type"])(**policy["options"])
         weights = np.ones(1) if stencil is None else stencil.weights
-        self.total, weight = (
-            float(weights.sum()),
-            float(abs(weights).sum() if definition.fit else 1),
-        )
+        self._total = float(weights.sum())
+        weight = float(abs(weights).sum()) if definition.fit else 1.0
         self.objective = Objective(Probe(space, stencil), weight)
         fields = [field for kind in definition.kinds.values() for field in kind.fields]
         self.has_units = units = any(field._has_units for field in fields)
@@ -113,7 +118,7 @@ class Learner:
             if self.kernel is None:
                 self.kernel = default_kernel(space.width, DUEL_AMPLITUDE if probit else 1.0)
             self.mean = ConstantMean(NormalPrior(0.0, 1.0))
-        self._starts_bold = probit and definition.fit and definition.kernel is None
+        self._temperable = probit and definition.fit and definition.kernel is None
         modules = torch.nn.ModuleList([self.kernel, self.mean, *likelihoods])
         modules.to(self.device, torch.float64)
         self._inspect()
@@ -131,9 +136,8 @@ class Learner:
         """Try every kind on the kernel, so that a study that cannot work is refused at once."""
         self.height, self.observes_level, gram = {}, False, Gram(self.kernel)
         for name, sensor in self.sensors.items():
-            x = self.tensor(
-                np.full((1, sensor.kind.feedback.points, self.definition.space.width), 0.5)
-            )
+            shape = 1, sensor.kind.feedback.points, self.definition.space.width
+            x = self.tensor(np.full(shape, 0.5))
             operators = [part.rows.flatten() for part in sensor.measurements(x, 1.0)]
             self.height[name] = sum(map(len, operators))
             for rows, field in zip(operators, sensor.kind.fields, strict=True):
@@ -151,9 +155,8 @@ class Learner:
                     ) from None
         if not self.observes_level:
             self.policy._check_relative()
-            if self.definition.goal == "cumulative" and any(
-                k.invasive for k in self.definition.feedback
-            ):
+            invasive = any(kind.invasive for kind in self.definition.feedback)
+            if invasive and self.definition.goal == "cumulative":
                 raise ValueError(
                     "an invasive query's loss depends on the level of the objective, which no "
                     'feedback observes: add kpm.Value(), or use goal="best"'
@@ -191,7 +194,7 @@ class Learner:
         scaling, fitted = Scaling(*state["scaling"]), state["fitted"]
         due = self.informative >= GROWTH * fitted or not scaling.suits(fresh)
         scaling = fresh if due else scaling
-        scale = (scaling.scale or 1.0) * (1 if self.definition.maximize else -1)
+        scale = scaling.divisor * (1 if self.definition.maximize else -1)
         readings = [each.readings(scaling.centre, scale) for each in data]
         if len(state["sites"]) == len(readings):
             for each, text in zip(readings, state["sites"], strict=True):
@@ -202,23 +205,17 @@ class Learner:
         model = FunctionalGP(readings, self.kernel, self.mean, self.objective)
         model._tolerance = 0.02
         if due and readings and scaling.scale:
-            if self._starts_bold and not fitted and self.informative >= 50:
-                # From the bold prior, a first fit to many noisy votes mistakes noise for detail.
-                kernel: Any = self.kernel
-                kernel.outputscale = torch.ones_like(kernel.outputscale)
-                kernel.base_kernel.lengthscale = 3 * kernel.base_kernel.lengthscale
+            if self._temperable and not fitted and self.informative >= MANY:
+                temper(self.kernel)
             refit(model, 5 if self.informative < 2 * fitted or self.informative < 4 else 30)
             fitted = self.informative
         model._process  # noqa: B018 (inference settles the sites)
         packed = [r._sites and self._pack(torch.stack(r._sites)) for r in model.readings]
         state = {**state, "fitted": fitted, "scaling": [*scaling], "sites": packed}
         state["parameters"] = self._values()
-        relative = (
-            not any((rows.level.abs() > 1e-9).any() for rows in numeric)
-            if data
-            else not self.observes_level
-        )
-        offset, unit = scaling.centre * self.total, scale * self.objective.weight
+        levelled = any((rows.level.abs() > 1e-9).any() for rows in numeric)
+        relative = not (levelled if data else self.observes_level)
+        offset, unit = scaling.centre * self._total, scale * self.objective.weight
         return Fit(self, model, scaling, offset, unit, relative, state)
 
     def _values(self) -> dict[str, list[float]]:

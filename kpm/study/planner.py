@@ -55,10 +55,14 @@ class Round(NamedTuple):
 
 
 class Planner:
-    """Plans one query, given those that are `pending`."""
+    """Plans the ledger's next query, given those that are `pending`.
 
-    def __init__(self, fit: Fit, ledger: Ledger, context: Params, rng: np.random.Generator) -> None:
-        self.fit, self.rng = fit, rng
+    Its randomness comes from the study's `seed` and the query's `number`. A `salt` draws anew.
+    """
+
+    def __init__(self, fit: Fit, ledger: Ledger, seed: int, context: Params, salt: int = 0) -> None:
+        self.fit, self.number = fit, ledger.next_id
+        self.rng = rng = np.random.default_rng([seed, self.number, salt])
         self.learner, self.definition = fit.learner, fit.learner.definition
         self.search, self.pending = Search(fit, ledger, context, rng), list(ledger.pending.values())
         self.region, self.first = self.search.region, not ledger.records
@@ -75,7 +79,7 @@ class Planner:
     def round(self) -> Round:
         fit, process = self.fit, self._anticipating()
         contenders = self.search.contenders(process, self.search.pool())
-        mean = self.search.mean(contenders)
+        mean = fit.mean(contenders)
         options = {
             name: self._uses(sensor, process, contenders, mean)
             for name, sensor in self.learner.sensors.items()
@@ -89,7 +93,7 @@ class Planner:
             sensor, x = self.learner.sensors[name], self.learner.tensor(contenders[members])
             feedback, downtime = sensor.kind.feedback, self.definition.downtime or 0.0
             reward = (downtime - fit.offset) / fit.unit if feedback.invasive else sensor.reward(x)
-            measurements = sensor.measurements(x, fit.scaling.scale or 1.0)
+            measurements = sensor.measurements(x, fit.scaling.divisor)
             actions.append(
                 Actions(self.learner.tensor(members), reward, measurements, feedback.cost)
             )
@@ -104,9 +108,7 @@ class Planner:
         parts = []
         for name, sensor in self.learner.sensors.items():
             if len(codes := self._codes(name, self.pending)):
-                parts += sensor.measurements(
-                    self.learner.tensor(codes), self.fit.scaling.scale or 1.0
-                )
+                parts += sensor.measurements(self.learner.tensor(codes), self.fit.scaling.divisor)
         return anticipate(self.search.process, parts)
 
     def _codes(self, name: str, records: Sequence[Observation]) -> Array:
@@ -155,20 +157,16 @@ class Planner:
         probability = float(decision.probability[index])
         if decision.gap is None or decision.information is None:
             return {"probability": probability, "reason": "The most optimistic setting."}
-        gap, gain = (
-            float(decision.gap[index] * abs(self.fit.unit)),
-            float(decision.information[index]),
-        )
+        gap = float(decision.gap[index] * abs(self.fit.unit))
+        gain = float(decision.information[index])
         if self.goal == "best":
             purpose = "The measurement that says most about the optimum, for its cost"
-        elif (
-            decision.gap[index] <= decision.gap[decision.probability > 0].min() and probability < 1
-        ):
-            purpose = "The safer of two options"
-        elif probability < 1:
-            purpose = "The more informative of two options"
-        else:
+        elif probability == 1:
             purpose = "The best trade of reward for information"
+        elif decision.gap[index] <= decision.gap[decision.probability > 0].min():
+            purpose = "The safer of two options"
+        else:
+            purpose = "The more informative of two options"
         reason = (
             f"{purpose}: it is expected to lose {gap:.3g} against the optimum and to gain "
             f"{gain:.3g} in information, and was chosen with probability {probability:.2g}."

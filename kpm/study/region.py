@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -52,11 +53,12 @@ class Region:
     def spread(self, count: int, rng: np.random.Generator) -> Array:
         """Up to `count` settings that fill the region. A small finite space is listed whole."""
         sizes = [p._size for p in self.space.chosen.values()]
+        tries: Iterable[Array]
         if self.space.size <= count:
             steps = np.meshgrid(*((np.arange(size) + 0.5) / size for size in sizes))
             tries = [rng.permutation(np.stack(steps, -1).reshape(-1, len(sizes)))]
         else:
-            tries = (_shifted_sobol(len(sizes), n, rng) for n in (count, 16 * count))  # type: ignore[assignment]
+            tries = (_shifted_sobol(len(sizes), n, rng) for n in (count, 16 * count))
         for quantiles in tries:
             if len(codes := self.admit(self.space.draw(quantiles))):
                 return codes[:count]

@@ -23,7 +23,12 @@ LISTED = 4096
 
 
 class Search:
-    """One round's search of the allowed region, under the model `fit`."""
+    """One round's search of the allowed region, under the model `fit`.
+
+    Attributes:
+        tried: The codes of the settings with a result, the latest last.
+        size: About how many settings a pool has, unless the space is `listed` whole.
+    """
 
     def __init__(self, fit: Fit, ledger: Ledger, context: Params, rng: np.random.Generator) -> None:
         self.fit, self.rng, self.process = fit, rng, fit.model._process
@@ -36,42 +41,27 @@ class Search:
         data = sum(t.atoms for u in self.process.updates for t in u.anchors.functionals._terms)
         least = min(64 * space.width, POOL // 2)
         self.size = int(np.clip(WORK / (self.atoms * max(data, 1)), least, POOL))
-
-    def mean(self, codes: Array) -> Array:
-        return self.process.mean(self.fit.objective(codes)).cpu().numpy()
+        self.listed = space.size <= LISTED
 
     def pool(self, starts: int = 1, steps: int = 4) -> Array:
         """Allowed settings, spread out and gathered about the good ones, the best mean first."""
         region, size = self.region, self.size
-        finite = region.space.size <= LISTED
-        spread = region.spread(LISTED if finite else size // 2, self.rng)
+        spread = region.spread(LISTED if self.listed else size // 2, self.rng)
         codes = region.safe(distinct(np.vstack([region.admit(self.tried[-size // 4 :]), spread])))
-        order = np.argsort(-(mean := self.mean(codes)), kind="stable")
+        order = np.argsort(-(mean := self.fit.mean(codes)), kind="stable")
         codes, mean = codes[order], mean[order]
-        if finite:
+        if self.listed:
             return codes
-        peaks = region.admit(np.vstack([self.climb(start, steps) for start in codes[:starts]]))
+        peaks = region.admit(np.vstack([self._climb(start, steps) for start in codes[:starts]]))
         peaks = np.vstack([peaks, codes[:1]])
-        top = peaks[[self.mean(peaks).argmax()]]
+        top = peaks[[self.fit.mean(peaks).argmax()]]
         good = codes[self.rng.integers(max(len(codes) // 16, 1), size=size // 8)]
         near = region.around(np.vstack([top.repeat(3 * size // 8, 0), good]), spread, self.rng)
         new = np.vstack([peaks, near])
-        codes, mean = np.vstack([new, codes]), np.append(self.mean(new), mean)
+        codes, mean = np.vstack([new, codes]), np.append(self.fit.mean(new), mean)
         return region.safe(distinct(codes[np.argsort(-mean, kind="stable")]))
 
-    def everywhere(self, centre: Array) -> Array:
-        """A wider pool, for an audit: it has settings on the walls, where maxima often lie."""
-        region, space = self.region, self.region.space
-        if space.size <= LISTED:
-            return region.safe(region.spread(LISTED, self.rng))
-        spread = region.spread(2 * self.size, self.rng)
-        spread = region.admit(np.where(space.continuous, 1.3 * spread - 0.15, spread))
-        near = region.around(
-            centre.repeat(self.size // 2, 0), np.vstack([centre, spread]), self.rng
-        )
-        return region.safe(np.vstack([spread, near]))
-
-    def climb(self, start: Array, steps: int) -> Array:
+    def _climb(self, start: Array, steps: int) -> Array:
         """Points on the way from `start` to the nearest peak of the mean, the peak first."""
         free = self.region.space.continuous
         axes = np.eye(len(start))[free]
@@ -79,14 +69,13 @@ class Search:
 
         def descent(move: Array) -> tuple[float, Array]:
             # Central differences are one batched call, and work with every kernel.
-            heights = self.mean(start + 0.1 * move @ axes + probes)
+            heights = self.fit.mean(start + 0.1 * move @ axes + probes)
             return -heights[0], np.subtract(*np.split(heights[1:], 2)) / -2e-3
 
         if not free.any():
             return start[None]
-        bounds = Bounds(
-            -10 * start[free], 10 - 10 * start[free]
-        )  # in tenths, the first step's size
+        # A move is in tenths of the cube, which is the size of the first step.
+        bounds = Bounds(-10 * start[free], 10 - 10 * start[free])
         options = {"maxfun": steps, "maxls": 4, "ftol": 1e-10, "gtol": 1e-6}
         move = minimize(descent, 0 * start[free], jac=True, bounds=bounds, options=options).x
         return start + np.array([[0.1], [0.075], [0.05], [0.025]]) * (move @ axes)

@@ -45,6 +45,11 @@ class Scaling(NamedTuple):
         )
         return cls(centre, scale if scale > 1e-14 * abs(centre) else 0.0)
 
+    @property
+    def divisor(self) -> float:
+        """`scale`, or 1 while there is none."""
+        return self.scale or 1.0
+
     def suits(self, fresh: Scaling) -> bool:
         """Whether it still describes readings whose own scaling is `fresh`."""
         near = abs(fresh.centre - self.centre) <= self.scale
