@@ -19,6 +19,7 @@ from torch import Tensor
 from kpm.acquisition import gaps
 from kpm.acquisition.kernel_belief import KernelBelief
 from kpm.acquisition.measurements import Measurement, Target, gain
+from kpm.acquisition.policies import check_numbers
 from kpm.functionals import Functionals
 from kpm.models import FunctionalGP
 from kpm.models.likelihoods import Likelihood
@@ -59,6 +60,7 @@ class ConfidenceGap(_Gap):
         delta: float = 0.05,
     ) -> None:
         super().__init__(model, contenders)
+        check_numbers(delta, 1.0, root_beta=root_beta)
         paper = gaps.confidence_radius(self._belief.log_det(), delta, 1.0)
         self._root_beta = paper if root_beta is None else root_beta
 

@@ -21,10 +21,21 @@ def ids_distribution(
     proportion to their share of time over their cost.
     """
     gap, information = np.asarray(gap, dtype=float), np.asarray(information, dtype=float)
+    cost = np.ones_like(gap) if cost is None else np.asarray(cost, dtype=float)
+    if gap.ndim != 1 or not len(gap) or not gap.shape == information.shape == cost.shape:
+        shapes = f"{gap.shape}, {information.shape} and {cost.shape}"
+        raise ValueError(f"need a gap, a gain and a cost for each action, not shapes {shapes}")
+    table = np.stack([gap, information, cost])
+    if not (np.isfinite(table).all() and table.min() >= 0 and cost.all()):
+        raise ValueError("gaps and gains must be finite and not negative, and costs positive")
+    return timed_distribution(gap, information, cost)
+
+
+def timed_distribution(gap: Array, information: Array, cost: Array | None) -> Array:
+    """`ids_distribution` without its checks, which would slow every round of a game."""
     if cost is None:
         return contextual_distribution([gap], [information], [1.0])[0]
-    cost = np.asarray(cost, dtype=float)
-    draws = ids_distribution(gap, information / cost) / cost
+    draws = timed_distribution(gap, information / cost, None) / cost
     return draws / draws.sum()
 
 
@@ -56,8 +67,6 @@ def contextual_distribution(
 
 def frontier(gap: Array, information: Array) -> list[tuple[int, float, float]]:
     """(action, Δ, I) along the lower right convex hull of the points (I, Δ), by rising gap."""
-    if gap.ndim != 1 or gap.shape != information.shape or not len(gap):
-        raise ValueError(f"need one gain for each gap, not shapes {gap.shape}, {information.shape}")
     order = np.lexsort((-information, gap))
     if len(order) > 64:  # only an action that informs more than all cheaper ones can matter
         order = order[information[order] >= np.maximum.accumulate(information[order])]

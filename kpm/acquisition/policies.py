@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch import Tensor
 from kpm.acquisition import gaps
 from kpm.acquisition.belief import Belief
 from kpm.acquisition.information import Directions, challenges, most_uncertain
-from kpm.acquisition.mixture import Array, ids_distribution
+from kpm.acquisition.mixture import Array, timed_distribution
 
 SAMPLES = 512
 
@@ -63,7 +64,8 @@ class IDS(Policy):
         deterministic: Minimise over single actions. Sound only in locally observable games.
         root_beta: A fixed √β in place of the paper's.
         delta: The probability that the paper's confidence set may fail.
-        cap: The most that rewards can differ (1 in the paper), if that is known.
+        cap: The most that rewards can differ (1 in the paper), if that is known. In a study it is
+            in the model's units, which are the user's only with `fit=False`.
         norm: The bound on the function's RKHS norm in the paper's β.
         plausible: How the confidence and relaxed gaps find the plausible maximisers that the
             directed gain aims at: by the pairwise "relaxed" test, or the "exact" convex program.
@@ -82,7 +84,8 @@ class IDS(Policy):
         _check_choice("gap", self.gap, ("posterior", "confidence", "relaxed"))
         _check_choice("information", self.information, ("directed", "full"))
         _check_choice("plausible", self.plausible, ("relaxed", "exact"))
-        _check_numbers(self.delta, root_beta=self.root_beta, cap=self.cap, norm=self.norm)
+        _check_choice("deterministic", self.deterministic, (False, True))
+        check_numbers(self.delta, self.norm, root_beta=self.root_beta, cap=self.cap)
 
     def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
@@ -94,7 +97,7 @@ class IDS(Policy):
         if self.deterministic:
             score = rate / np.maximum(gap, 1e-150) ** 2 if rate.any() and gap.all() else -gap
             return Decision.certain(score, gap, gain)
-        return Decision(ids_distribution(gap, gain, belief.cost), gap, gain)
+        return Decision(timed_distribution(gap, gain, belief.cost), gap, gain)
 
     def _check_relative(self) -> None:
         if self.gap == "relaxed":
@@ -150,7 +153,7 @@ class UCB(Policy):
     norm: float = 1.0
 
     def __post_init__(self) -> None:
-        _check_numbers(self.delta, root_beta=self.root_beta, norm=self.norm)
+        check_numbers(self.delta, self.norm, root_beta=self.root_beta)
 
     def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
@@ -172,14 +175,16 @@ def _radius(belief: Belief, fixed: float | None, delta: float, norm: float) -> f
     return gaps.confidence_radius(belief.log_det(), delta, norm) if fixed is None else fixed
 
 
-def _check_choice(name: str, given: str, choices: tuple[str, ...]) -> None:
+def _check_choice(name: str, given: object, choices: tuple[object, ...]) -> None:
     if given not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
 
 
-def _check_numbers(delta: float, **positive: float | None) -> None:
-    if not 0 < delta < 1:
-        raise ValueError(f"delta must lie between 0 and 1, not {delta}")
-    for name, number in positive.items():
-        if number is not None and not 0 < number < math.inf:
-            raise ValueError(f"{name} must be a positive number, not {number}")
+def check_numbers(delta: float, norm: float, **optional: float | None) -> None:
+    """Refuse options that give no confidence set."""
+    if not isinstance(delta, Real) or not 0 < delta < 1:
+        raise ValueError(f"delta must lie between 0 and 1, not {delta!r}")
+    given = {name: number for name, number in optional.items() if number is not None}
+    for name, number in {"norm": norm, **given}.items():
+        if not isinstance(number, Real) or not 0 < float(number) < math.inf:
+            raise ValueError(f"{name} must be a positive number, not {number!r}")

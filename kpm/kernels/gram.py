@@ -40,6 +40,8 @@ class Gram:
         return _total(self._terms(p, q) for p in a for q in b)
 
     def _terms(self, a: Term, b: Term) -> Tensor:
+        if (one := a.points.shape[-1]) != (other := b.points.shape[-1]):
+            raise ValueError(f"all points need equally many coordinates, not {one} and {other}")
         parts = [b.apply(_total(form(p, b) for form in self.forms).mT).mT for p in _slices(a, b)]
         return a.apply(_join(parts, -2))
 

@@ -51,6 +51,8 @@ class Readings:
                 f"{len(self.functionals)} functionals need as many values, "
                 f"not a tensor of shape {tuple(self.values.shape)}"
             )
+        if not all(term.points.isfinite().all() for term in self.functionals._terms):
+            raise ValueError("points must be finite: leave out the rows whose place is unknown")
         self.values = self.values.double()
         self.likelihood._check(self.values)
 
@@ -129,6 +131,15 @@ class Gaussian(Likelihood):
 
     def _precision(self, mean: Tensor, variance: Tensor) -> Tensor:
         return 1 / self.variance * torch.ones_like(variance)
+
+    def _check(self, values: Tensor) -> None:
+        super()._check(values)
+        shape = self.raw_variance.shape
+        if len(shape) > values.ndim or shape[-1:] not in [(), (1,), values.shape[-1:]]:
+            raise ValueError(
+                f"the variance must be one number or shaped like the values, "
+                f"{tuple(values.shape)}, not {tuple(shape)}"
+            )
 
     def _select(self, rows: Tensor) -> Likelihood:
         return Gaussian(self.variance[rows]) if self.raw_variance.numel() > 1 else self

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from kpm.models.likelihoods import Gaussian, Readings, Sites
+from kpm.models.likelihoods import Gaussian, Probit, Readings, Sites
 from kpm.models.solvers import Dense, LowRank
 
 Solver = Callable[[Sites], Dense | LowRank]
@@ -26,8 +26,8 @@ def propagate(
     """
     sites, normalisers = zip(*map(_start, readings), strict=True)
     current, evidence = list(sites), sum(normalisers)
-    inexact = [i for i, r in enumerate(readings) if not isinstance(r.likelihood, Gaussian)]
     sizes, cavities = [len(r.functionals) for r in readings], {}
+    inexact = [i for i, r in enumerate(readings) if sizes[i] and isinstance(r.likelihood, Probit)]
     damping, previous = 0.8, float("inf")
     with torch.no_grad():
         for _ in range(200 if inexact else 0):

@@ -20,6 +20,8 @@ def kind(fit: Fit) -> Sensor | None:
     """The kind that reads most for its cost, or None once the opening is over.
 
     Readings with units need a row for each parameter, up to 10. Those without need just one.
+    While all numbers read are the same, they have no scale: then the kinds that read numbers share
+    the time, since one may vary where another does not.
     """
     learner, space = fit.learner, fit.learner.definition.space
     rows = sum(len(readings.functionals) for readings in fit.model.readings)
@@ -32,9 +34,14 @@ def kind(fit: Fit) -> Sensor | None:
         for sensor in learner.sensors.values()
         if sensor.tallies and not (cautious and sensor.kind.feedback.invasive)
     ]
-    return max(
-        sensors, key=lambda s: learner.height[s.kind.name] / s.kind.feedback.cost, default=None
-    )
+    if fit.scaling.scale:
+        return max(sensors, key=lambda s: learner.height[s.kind.name] / _cost(s), default=None)
+    numeric = [s for s in sensors if any(field._has_units for field in s.kind.fields)]
+    return min(numeric, key=lambda s: len(s.tallies[0]) * _cost(s), default=None)
+
+
+def _cost(sensor: Sensor) -> float:
+    return sensor.kind.feedback.cost
 
 
 def goal(fit: Fit, pending: Sequence[Observation]) -> str:

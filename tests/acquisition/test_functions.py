@@ -7,11 +7,14 @@ import torch
 from botorch.optim import optimize_acqf
 
 from kpm.acquisition import (
+    IDS,
+    UCB,
     ConfidenceGap,
     InformationGain,
     InformationRatio,
     PosteriorGap,
     RelaxedGap,
+    ids_distribution,
 )
 from kpm.functionals import difference, gradient, value
 from kpm.models import FunctionalGP, Gaussian, Probit, Readings
@@ -77,3 +80,19 @@ def test_the_gaps_match_the_reference():
     ]:
         found = -gap(model_of(case), x)(x[:, None])
         assert found.tolist() == pytest.approx(case[f"{name}_gap"], abs=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (partial(IDS, root_beta="2"), "root_beta must be a positive number"),
+        (partial(IDS, deterministic="no"), "deterministic must be one of"),
+        (partial(UCB, norm=None), "norm must be a positive number"),
+        (partial(ids_distribution, [float("nan"), 1], [1, 2]), "must be finite"),
+        (partial(ids_distribution, [1, 2], [1, 9], [0, 1]), "costs positive"),
+        (partial(ids_distribution, [1, 2], [1]), "for each action"),
+    ],
+)
+def test_bad_options_are_refused_by_name(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call()

@@ -122,3 +122,9 @@ def test_a_batch_is_its_members_even_where_they_share_points():
     assert_close(gram(operator(x), probe), torch.stack([gram(operator(p), probe) for p in x]))
     each = torch.stack([gram(operator(p), operator(p)) for p in x])
     assert_close(gram(operator(x), operator(x)), each)
+
+
+def test_a_difference_quotient_tends_to_the_derivative():
+    gram, x, step = Gram(kernels.RBFKernel().double()), points(3, 2), tensor([1e-7, 0])
+    quotient = -(value(x) - value(x + step)) / 1e-7
+    assert_close(gram(quotient, value(x)), gram(gradient(x, [0]), value(x)), atol=1e-6, rtol=0)

@@ -177,3 +177,25 @@ def test_bad_readings_are_refused():
         Readings(gradient(points(2, 2)), tensor([1, 2]), Gaussian())
     with pytest.raises(ValueError, match="finite"):
         Readings(value(points(1, 2)), tensor([torch.nan]), Gaussian())
+
+
+def test_shapes_that_would_broadcast_into_a_wrong_answer_are_refused():
+    x = points(5, 2)
+    with pytest.raises(ValueError, match=r"shaped like the values, \(5,\), not \(5, 1\)"):
+        Readings(value(x), f(x), Gaussian(torch.ones(5, 1)))  # as BoTorch's train_Yvar is
+    with pytest.raises(ValueError, match="coordinates, not 2 and 1"):
+        FunctionalGP([gradients(x)]).posterior(x[:, :1])
+    with pytest.raises(ValueError, match="points must be finite"):
+        Readings(value(x * torch.nan), f(x), Gaussian())
+
+
+def test_a_loop_can_start_with_no_duels():
+    x = points(3, 2)
+    model = FunctionalGP([Readings(difference(x[:0], x[:0]), torch.ones(0), Probit())])
+    assert_close(model.posterior(x).distribution.covariance_matrix, model(x).covariance_matrix)
+
+
+def test_the_probability_of_a_win_integrates_the_link_over_the_difference():
+    z = torch.linspace(-8, 8, 801, dtype=torch.float64)
+    expected = (torch.special.ndtr(0.5 + 2 * z) * (-z * z / 2).softmax(0)).sum()
+    assert_close(Probit().log_probability(tensor(1), tensor(0.5), tensor(4)).exp(), expected)

@@ -223,3 +223,21 @@ def test_no_tensor_strays_to_the_default_device(device):
                 study.tell(query, answers[query.feedback](query))
         assert regret(study) < 1
         assert study.model.datapoints.device.type == device
+
+
+def test_a_lone_value_among_duels_does_not_prolong_the_opening():
+    study = kpm.Study(BOX, [kpm.Duel(), kpm.Value(cost=3)], seed=0)
+    study.add({"x": 0.0, "y": 20.0}, height(np.array([0.0, 20.0])), feedback="value")
+    for _ in range(3):
+        query = study.ask()
+        heights = [height(point(params)) for params in query.points]
+        study.tell(query, heights[0] if len(heights) == 1 else "ab"[np.argmax(heights)])
+    assert query.gap is not None
+
+
+def test_a_kind_that_reads_only_zeros_gives_way_to_one_that_varies():
+    study = kpm.Study(BOX, [kpm.Hessian(), kpm.Gradient()], seed=0)
+    for _ in range(4):
+        query = study.ask()
+        study.tell(query, [1.0, -0.2] if query.feedback == "gradient" else np.zeros((2, 2)))
+    assert study.best().params == pytest.approx({"x": 3, "y": 10}, abs=0.5)
