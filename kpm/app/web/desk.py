@@ -54,8 +54,8 @@ class Desk:
 
     @property
     def done(self) -> int:
-        with self._lock:
-            return len(self.ledger.sync().done)
+        with self.ledger.current() as ledger:
+            return len(ledger.done)
 
     def seat(self, voter: str, number: int | None) -> bool:
         """Reserve this query for the tab, if it is pending and no other tab has it."""
@@ -153,8 +153,8 @@ class Desk:
 
     def _render(self, number: int) -> dict[str, Any]:
         """A question with a fault is not kept, so that trying again can cure it."""
-        with self._lock:
-            query, pending = self.ledger.sync().find(number), self.ledger.pending
+        with self.ledger.current() as ledger:
+            query, pending = ledger.find(number), ledger.pending
             self._rendered = {i: each for i, each in self._rendered.items() if i in pending}
         question = self._rendered.get(number) or self.views.question(query)
         if not any(option["fault"] for option in question["options"]):
@@ -199,6 +199,5 @@ class Desk:
 
     def _version(self) -> str:
         """It changes whenever the favourite may have."""
-        with self._lock:
-            ledger = self.ledger.sync()
+        with self.ledger.current() as ledger:
             return f"{self.run}-{ledger.epoch}-{len(ledger.done)}-{len(ledger.failed)}"

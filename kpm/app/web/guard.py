@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
+
+from fastapi.responses import JSONResponse
 
 LOCAL = ("127.0.0.1", "localhost", "::1")
 
@@ -34,7 +35,7 @@ class Guard:
         self.names = {*LOCAL, *([host.lower(), machine, f"{machine}.local"] * self.shared)}
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        async def send_with_headers(message: dict[str, Any]) -> None:
+        async def send_with_headers(message: Any) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *HEADERS]
             await send(message)
@@ -43,9 +44,7 @@ class Guard:
         if (refusal := self._refusal(scope["path"], headers)) is None:
             return await self.app(scope, receive, send_with_headers)
         status, reason = refusal
-        kind = [(b"content-type", b"application/json")]
-        await send_with_headers({"type": "http.response.start", "status": status, "headers": kind})
-        await send({"type": "http.response.body", "body": json.dumps({"error": reason}).encode()})
+        await JSONResponse({"error": reason}, status)(scope, receive, send_with_headers)
 
     def _refusal(self, path: str, headers: dict[str, str]) -> tuple[int, str] | None:
         host = headers.get("host", "")

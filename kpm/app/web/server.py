@@ -16,7 +16,6 @@ from typing import Any
 
 from kpm._extras import require
 from kpm.app.web.desk import Desk
-from kpm.app.web.guard import LOCAL, Guard
 from kpm.app.web.views import Views
 from kpm.study.checks import count
 from kpm.study.presence import present
@@ -75,6 +74,7 @@ def serving(
     The server has a thread of its own, so it also runs beside a notebook's event loop.
     """
     uvicorn, _ = require("uvicorn", "web"), require("fastapi", "web")
+    from kpm.app.web.guard import LOCAL, Guard
     from kpm.app.web.routes import application
 
     if token is None and host not in LOCAL:

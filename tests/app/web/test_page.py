@@ -238,6 +238,8 @@ def test_an_operator_sees_why_and_enters_readings(serve, visit):
     page.get_by_role("textbox", name="gradient y").fill("2e-1")
     page.keyboard.press("Enter")
     expect(page.locator("#alert")).to_contain_text("'-1,5' is not a number")
+    page.reload()  # what was typed is still there
+    expect(page.get_by_role("textbox", name="value")).to_have_value("-1,5")
     page.get_by_role("textbox", name="value").fill("-1.5")
     press(page, "Enter")
     assert study.observations[-1].result == [-1.5, [None, 0.2]]
@@ -269,6 +271,8 @@ def test_the_form_of_a_users_own_kind_follows_from_its_fields(serve, visit, monk
     assert settings(page) == [pytest.approx(point, abs=0.001) for point in study.pending[0].points]
     page.get_by_role("radio", name="B", exact=True).check()
     page.get_by_role("textbox", name="trace").fill("\n".join("\t".join(map(str, r)) for r in trace))
+    page.reload()
+    expect(page.get_by_role("radio", name="B", exact=True)).to_be_checked()
     with next_question(page):
         page.get_by_role("button", name="Record").press("Enter")
     assert study.observations[0].result == ["b", trace.tolist()]

@@ -131,6 +131,16 @@ export const entries = (form) =>
     [...set.querySelectorAll("textarea, input:not([type=radio]), :checked")].map((e) => e.value),
   );
 
+/** Put back the `entries` that were typed in a form. */
+export function refill(form, typed) {
+  form.querySelectorAll("fieldset").forEach((set, i) =>
+    set.querySelectorAll("textarea, input").forEach((box, j) => {
+      if (box.type === "radio") box.checked = typed[i].includes(box.value);
+      else box.value = typed[i][j];
+    }),
+  );
+}
+
 export function favourite(best, votes) {
   if (!best.rows) return [fault(best.fault)];
   const percent = Math.min(99, Math.round(100 * best.sure));

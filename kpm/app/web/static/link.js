@@ -5,7 +5,8 @@ const hex = () =>
 
 /**
  * `query` is on screen, `flipped` or not. `answered` lists those that can be undone. `outbox` is an
- * answer or an undo that the server has not acknowledged: it is safe to send it again.
+ * answer or an undo that the server has not acknowledged: it is safe to send it again. `draft` is
+ * what was last typed in a form, with its query.
  */
 export const tab = JSON.parse(sessionStorage.getItem("kpm")) ?? {
   voter: hex().join(""),
@@ -14,6 +15,7 @@ export const tab = JSON.parse(sessionStorage.getItem("kpm")) ?? {
   flipped: false,
   answered: [],
   outbox: null,
+  draft: null,
   unlimited: false,
 };
 

@@ -48,9 +48,10 @@ function arrange() {
 async function show() {
   const next = await insist("question", {}, warn);
   if (next.study !== tab.study)
-    remember({ study: next.study, query: null, answered: [], unlimited: false });
+    remember({ study: next.study, query: null, answered: [], draft: null, unlimited: false });
   if (next.id !== tab.query) remember({ query: next.id, flipped: Math.random() < 0.5 });
   const element = draw.question(next, tab.flipped);
+  if (tab.draft?.query === next.id) draw.refill(element, tab.draft.entries);
   await draw.loaded(element);
   const focused = $("question").contains(document.activeElement) && document.activeElement;
   $("question").replaceChildren(element);
@@ -68,6 +69,7 @@ async function deliver() {
   const { path, body, said, flipped } = tab.outbox;
   polls++; // a status on its way is out of date
   const reply = await insist(path, body, warn).finally(() => (tab.outbox = null));
+  if (tab.draft?.query === body.query) tab.draft = null;
   const answered = tab.answered.filter((each) => each.query !== body.query);
   if (path === "undo") remember({ answered, query: reply.query, flipped });
   else remember({ answered: [...answered.slice(-99), { query: body.query, flipped }] });
@@ -172,6 +174,11 @@ document.addEventListener("click", (event) => {
   if (detail) lastClick = timeStamp;
   if (card) answer(`You chose ${card.dataset.letter}.`, "tell", [[card.dataset.answer]]);
   else buttons[button?.id]?.();
+});
+
+document.addEventListener("input", ({ target }) => {
+  if (asked && target.form)
+    remember({ draft: { query: asked.id, entries: draw.entries(target.form) } });
 });
 
 document.addEventListener("submit", (event) => {
