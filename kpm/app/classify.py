@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kpm.app.terminal import Json
+
 if TYPE_CHECKING:
     from kpm.games import LinearGame
 
@@ -21,7 +23,7 @@ def classify(
             help='An object with "rewards" and "operators", or with "losses" and "symbols".',
         ),
     ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Say whether a finite game can be learned, how fast, and why."""
     result = _read(file).classify()

@@ -47,7 +47,10 @@ def new(
         raise ValueError(f"{file} exists already: go on with it, or choose another name")
     settings: dict[str, Any] = {}
     if config is not None:
-        settings = _toml(config.read_bytes(), str(config))
+        try:
+            settings = tomllib.loads(config.read_text("utf-8-sig"))
+        except ValueError as error:
+            raise ValueError(f"{config} is not TOML in UTF-8: {error}") from None
     given = {"maximize": maximize, "goal": goal, "seed": seed}
     settings |= {name: value for name, value in given.items() if value is not None}
     if feedback:
@@ -62,16 +65,15 @@ def new(
     status(file, as_json)
 
 
-def _toml(content: bytes, source: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except ValueError as error:
-        raise ValueError(f"{source} is not TOML in UTF-8: {error}") from None
-
-
 def _feedback(text: str) -> dict[str, Any]:
     kind, _, options = text.partition(":")
-    return {**_toml(f"_ = {{{options}}}".encode(), f"--feedback {text}")["_"], "kind": kind}
+    try:
+        return {**tomllib.loads(f"_ = {{{options}}}")["_"], "kind": kind}
+    except ValueError:
+        raise ValueError(
+            f"cannot read --feedback {text}: its options are TOML, with text in quotes, "
+            'as in \'gradient:wrt=["x"],name="slope",cost=2\''
+        ) from None
 
 
 def _parameter(name: str, spec: str) -> dict[str, Any]:

@@ -1,25 +1,18 @@
 """`kpm run`: optimise what any program measures."""
 
-import json
 import os
-import shutil
-import signal
-import subprocess
-import tempfile
-from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
-from typing import IO, Annotated, Any
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
+from kpm.app.program import Program
 from kpm.app.terminal import Contexts, File, Json, query_data, setting, show_best
 from kpm.study import Query, Study
 from kpm.study.cells import as_result
 from kpm.study.checks import short
-
-MAX_LINE = 64 * 2**20
 
 
 def run(
@@ -44,13 +37,13 @@ def run(
     A crash or a time-out is a failed query.
     """
     study = Study.load(file)
-    program, present = Program(study, command, timeout), setting(study, context)
+    program, present = Program(command, timeout), setting(study, context)
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(workers)) if workers > 1 else None
         stack.enter_context(program.supervised())
         try:
             best = study.optimize(
-                program,
+                partial(_measure, program, study),
                 budget,
                 executor=pool,
                 tolerance=tolerance,
@@ -62,90 +55,15 @@ def run(
     show_best(as_json, best)
 
 
-@dataclass
-class Program:
-    """Evaluates a query by running `command`, in a process group that can be ended as a whole."""
-
-    study: Study
-    command: list[str]
-    timeout: float | None
-    running: set[subprocess.Popen[bytes]] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        if self.timeout is not None and not self.timeout > 0:
-            raise ValueError(f"--timeout must be a positive number of seconds, not {self.timeout}")
-        if self.command and shutil.which(self.command[0]) is None:
-            raise ValueError(
-                f"{self.command[0]!r} is not a program that can be run: give its path, or start "
-                "with its interpreter, and pass each argument apart"
-            )
-
-    def output(self, given: Any) -> bytes:
-        """The end of what it prints when given this as JSON."""
-        # Files, unlike pipes, never block on a program that does not read or that leaves a child.
-        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
-            stdin.write(json.dumps(given).encode() + b"\n")
-            stdin.seek(0)
-            if status := self._wait(stdin, stdout):
-                ending = f"exit status {status}" if status > 0 else f"signal {-status}"
-                raise ChildProcessError(f"the program ended with {ending}")
-            stdout.seek(max(stdout.seek(0, os.SEEK_END) - MAX_LINE, 0))
-            return stdout.read()
-
-    def __call__(self, query: Query) -> Any:
-        output = self.output(query_data(query)).decode("utf-8-sig", "replace").strip()
-        line = output[max(output.rfind("\n"), output.rfind("\r")) + 1 :]
-        kind, result = self.study._kind(query.feedback), as_result(line)
-        if not kind.fields:
-            return None
-        if result is None or isinstance(result, str):
-            try:
-                kind.parse(result)
-            except ValueError:
-                raise ValueError(f"the last line of stdout is no result: {short(line)}") from None
-        return result
-
-    def _wait(self, stdin: IO[bytes], stdout: IO[bytes]) -> int:
+def _measure(program: Program, study: Study, query: Query) -> Any:
+    output = program.output(query_data(query)).decode("utf-8-sig", "replace").strip()
+    line = output.splitlines()[-1] if output else ""
+    kind, result = study._kind(query.feedback), as_result(line)
+    if not kind.fields:
+        return None
+    if result is None or isinstance(result, str):
         try:
-            process = subprocess.Popen(
-                self.command, stdin=stdin, stdout=stdout, start_new_session=True
-            )
-        except OSError as error:  # no fault of the query, which stays pending
-            raise BrokenExecutor(f"cannot start the program: {error}") from None
-        self.running.add(process)
-        try:
-            return process.wait(self.timeout)
-        except subprocess.TimeoutExpired:
-            raise TimeoutError(f"no result after {self.timeout:g} s") from None
-        finally:
-            _end(process)
-            process.wait()
-            self.running.discard(process)
-
-    @contextmanager
-    def supervised(self) -> Iterator[None]:
-        """No program outlives this block, even if kpm is told to terminate."""
-
-        def end_all() -> None:
-            for process in list(self.running):
-                _end(process)
-
-        def terminate(number: int, frame: Any) -> None:
-            end_all()
-            raise SystemExit(128 + number)
-
-        with ExitStack() as stack:
-            stack.callback(end_all)
-            for each in signal.Signals:
-                if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) == signal.SIG_DFL:
-                    stack.callback(signal.signal, each, signal.signal(each, terminate))
-            yield
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """Kill a program that still runs, and on POSIX all that it started."""
-    if process.poll() is None:
-        with suppress(ProcessLookupError):
-            if os.name == "posix":
-                os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
+            kind.parse(result)
+        except ValueError:
+            raise ValueError(f"the last line of stdout is no result: {short(line)}") from None
+    return result

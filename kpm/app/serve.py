@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kpm.app.run import Program
+from kpm.app.program import Program
 from kpm.app.terminal import Contexts, File, setting
 from kpm.study import Study
 from kpm.study.checks import known_names
@@ -49,7 +49,7 @@ def serve(
     known_names("format", [format], ["text", *media.FORMATS])
     study = Study.load(file)
     present = setting(study, context)
-    program = Program(study, command or [], timeout)
+    program = Program(command or [], timeout)
 
     def render(params: Params) -> str | media.Encoded:
         output = program.output(params)

@@ -313,3 +313,9 @@ def test_a_stopped_run_ends_its_program_and_the_next_takes_up_the_query(cli, nam
     assert status == 128 + signal.Signals[f"SIG{name}"] and not beating()
     cli("run s.db --budget 1 -- echo 4")
     assert [o.result for o in kpm.Study.load("s.db").history] == [4]
+
+
+def test_the_message_on_a_kinds_options_shows_a_spelling_that_works(cli):
+    message = cli("new s.db --param x=0:1 --feedback value:name=rough", fails=True)
+    example = message.partition("as in ")[2]
+    assert cli(f"new s.db --param x=0:1 --feedback {example}")["feedback"] == ["slope"]

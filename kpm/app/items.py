@@ -1,0 +1,42 @@
+"""A table of items, from the file that `kpm new` names."""
+
+from pathlib import Path
+from typing import Any
+
+from kpm.study import Items, sheets
+from kpm.study.cells import as_number, decimal_mark, fold, is_blank, is_missing
+
+
+def read_items(
+    folder: Path,
+    items: str,
+    index: str,
+    features: list[str] | None = None,
+    pictures: str | None = None,
+) -> Items:
+    """Items from a table whose column `index` names them."""
+    import pandas as pd
+
+    path = folder / Path(items).expanduser()
+    wanted = [index, *([pictures] if pictures else []), *(features or ())]
+    sheet = sheets.read(path, lambda row: [c for c in wanted if fold(c) not in map(fold, row)])
+    rows, at = sheet.rows, {fold(name): i for i, name in enumerate(sheet.header)}
+    texts = {at[fold(name)] for name in (index, pictures) if name}
+    names = features or [n for i, n in enumerate(sheet.header) if n and i not in texts]
+    cells = {name: [(n, row[at[fold(name)]]) for n, row in rows] for name in names}
+    decimal = decimal_mark(((n, c, x) for c in cells for n, x in cells[c]), sheet.separator)
+
+    def text(name: str) -> list[Any]:
+        column = [row[at[fold(name)]] for _, row in rows]
+        if blank := [n for (n, _), cell in zip(rows, column, strict=True) if is_blank(cell)]:
+            raise ValueError(f"row {blank[0]}, column {name!r} of {path.name} is blank: fill it in")
+        return [cell.strip() if isinstance(cell, str) else cell for cell in column]
+
+    def feature(name: str) -> list[Any]:
+        numbers = [None if is_missing(x) else as_number(x, decimal) for _, x in cells[name]]
+        return text(name) if any(isinstance(x, str) for x in numbers) else numbers
+
+    table = pd.DataFrame({name: feature(name) for name in cells}, index=text(index))
+    if pictures:
+        table[pictures] = [str((path.parent / str(name)).absolute()) for name in text(pictures)]
+    return Items(table, pictures)
