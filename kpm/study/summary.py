@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from kpm.study.parameters import Choice, Items, Parameter, Real
@@ -17,11 +18,22 @@ if TYPE_CHECKING:
 MOST = 30
 """The most parameters listed in a table."""
 
+QUICK = 500
+"""The most readings to which a model is fitted just to show a study in a notebook."""
+
 
 def standing(study: Study) -> list[Observation]:
     """The queries that were not retracted, by id."""
     with study._ledger.current() as ledger:
         return [record for record in ledger.records.values() if record.status != "retracted"]
+
+
+def has_readings(study: Study, least: int = 1) -> bool:
+    """Whether its results come to at least this many numbers or votes."""
+    kinds = study._definition.kinds
+    with study._ledger.current() as ledger:
+        parts = (part for r in ledger.done for part in kinds[r.feedback].readings(r.result))
+        return any(total >= least for total in accumulate(map(len, parts)))
 
 
 def line(study: Study) -> str:
@@ -42,8 +54,7 @@ def standpoint(study: Study, context: Params | None) -> tuple[Params, Best | Non
             return {}, None
         context = {name: records[-1].params[name] for name in definition.space.contexts}
     context = study._context(context)
-    informed = any(r.status == "done" and definition.kinds[r.feedback].fields for r in records)
-    return context, study.best(context=context) if informed else None
+    return context, study.best(context=context) if has_readings(study) else None
 
 
 def overview(study: Study, best: Best | None) -> str:
@@ -84,8 +95,11 @@ def latest(study: Study, count: int) -> str:
 
 def notebook(study: Study) -> str:
     """HTML. The classes keep Jupyter's MathJax, in both its versions, off users' dollar signs."""
-    body = overview(study, standpoint(study, None)[1]) + latest(study, 5)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+    if has_readings(study, QUICK + 1):
+        body = overview(study, None) + "<p>For the recommendation, call best().</p>"
+    else:
+        body = overview(study, standpoint(study, None)[1])
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}{latest(study, 5)}</div>'
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

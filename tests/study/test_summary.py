@@ -36,3 +36,14 @@ def test_a_notebook_shows_the_recommendation_in_the_latest_context_as_text():
     rows = cells(study)
     assert rows[1:3] == [["<script>", "<b>, &", "<b>", "<b>"], ["t (context)", "0 to 24", "4", "4"]]
     assert rows[4] == ["2", "value", "<script> = <b>, t = 4", "2", "–"]
+
+
+def test_a_notebook_fits_no_large_model(monkeypatch):
+    space = {f"x{i}": (0, 1) for i in range(100)}
+    study = kpm.Study(space, kpm.Gradient())
+    for step in range(6):
+        study.add(dict.fromkeys(space, step / 6), [1] * 100)
+    monkeypatch.delattr(kpm.Study, "_fit")
+    assert "call best()" in study._repr_html_()
+    assert cells(study)[0] == ["parameter", "range"]
+    assert cells(study)[-1][:2] == ["2", "gradient"]

@@ -18,6 +18,7 @@ from kpm.study.parameters import Items, Parameter, Real
 from kpm.study.records import Best, Query
 from kpm.study.space import Params
 from kpm.study.study import Study
+from kpm.study.summary import has_readings
 
 log = logging.getLogger("kpm")
 
@@ -80,7 +81,7 @@ class Views:
     def favourite(self, context: Callable[[], Params]) -> dict[str, Any] | None:
         """None until there is a result to go on."""
         kinds = self.study._definition.kinds
-        if not any(kinds[each.feedback].fields for each in list(self.study._ledger.done)):
+        if not has_readings(self.study):
             return None
         try:
             present = context()
@@ -138,8 +139,8 @@ def _sureness(study: Study, best: Best, context: Params) -> float:
     with study._thinking:
         fit, rng = study._fit(), np.random.default_rng(0)
         search = Search(fit, study._ledger, context, rng)
-        top = search.mean(study._definition.space.encode([best.params]))[0]
-        gain = float(top - search.mean(search.region.spread(256, rng)).mean()) * abs(fit.unit)
+        top = fit.mean(study._definition.space.encode([best.params]))[0]
+        gain = float(top - fit.mean(search.region.spread(256, rng)).mean()) * abs(fit.unit)
     return gain / (gain + best.regret) if gain > 0 else 0.0
 
 
