@@ -80,6 +80,8 @@ def minimize(
     known_names("option", options, STUDY_OPTIONS)
     if hessp is not None:
         raise ValueError("hessp is not supported: give hess, or leave it out")
+    if callback is not None and not callable(callback):
+        raise ValueError(f"callback must be a function, not {short(callback)}")
     if budget is not None and maxiter is not None:
         raise ValueError("budget and maxiter mean the same: give one")
     budget = count(
@@ -161,7 +163,12 @@ class _Box:
                 )
             for a, *limits in zip(coo_array(each.A).toarray(), each.lb, each.ub, strict=True):
                 lower, upper = (None if np.isinf(b) else b - a @ fixed for b in limits)
-                rows.append(Linear(dict(zip(self.space, a[self.free], strict=True)), lower, upper))
+                if not a[self.free].any():
+                    if not limits[0] <= a @ fixed <= limits[1]:
+                        raise ValueError(f"the fixed variables break the constraint {a.tolist()}")
+                elif lower is not None or upper is not None:
+                    coefficients = dict(zip(self.space, a[self.free], strict=True))
+                    rows.append(Linear(coefficients, lower, upper))
         return rows
 
 

@@ -119,3 +119,15 @@ def test_points_that_give_nan_are_failures():
 def test_bad_input_is_named(given, message):
     with pytest.raises(ValueError, match=message):
         kpm.minimize(**{"fun": fun, "bounds": BOUNDS, **given})
+
+
+def test_rows_that_constrain_no_free_variable_are_passed_over_if_they_hold():
+    def solve(lower):
+        rows = optimize.LinearConstraint([[0, 1], [1, 1]], [lower, -np.inf], np.inf)
+        return kpm.minimize(fun, bounds=[(-1, 1), (130, 130)], constraints=rows, budget=2)
+
+    assert solve(100).x[1] == 130
+    with pytest.raises(ValueError, match="fixed variables break"):
+        solve(140)
+    with pytest.raises(ValueError, match="callback must be a function"):
+        kpm.minimize(fun, bounds=BOUNDS, callback=3)
