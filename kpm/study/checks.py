@@ -1,6 +1,6 @@
 """Checks on single values from the user."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, cast
 
@@ -42,6 +42,14 @@ def mapping(name: str, value: Any) -> Mapping[Any, Any]:
     if not isinstance(value, Mapping):
         raise ValueError(f"{name} must be a dict by parameter name, not {short(value)}")
     return value
+
+
+def ordered(name: str, value: Any) -> list[str]:
+    """One name or several. A set is refused: its order differs from one process to the next."""
+    names = [value] if isinstance(value, str) else plain(value)
+    if not isinstance(names, Sequence | KeysView | dict):
+        raise ValueError(f"{name} must be a list of names, not {short(value)}")
+    return list(names)
 
 
 def count(name: str, value: Any, least: int, most: int) -> int:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from kpm.study.checks import as_json, flag, known_names, number, short
 from kpm.study.constraints import Constraint, Constraints, Linear
+from kpm.study.differences import kind_names
 from kpm.study.feedback import Feedback, Kind
 from kpm.study.kinds import BUILT_IN
 from kpm.study.offsets import Stencil, on_cube
@@ -114,7 +115,7 @@ class Definition:
         """The stored definition, completed by the user's own objects."""
         _check_kinds(feedback)
         own, kinds = {kind.name: kind for kind in feedback}, []
-        known_names("feedback", own, _names(stored))
+        known_names("feedback", own, kind_names(stored))
         for entry in stored["feedback"]:
             if (name := entry["options"]["name"]) not in own and "fields" in entry:
                 raise ValueError(
@@ -138,47 +139,13 @@ class Definition:
             **{key: stored[key] for key in same},
         )
 
-    def require_same(self, stored: dict[str, Any], spaces: Sequence[Space]) -> None:
-        """Name the first difference from a stored study, which has had these spaces."""
-        given = self.describe()
-        if given.pop("space") not in [space.describe() for space in spaces]:
-            raise ValueError(
-                f"the stored study has another space: {_difference(spaces[-1], self.space)}"
-            )
-        if _names(stored) != _names(given):
-            stored, given = {"feedback": _names(stored)}, {"feedback": _names(given)}
-        for key in given:
-            for difference in _differences(key, stored.get(key, given[key]), given[key]):
-                raise ValueError(
-                    f"the stored study has {difference}: "
-                    "open it as it was made, or store this one in another file"
-                )
-
 
 def _check_kinds(feedback: Sequence[Any]) -> None:
     for kind in feedback:
         if not isinstance(kind, Feedback):
             raise ValueError(f"feedback must be a kind such as kpm.Duel(), not {short(kind)}")
-
-
-def _names(description: dict[str, Any]) -> list[str]:
-    return [entry["options"]["name"] for entry in description["feedback"]]
-
-
-def _differences(path: str, stored: Any, given: Any) -> Iterator[str]:
-    """Where two descriptions disagree. An option newer than the stored one is no disagreement."""
-    if stored == given:
-        return
-    if isinstance(stored, dict) and isinstance(given, dict):
-        if stored.keys() == given.keys() or path.endswith((".options", "objective")):
-            for key in stored:
-                yield from _differences(f"{path}.{key}", stored[key], given.get(key))
-            return
-    elif isinstance(stored, list) and isinstance(given, list) and len(stored) == len(given):
-        for i, pair in enumerate(zip(stored, given, strict=True)):
-            yield from _differences(f"{path}[{i}]", *pair)
-        return
-    yield f"{path} {short(stored)}, not {short(given)}"
+        if not hasattr(kind, "cost"):
+            raise ValueError(f"{type(kind).__name__}.__init__ must call super().__init__()")
 
 
 def describe_policy(policy: Any) -> dict[str, Any] | None:
@@ -207,19 +174,3 @@ def _describe_kernel(kernel: Any) -> list[Any]:
         raise ValueError(f"kernel must be a GPyTorch kernel, not {short(kernel)}")
     names = [type(module).__name__ for module in kernel.modules() if isinstance(module, Kernel)]
     return [*names, sum(parameter.numel() for parameter in kernel.parameters())]
-
-
-def _difference(stored: Space, given: Space) -> str:
-    for name in {**given.parameters, **stored.parameters}:
-        old, new = stored.parameters.get(name), given.parameters.get(name)
-        if old is None or new is None:
-            return f"it {'has no' if old is None else 'also has the'} parameter {name!r}"
-        if old._describe() == new._describe():
-            continue
-        if repr(old) == repr(new):
-            return f"{name!r} has other items, features or pictures: open it with Study.load"
-        return (
-            f"{name!r} is {short(old)}, not {short(new)}: "
-            "open it with Study.load, and change bounds with set_bounds"
-        )
-    return f"its parameters are {list(stored.parameters)}, of which {stored.contexts} are contexts"

@@ -89,6 +89,10 @@ class Feedback(ABC):
         return f"{type(self).__name__}(name={self.name!r})"
 
 
+class NoReading(ValueError):
+    """A result of the right shape, in which every entry is missing."""
+
+
 class Kind:
     """A kind of feedback in one space: the layout of its results.
 
@@ -129,7 +133,7 @@ class Kind:
             [f._parse(p) for f, p in zip(self.fields, self.split(result), strict=True)]
         )
         if self.fields and all(np.isnan(part).all() for part in self.readings(parsed)):
-            raise ValueError(f"this {self.name} has no reading: record the query with fail()")
+            raise NoReading(f"this {self.name} has no reading: record the query with fail()")
         return parsed
 
     def readings(self, parsed: Any) -> list[Array]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kpm.study.checks import LARGEST, number, plain, same_names, short
+from kpm.study.checks import LARGEST, count, number, ordered, plain, same_names, short
 from kpm.study.parameters import Array
 
 if TYPE_CHECKING:
@@ -60,29 +60,29 @@ class Numbers(Field):
     def __init__(
         self,
         name: str = "value",
-        shape: Sequence[int] = (),
+        shape: int | Sequence[int] = (),
         *,
         labels: Sequence[str] | None = None,
         columns: Sequence[str] | None = None,
     ) -> None:
-        self.name, self.labels = name, None if labels is None else list(labels)
-        self.shape = tuple(shape) if labels is None else (len(labels),)
-        self.columns = list(columns) if columns else None if self.shape else [name]
-        if math.prod(self.shape) > MAX_NUMBERS:
+        self.name, self.labels = name, None if labels is None else ordered("labels", labels)
+        sizes = np.atleast_1d(shape if self.labels is None else len(self.labels)).tolist()
+        self.shape = tuple(count(f"a length of {name}", n, 1, MAX_NUMBERS) for n in sizes)
+        if (size := math.prod(self.shape)) > MAX_NUMBERS:
             raise ValueError(f"{name} has shape {self.shape}: the limit is {MAX_NUMBERS:,} numbers")
+        if columns is not None or not self.shape:
+            self.columns = ordered("columns", name if columns is None else columns)
+            if not len(self.columns) == len(set(self.columns)) == size:
+                raise ValueError(f"{name} needs {size} different columns, not {short(columns)}")
 
     def _parse(self, told: Any) -> Any:
         told = told.to_dict() if hasattr(told, "to_dict") and self._labelled(told) else told
         if isinstance(told, Mapping) and self.labels:
             same_names(f"{self.name} entry", told, self.labels)
             told = [told[label] for label in self.labels]
-        whole = (
-            isinstance(told, np.ndarray) and told.dtype.kind in "fiu" and told.shape == self.shape
-        )
-        if (
-            whole and np.abs(np.asarray(told, float)).max() < LARGEST
-        ):  # an image, without a call a pixel
-            return told.astype(float).tolist()
+        whole = isinstance(told, np.ndarray) and told.shape == self.shape
+        if whole and told.dtype.kind in "fiu" and np.abs(np.asarray(told, float)).max() < LARGEST:
+            return told.astype(float).tolist()  # an image, without a call for each pixel
         return self._nested(told, self.shape, self.name)
 
     def _labelled(self, series: Any) -> bool:

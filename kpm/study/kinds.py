@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from kpm.study import offsets as geometry
-from kpm.study.checks import count, flag, known_names
+from kpm.study.checks import count, flag, known_names, ordered
 from kpm.study.feedback import Feedback
 from kpm.study.fields import Binned, Field, Numbers, Outcome, Symmetric
 from kpm.study.space import Space
@@ -49,7 +49,7 @@ class Gradient(Feedback):
         self, wrt: Sequence[str] | None = None, *, with_value: bool = False, **common: Any
     ) -> None:
         super().__init__(**common)
-        self.wrt = None if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
+        self.wrt = None if wrt is None else ordered("wrt", wrt)
         self.with_value = flag("with_value", with_value)
 
     def fields(self, reals: list[str]) -> Sequence[Field]:

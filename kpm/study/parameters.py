@@ -131,7 +131,9 @@ class Integer(Real):
     """A whole number from `low` to `high`, both included."""
 
     def __init__(self, low: int, high: int) -> None:
-        super().__init__(_whole("low", low), _whole("high", high), step=1)
+        super().__init__(low, high, step=1)
+        for name in ("low", "high"):
+            object.__setattr__(self, name, _whole(name, getattr(self, name)))
 
     def _check(self, name: str, value: Any) -> Any:
         return _whole(name, super()._check(name, value))
@@ -140,10 +142,10 @@ class Integer(Real):
         return [round(value) for value in self._numbers(codes).tolist()]
 
     def _describe(self) -> dict[str, Any]:
-        return {"type": "Integer", "low": int(self.low), "high": int(self.high)}
+        return {"type": "Integer", "low": self.low, "high": self.high}
 
     def __repr__(self) -> str:
-        return f"Integer({int(self.low)}, {int(self.high)})"
+        return f"Integer({self.low}, {self.high})"
 
 
 class Choice(Parameter):
@@ -211,7 +213,8 @@ class Items(Choice):
 
         if not isinstance(table, pd.DataFrame):
             raise ValueError(f"Items takes a pandas DataFrame, not {type(table).__name__}")
-        for name in table.columns[table.columns.duplicated()]:
+        table = table.infer_objects()  # numbers in a column of objects are not categories
+        for name in table.columns[table.columns.map(str).duplicated()]:
             raise ValueError(f"the table has two columns named {name!r}: rename one")
         if pictures is not None and pictures not in table:
             raise ValueError(f"the table has no column {pictures!r} of pictures")

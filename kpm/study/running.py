@@ -29,6 +29,7 @@ from rich.progress import (
 )
 
 from kpm.study.checks import LARGEST, count, number, plain, short
+from kpm.study.feedback import NoReading
 from kpm.study.ledger import MAX_RECORDS
 from kpm.study.presence import is_gone, present
 from kpm.study.records import Best, Observation, Query
@@ -153,8 +154,8 @@ class Run:
 
     def _record(self, future: Future[Any]) -> Observation:
         query = self.running[future]
-        with self.ledger.journal.lock:
-            record = self.ledger.sync().find(query)
+        with self.ledger.current() as ledger:
+            record = ledger.find(query)
         if record.status != "pending":
             log.warning("query %d was %s from elsewhere while it ran", query.id, record.status)
             return deepcopy(record)
@@ -171,6 +172,8 @@ class Run:
         try:
             return self.study.tell(query, result)
         except ValueError as error:
+            if isinstance(error, NoReading) and result is not None:  # None: a forgotten `return`
+                return self.study.fail(query, "every entry is missing")
             raise ValueError(
                 f"query {query.id} stays pending, as its result was refused: {error}"
             ) from None

@@ -214,8 +214,7 @@ def _as_text(rows: Sequence[Sequence[Any]], separator: str) -> bytes:
     csv.writer(buffer, delimiter=separator).writerows(
         [guard(r"\1'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
-    text = buffer.getvalue()
-    return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark
+    return buffer.getvalue().encode()
 
 
 def _as_workbook(rows: Sequence[Sequence[Any]]) -> bytes:

@@ -15,6 +15,7 @@ from kpm.study import summary
 from kpm.study.checks import count, known_names
 from kpm.study.constraints import Constraint
 from kpm.study.definition import Definition, describe_policy
+from kpm.study.differences import require_same
 from kpm.study.feedback import Feedback, Kind
 from kpm.study.journal import Journal
 from kpm.study.kinds import BUILT_IN
@@ -119,16 +120,16 @@ class Study:
     def _open(self, journal: Journal, definition: Definition, device: Any) -> None:
         stored = journal.get("definition")
         self._ledger = Ledger(journal, Space.restore(stored["space"]), stored["identity"])
-        definition.require_same(stored, self._ledger.spaces)
-        self._given, self._device, self.seed = definition, device, int(stored["seed"])
+        require_same(stored, definition.describe(), self._ledger.spaces)
+        self._given, self._device, self._seed = definition, device, int(stored["seed"])
         self._learner: Learner | None = None
         self._thinking = threading.RLock()  # results can be told while the model is at work
 
     @property
     def _definition(self) -> Definition:
         """The definition, with the bounds as they now stand."""
-        with self._ledger.journal.lock:
-            if (space := self._ledger.sync().spaces[-1]) is not self._given.space:
+        with self._ledger.current() as ledger:
+            if (space := ledger.spaces[-1]) is not self._given.space:
                 self._given = replace(self._given, space=space)
             return self._given
 
@@ -136,7 +137,7 @@ class Study:
         kinds = self._definition.kinds
         if name is None and len(kinds) > 1:
             raise ValueError(f"say which kind this is: feedback= one of {list(kinds)}")
-        known_names("feedback", [] if name is None else [name], kinds)
+        known_names("feedback", [] if name is None else [name], list(kinds))
         return next(iter(kinds.values())) if name is None else kinds[name]
 
     def _fit(self) -> Fit:
@@ -183,8 +184,8 @@ class Study:
 
     def tell(self, query: Query | int, result: Any = None) -> Observation:
         """Record the result of a query, or of the query with this id."""
-        with self._ledger.journal.lock:
-            kind = self._kind(self._ledger.sync().find(query).feedback)
+        with self._ledger.current() as ledger:
+            kind = self._kind(ledger.find(query).feedback)
         result = kind.parse(result)
         return deepcopy(self._ledger.close(query, status="done", result=result))
 
@@ -247,22 +248,27 @@ class Study:
             return predict(self._fit(), self._ledger, self.seed, checked)
 
     @property
+    def seed(self) -> int:
+        """The one that was given, or else the one that was drawn."""
+        return self._seed
+
+    @property
     def observations(self) -> list[Observation]:
         """The results that count, in the order told."""
-        with self._ledger.journal.lock:
-            return deepcopy(self._ledger.sync().done)
+        with self._ledger.current() as ledger:
+            return deepcopy(ledger.done)
 
     @property
     def pending(self) -> list[Query]:
         """The queries that await a result."""
-        with self._ledger.journal.lock:
-            return [record._query() for record in self._ledger.sync().pending.values()]
+        with self._ledger.current() as ledger:
+            return [record._query() for record in ledger.pending.values()]
 
     @property
     def history(self) -> list[Observation]:
         """Every query by id, whether pending, done, failed or retracted."""
-        with self._ledger.journal.lock:
-            return deepcopy(list(self._ledger.sync().records.values()))
+        with self._ledger.current() as ledger:
+            return deepcopy(list(ledger.records.values()))
 
     @property
     def model(self) -> FunctionalGP:
@@ -295,7 +301,7 @@ class Study:
         from kpm.study.tables import import_table
 
         options = feedback and self._kind(feedback).name, repeats, decimal, sheet, encoding
-        return import_table(self._definition, self._ledger, table, rename or {}, *options)
+        return import_table(self._definition, self._ledger, table, rename, *options)
 
     def export_table(self, path: str | os.PathLike[str] | None = None) -> pd.DataFrame:
         """Every query as a row, also written to `path` if given: .csv, .tsv or .xlsx."""

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kpm.study import sheets
+from kpm.study.checks import short
 from kpm.study.columns import Columns, Reader
 from kpm.study.definition import Definition
 from kpm.study.ledger import MAX_RECORDS, Ledger
@@ -40,7 +41,7 @@ def import_table(
     definition: Definition,
     ledger: Ledger,
     table: Any,
-    rename: Mapping[str, str],
+    rename: Mapping[str, str] | None,
     feedback: str | None,
     repeats: str | None,
     decimal: str | None,
@@ -52,7 +53,9 @@ def import_table(
         raise ValueError(f"repeats must be 'skip' or 'add', not {repeats!r}")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
-    reader = Reader(definition, rename, feedback)
+    if not isinstance(rename, Mapping | None):
+        raise ValueError(f"rename must be a dict from your columns to kpm's, not {short(rename)}")
+    reader = Reader(definition, rename or {}, feedback)
     found = sheets.read(table, reader.lacks, sheet, encoding)
     labelled = reader.records(found, decimal)
     labels, rows = [label for label, _ in labelled], [row for _, row in labelled]

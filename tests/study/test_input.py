@@ -15,6 +15,11 @@ MIDDLE = {"x": 0.5, "y": 0.5}
 VALUE = kpm.Value()
 
 
+class Hasty(kpm.Value):
+    def __init__(self):
+        self.name = "hasty"
+
+
 def items(**columns):
     return kpm.Items(pd.DataFrame(columns, index=["p", "q"]))
 
@@ -37,6 +42,13 @@ def items(**columns):
         (lambda: items(size=[1, None]), "'q' has no finite 'size'"),
         (lambda: items(day=pd.to_datetime(["2020", "2021"])), "'day' holds times"),
         (lambda: kpm.Items(pd.DataFrame(np.eye(2), columns=["a", "a"])), "two columns named 'a'"),
+        (lambda: kpm.Gradient({"x", "y"}), "wrt must be a list"),
+        (lambda: kpm.Gradient(True), "wrt must be a list"),
+        (lambda: kpm.Numbers("trace", (2, 0)), "a length of trace"),
+        (lambda: kpm.Numbers("trace", 3, columns=["t"]), "3 different columns"),
+        (lambda: kpm.Numbers("trace", 2, columns=["t", "t"]), "2 different columns"),
+        (lambda: kpm.Items(pd.DataFrame({1: [1, 2], "1": [2, 1]})), "two columns named"),
+        (lambda: kpm.Study(BOX, Hasty()), "must call super"),
         (lambda: kpm.Linear([1, 1], upper=1), "dict by parameter name"),
         (lambda: kpm.Linear({"x": 1}), "a limit"),
         (lambda: kpm.Linear({"x": 1}, 2, 1), "lower not above upper"),
@@ -157,6 +169,8 @@ def mixed(tmp_path_factory):
         (lambda s: s.ask(10**6), "n must be"),
         (lambda s: s.ask(context={"t": 1}), "unknown context 't'"),
         (lambda s: s.predict([{"x": 0}]), "'y' is missing"),
+        (lambda s: s.add(MIDDLE, 1, feedback=["value"]), "unknown feedback"),
+        (lambda s: s.import_table("t.csv", rename=["x"]), "rename must be a dict"),
         (lambda s: s.predict(0.5), "dict by parameter name"),
         (lambda s: s.set_bounds({"x": (1, 0)}), "'x'.*low below high"),
         (lambda s: s.set_bounds({"x": 2}), r"'x' as \(low, high\)"),

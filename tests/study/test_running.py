@@ -203,3 +203,9 @@ def test_a_dask_worker_is_killed_midway(study, tmp_path):
         best = study.optimize(evaluate, 12, executor=client.get_executor())
     assert killed.exists() and statuses(study) == ["done"] * 12
     assert best.params == pytest.approx({"x": 0.3, "y": 0.6}, abs=0.1)
+
+
+def test_a_result_with_every_entry_missing_is_a_failed_query():
+    study = kpm.Study(BOX, kpm.Gradient(), seed=0)
+    study.optimize(lambda query: answer(query) if query.id > 1 else [None, None], 2)
+    assert [each.status for each in study.history] == ["failed", "done"]

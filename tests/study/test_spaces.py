@@ -166,3 +166,14 @@ def test_contexts_are_given_and_move_the_optimum():
 def test_a_space_at_the_limit_can_be_asked():
     study = kpm.Study({f"x{i}": (0, 1) for i in range(2000)}, kpm.Value(), seed=0)
     assert len(study.ask().params) == 2000
+
+
+def test_numbers_in_a_column_of_objects_are_features_not_categories():
+    table = pd.DataFrame({"p": [1.0, "green"], "q": [2.0, "green"], "r": [5.0, "black"]}).T
+    codes = Space(kpm.Items(table)).encode([{"item": name} for name in "pqr"])
+    assert codes.tolist() == [[0, 0, 1], [0.25, 0, 1], [1, 1, 0]]
+
+
+def test_an_integers_bounds_are_integers():
+    layers = kpm.Integer(1.0, np.int64(3))
+    assert [*range(layers.low, layers.high + 1)] == [1, 2, 3]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kpm.study.checks import short
-from kpm.study.feedback import Kind
+from kpm.study.feedback import Kind, NoReading
 from kpm.study.fields import Field, Outcome, Symmetric
 
 MAX_BOXES = 64
@@ -40,9 +40,10 @@ def result(kind: Kind, entries: list[list[str]]) -> Any:
     if len(entries) != len(kind.fields):
         raise ValueError(f"{kind.name} has {len(kind.fields)} fields, not {len(entries)}")
     parts = [_part(field, texts) for field, texts in zip(kind.fields, entries, strict=True)]
-    if parts and all(entry is None for part in parts for entry in np.ravel(part)):
-        raise ValueError("Enter at least one reading, or say that the measurement failed.")
-    return kind.join(parts)
+    try:
+        return kind.parse(kind.join(parts))
+    except NoReading:
+        raise ValueError("Enter at least one reading, or say that it failed.") from None
 
 
 def _part(field: Field, texts: list[str]) -> Any:
