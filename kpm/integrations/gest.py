@@ -53,6 +53,8 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         **options: Any,
     ) -> None:
         super().__init__(vocs)
+        if "maximize" in options:
+            raise ValueError("the VOCS says whether to maximise: leave out maximize=")
         self.vocs, self._present = vocs, context
         ((self._objective, sense),) = vocs.objectives.items()
         self._constants = {name: constant.value for name, constant in vocs.constants.items()}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+from kpm.study.cells import fold
 from kpm.study.checks import as_json, flag, known_names, number, short
 from kpm.study.constraints import Constraint, Constraints, Linear
 from kpm.study.differences import kind_names
@@ -74,17 +75,14 @@ class Definition:
 
     def check_columns(self) -> None:
         """For new studies only: a column that a later release adds must not lock out old ones."""
-        fields = [field for kind in self.kinds.values() for field in kind.fields]
-        taken = {*RESERVED_COLUMNS, *(c for field in fields for c in field.columns or ())}
+        reserved = set(RESERVED_COLUMNS)
         if any(kind.points == 2 for kind in self.feedback):
-            taken |= {f"{side}_{name}" for side in "ab" for name in self.space.parameters}
-        taken = {column.strip().casefold() for column in taken}
-        for name in self.space.parameters:
-            if name.strip().casefold() in taken:
-                raise ValueError(
-                    f"the parameter name {name!r} collides with a table column: rename it"
-                )
-            taken.add(name.strip().casefold())
+            reserved |= {fold(f"{side}_{name}") for side in "ab" for name in self.space.parameters}
+        taken = set(reserved)
+        for kind in self.kinds.values():  # kinds may share a column, since a row has one kind
+            own = [column for field in kind.fields for column in field.columns or ()]
+            taken |= _distinct(f"{kind.name}'s column", own, reserved)
+        _distinct("the parameter name", self.space.parameters, taken)
 
     def describe(self) -> dict[str, Any]:
         """JSON. Code that is the user's own is only named."""
@@ -138,6 +136,16 @@ class Definition:
             constraints=[*linear, *(each for each in constraints if each not in linear)],
             **{key: stored[key] for key in same},
         )
+
+
+def _distinct(what: str, names: Iterable[str], taken: set[str]) -> set[str]:
+    """The names as tables read them, which must differ from each other and from those `taken`."""
+    seen: set[str] = set()
+    for name in names:
+        if fold(name) in taken or fold(name) in seen:
+            raise ValueError(f"{what} {name!r} collides with a table column: rename it")
+        seen.add(fold(name))
+    return seen
 
 
 def _check_kinds(feedback: Sequence[Any]) -> None:

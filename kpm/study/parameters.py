@@ -163,8 +163,10 @@ class Choice(Parameter):
                 raise ValueError(f"option {short(option)} must be text, a number or a boolean")
             if isinstance(option, float):
                 number("an option", option)
-        if repeated := [option for option, n in Counter(self.options).items() if n > 1]:
-            raise ValueError(f"{repeated[0]!r} is listed twice: each option needs its own name")
+        spellings = [str(option).strip() for option in self.options]  # all that a table keeps
+        for listed in (self.options, spellings):
+            for option in (option for option, n in Counter(listed).items() if n > 1):
+                raise ValueError(f"{option!r} is listed twice: each option needs its own name")
         self._position = {option: i for i, option in enumerate(self.options)}
 
     @cached_property

@@ -160,3 +160,9 @@ def test_nan_in_part_of_a_result_is_a_missing_number():
     generator = Generator(vocs(), kpm.Gradient(with_value=True))
     generator.ingest([{"x": 0.0, "y": 1.0, "f": np.nan, "d_x": 2.0, "d_y": np.nan}])
     assert generator.study.observations[0].result == [None, [2, None]]
+
+
+def test_only_the_vocs_says_whether_to_maximise():
+    vocs = VOCS(variables={"x": [0, 1]}, objectives={"f": "MINIMIZE"})
+    with pytest.raises(ValueError, match="leave out maximize"):
+        Generator(vocs, maximize=True)

@@ -20,6 +20,15 @@ class Hasty(kpm.Value):
         self.name = "hasty"
 
 
+class Named(kpm.Value):
+    def __init__(self, *names):
+        super().__init__()
+        self.names = names
+
+    def fields(self, reals):
+        return [kpm.Numbers(name) for name in self.names]
+
+
 def items(**columns):
     return kpm.Items(pd.DataFrame(columns, index=["p", "q"]))
 
@@ -43,6 +52,8 @@ def items(**columns):
         (lambda: items(day=pd.to_datetime(["2020", "2021"])), "'day' holds times"),
         (lambda: kpm.Items(pd.DataFrame(np.eye(2), columns=["a", "a"])), "two columns named 'a'"),
         (lambda: kpm.Gradient({"x", "y"}), "wrt must be a list"),
+        (lambda: kpm.Choice([1, "1"]), "'1' is listed twice"),
+        (lambda: kpm.Choice(["a", " a"]), "'a' is listed twice"),
         (lambda: kpm.Gradient(True), "wrt must be a list"),
         (lambda: kpm.Numbers("trace", (2, 0)), "a length of trace"),
         (lambda: kpm.Numbers("trace", 3, columns=["t"]), "3 different columns"),
@@ -77,6 +88,9 @@ def test_a_bad_part_is_refused(make, message):
         ({"space": {"x": ["red", "blue"]}}, "'x' must be .*Choice"),
         ({"space": {"x": np.array(1.0)}}, "'x' must be"),
         ({"space": {1: (0, 1)}}, "name must be text"),
+        ({"feedback": Named("value", "Value")}, "named's column 'Value' collides"),
+        ({"feedback": Named("note")}, "named's column 'note' collides"),
+        ({"space": {"a b": (0, 1), "a  b": (0, 1)}}, "'a  b' collides"),
         ({"space": {"Value": (0, 1)}}, "'Value' collides"),
         ({"space": {f"x{i}": (0, 1) for i in range(2001)}}, "limit of 2,000"),
         ({"space": {"c": kpm.Choice(range(2001))}}, "limit of 2,000"),

@@ -85,6 +85,8 @@ def _encode(thing: Any) -> Encoded:
             thing.savefig(out, format="png")
         case np.ndarray():
             top = 255 if thing.dtype == np.uint8 else 1
+            if (thing < 0).any() or (thing > top).any():
+                raise ValueError("an array of pixels must be uint8, or lie between 0 and 1")
             imsave(out, thing, vmin=0, vmax=top, cmap="gray", format="png")
         case _:
             raise ValueError(

@@ -216,7 +216,12 @@ def test_each_kind_of_picture_arrives_as_drawn(tmp_path):
 
 @pytest.mark.parametrize(
     ("render", "message"),
-    [(lambda p: None, "must return text"), (lambda p: "", "0 bytes"), (lambda p: p[0], "KeyError")],
+    [
+        (lambda p: None, "must return text"),
+        (lambda p: "", "0 bytes"),
+        (lambda p: p[0], "KeyError"),
+        (lambda p: np.array([[0, 100, 255]]), "must be uint8"),
+    ],
 )
 def test_a_fault_in_render_is_reported_on_the_option(study, render, message):
     for option in Views(study, render).question(study.ask())["options"]:
