@@ -61,6 +61,7 @@ class KernelGame(LinearGame):
 
         super().__init__(features(parts[0]), map(features, parts[1:]), noise, names)
 
+    @torch.enable_grad()
     def theta(self, f: Callable[[Tensor], Tensor]) -> Array:
         """The θ that stands for `f`, a torch function from `n x d` points to n values."""
         values = []
@@ -68,7 +69,8 @@ class KernelGame(LinearGame):
             x = term.points.clone().requires_grad_(term.order > 0)
             y = f(x)
             for along in term.directions:
-                y = (torch.autograd.grad(y.sum(), x, create_graph=True)[0] * along[:, 0]).sum(-1)
+                total = y.sum() + 0 * x.square().sum()  # which depends on x even if y is constant
+                y = (torch.autograd.grad(total, x, create_graph=True)[0] * along[:, 0]).sum(-1)
             values.append(y.detach().flatten())
         return (torch.cat(values) @ self._features / self._features.square().sum(0)).cpu().numpy()
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gpytorch import Module
 from gpytorch.mlls import MarginalLogLikelihood
 from scipy.linalg import hadamard
 from scipy.optimize import minimize
@@ -42,12 +43,12 @@ class Evidence(MarginalLogLikelihood):
         super().__init__(model.likelihood, model)
         self._groups = groups(model.readings)
         self._rows = sum(r.values.numel() for group in self._groups for r in group)
-        self._priors = list(model.named_priors())
+        self._hyperpriors = list(Module.named_priors(model))
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
         process, tolerance = self.model._prior(), self.model._tolerance
         total = torch.stack([log_evidence(process, g, tolerance).sum() for g in self._groups]).sum()
-        for _, module, prior, closure, _ in self._priors:
+        for _, module, prior, closure, _ in self._hyperpriors:
             total = total + prior.log_prob(closure(module)).sum()
         return total / self._rows
 

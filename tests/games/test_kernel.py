@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import kpm
-from kpm.functionals import difference, gradient, stack, value
+from kpm.functionals import difference, gradient, hessian, stack, value
 from kpm.games import KernelGame, LinearGame, Player, simulate
 from kpm.models import FunctionalGP, Gaussian, Readings
 from tests.references import points, tensor
@@ -80,3 +80,12 @@ def test_bad_functionals_are_refused_by_action():
         KernelGame(rbf(), value(X[:1]), [value(X[:1] * np.nan)])
     with pytest.raises(ValueError, match="the limit is 2,000"):
         KernelGame(rbf(), value(points(2001, 1)), [None] * 2001)
+
+
+@torch.no_grad()
+def test_theta_stands_for_a_function_whose_derivatives_vanish():
+    x = torch.linspace(0, 2, 3, dtype=torch.float64)[:, None]
+    game = KernelGame(gpytorch.kernels.RBFKernel(), value(x), [hessian(p) for p in x[:, None]])
+    theta = game.theta(lambda x: 2 * x.sum(-1))
+    assert np.allclose(game.rewards @ theta, [0, 2, 4])
+    assert np.allclose(np.vstack(game.operators) @ theta, 0)

@@ -199,3 +199,8 @@ def test_the_probability_of_a_win_integrates_the_link_over_the_difference():
     z = torch.linspace(-8, 8, 801, dtype=torch.float64)
     expected = (torch.special.ndtr(0.5 + 2 * z) * (-z * z / 2).softmax(0)).sum()
     assert_close(Probit().log_probability(tensor(1), tensor(0.5), tensor(4)).exp(), expected)
+
+
+def test_the_evidence_lists_its_models_priors_as_any_gpytorch_module_does():
+    model = FunctionalGP([gradients(points(2, 2))])
+    assert len(list(Evidence(model).named_priors())) == len(list(model.named_priors())) == 2
