@@ -59,17 +59,12 @@ def most_uncertain(spread: Tensor, plausible: Tensor) -> Directions | None:
     return _directions(spread, np.array([plus]), np.array([minus]), np.ones(1))
 
 
-def challenges(shares: Tensor, root: Tensor, incumbent: int) -> Directions | None:
-    """Directions from the incumbent to its challengers, given a `root` of their covariance.
+def challenges(shares: Tensor, incumbent: int) -> Directions | None:
+    """Directions from the incumbent to its challengers, weighted by their share of the regret.
 
-    A challenger weighs its share of the expected regret over the standard deviation of its lead,
-    which is about its chance of being the best. By their shares alone, remote challengers that one
-    query cannot settle would crowd out the near ones that it can. Evenly spaced quantiles of the
-    weights stand for all of them, the many small ones too.
+    Evenly spaced quantiles of the shares stand for all of them, the many small ones too.
     """
-    factor, count = root.numpy(force=True), DIRECTIONS
-    std = np.sqrt(np.square(factor - factor[incumbent]).sum(1))
-    cumulative = (shares.numpy(force=True) / std.clip(1e-150)).cumsum()
+    cumulative, count = shares.numpy(force=True).cumsum(), DIRECTIONS
     if cumulative[-1] <= 0:
         return None
     times = np.bincount(cumulative.searchsorted(np.arange(0.5, count) / count * cumulative[-1]))

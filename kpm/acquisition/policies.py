@@ -119,10 +119,9 @@ class IDS(Policy):
         """Every action's gap and, for the directed gain, the differences that matter most."""
         mean, directed = belief.mean, self.information == "directed"
         if self.gap == "posterior":
-            root = belief.root()
-            shares = gaps.regret_shares(mean, root, rng, SAMPLES)
+            shares = gaps.regret_shares(mean, belief.root(), rng, SAMPLES)
             gap = gaps.posterior_gap(belief.reward_mean, mean, shares.sum())
-            return gap, challenges(shares, root, int(mean.argmax())) if directed else None
+            return gap, challenges(shares, int(mean.argmax())) if directed else None
         radius = _radius(belief, self.root_beta, self.delta, self.norm)
         if self.gap == "confidence":
             gap = gaps.confidence_gap(belief.reward_mean, mean, belief.reward_spread(), radius)
