@@ -29,16 +29,14 @@ DOCS = RESULTS.parents[2] / "docs"
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
     methods = dict.fromkeys(name for suite in SUITES.values() for name in suite.methods)
-    problems = dict.fromkeys(
-        p for suite in SUITES.values() for p in suite.problems + suite.held_out
-    )
+    problems = dict.fromkeys(p for suite in SUITES.values() for p in suite.problems + suite.more)
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     for option, names, default in [
         ("--suites", [*SUITES], [*SUITES]),
         ("--methods", [*methods, "all-kpm", "all-peers", "all-ablations"], [*methods]),
-        ("--problems", [*problems, "standard", "held-out"], ["standard"]),
+        ("--problems", [*problems, "standard", "more"], ["standard"]),
     ]:
         text = ", ".join(names)
         parser.add_argument(
@@ -64,8 +62,8 @@ def chosen(options: argparse.Namespace) -> Iterator[Run]:
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         for name in dict.fromkeys(options.suites):
             suite = SUITES[name]
-            for problem in suite.problems + suite.held_out:
-                family = "standard" if problem in suite.problems else "held-out"
+            for problem in suite.problems + suite.more:
+                family = "standard" if problem in suite.problems else "more"
                 for key, method in suite.methods.items():
                     if (
                         {problem, family} & {*options.problems}

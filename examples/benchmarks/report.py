@@ -122,7 +122,7 @@ def blocks(results: Results) -> dict[str, str]:
         add(name, name, members(name, "kpm", "peers"), suite.problems, suite.reference)
         if present(results, name, ablations, suite.problems)[0]:
             add(f"{name}-ablations", name, ["kpm", *ablations], suite.problems, "kpm")
-        add(f"{name}-held-out", name, list(suite.methods), suite.held_out, suite.reference)
+        add(f"{name}-more", name, list(suite.methods), suite.more, suite.reference)
     if results:
         found["environment"] = environment(results)
     return found

@@ -10,7 +10,7 @@ import peers
 from trials import FunctionTrial, LaserTrial, Trial
 
 import kpm
-from kpm.problems import FUNCTIONS, HELD_OUT, Laser
+from kpm.problems import FUNCTIONS, MORE_FUNCTIONS, Laser
 
 LASER_ROUNDS = 200
 
@@ -31,18 +31,18 @@ class Suite:
 
     start: Callable[[str, int], Trial]
     problems: tuple[str, ...]
-    held_out: tuple[str, ...]
+    more: tuple[str, ...]
     reference: str
     methods: dict[str, Method]
 
 
 def duel_trial(problem: str, seed: int) -> Trial:
-    u = (FUNCTIONS | HELD_OUT)[problem]
+    u = (FUNCTIONS | MORE_FUNCTIONS)[problem]
     return FunctionTrial(u, u.duels, seed)
 
 
 def gradient_trial(problem: str, seed: int) -> Trial:
-    u = (FUNCTIONS | HELD_OUT)[problem]
+    u = (FUNCTIONS | MORE_FUNCTIONS)[problem]
     return FunctionTrial(u, u.gradients, seed)
 
 
@@ -114,9 +114,9 @@ LASER = {
 }
 
 SUITES = {
-    "duels": Suite(duel_trial, tuple(FUNCTIONS), tuple(HELD_OUT), "pairwise-eubo", DUELS),
+    "duels": Suite(duel_trial, tuple(FUNCTIONS), tuple(MORE_FUNCTIONS), "pairwise-eubo", DUELS),
     "gradients": Suite(
-        gradient_trial, tuple(FUNCTIONS), tuple(HELD_OUT), "gpytorch-ucb", GRADIENTS
+        gradient_trial, tuple(FUNCTIONS), tuple(MORE_FUNCTIONS), "gpytorch-ucb", GRADIENTS
     ),
     "laser": Suite(laser_trial, ("direct", "transductive"), (), "screens-4", LASER),
 }

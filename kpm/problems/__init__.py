@@ -1,7 +1,7 @@
 """Simulated problems for demos and benchmarks: test functions and a laser."""
 
 from kpm.problems.bench import Bench
-from kpm.problems.functions import FUNCTIONS, HELD_OUT, Function
+from kpm.problems.functions import FUNCTIONS, MORE_FUNCTIONS, Function
 from kpm.problems.laser import Laser
 
-__all__ = ["FUNCTIONS", "HELD_OUT", "Bench", "Function", "Laser"]
+__all__ = ["FUNCTIONS", "MORE_FUNCTIONS", "Bench", "Function", "Laser"]

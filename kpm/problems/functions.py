@@ -108,7 +108,7 @@ FUNCTIONS = {
 }
 """The four problems of the benchmark."""
 
-HELD_OUT = {
+MORE_FUNCTIONS = {
     "ackley2": Function(test_functions.Ackley(2, bounds=[(-3, 7), (-6, 4)]), 3.02826, 0.94612),
     "rosenbrock3": Function(test_functions.Rosenbrock(3, bounds=[(-1.5, 2)] * 3), 575.756, 0.536),
     "styblinski4": Function(

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import qmc
 
-from kpm.problems import FUNCTIONS, HELD_OUT
+from kpm.problems import FUNCTIONS, MORE_FUNCTIONS
 
-ALL = FUNCTIONS | HELD_OUT
+ALL = FUNCTIONS | MORE_FUNCTIONS
 each = pytest.mark.parametrize("u", ALL.values(), ids=ALL)
 
 
