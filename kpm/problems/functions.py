@@ -116,4 +116,4 @@ MORE_FUNCTIONS = {
     ),
     "levy5": Function(test_functions.Levy(5, bounds=[(-7, 4)] * 5), 21.92616, 0.39836, 80, 50),
 }
-"""Other dimensions and shapes, to check that defaults generalise. No optimum is at the centre."""
+"""Other dimensions and shapes, so that the defaults suit more than four problems."""
