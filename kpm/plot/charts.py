@@ -73,7 +73,7 @@ def draw_progress(view: View, ax: Axes) -> Axes:
     visits = [(r, point) for r in view.records if r.status == "done" for point in r.points]
     codes = view.space.encode([{**point, **view.context} for _, point in visits])
     distinct, back = np.unique(codes, axis=0, return_inverse=True)
-    mean, ids = view.predict(distinct)[0][back], np.array([r.id for r, _ in visits])
+    mean, ids = view.predict(distinct)[back], np.array([r.id for r, _ in visits])
     entries = _by_kind(ax, view, [r.feedback for r, _ in visits], ids, mean)
     so_far = view.sign * np.maximum.accumulate(view.sign * mean)
     ends = np.diff(ids, append=0) != 0
@@ -176,7 +176,7 @@ def draw_ranking(view: View, ax: Axes, name: str, top: int = BARS) -> Axes:
     if view.best is None:
         return note(ax)
     scale = Scale(view, name, 0, most=int(view.space.parameters[name]._size))
-    mean, std = view.predict(view.through(scale))
+    mean, std = (view.predict(view.through(scale), std) for std in (False, True))
     order = np.argsort(-view.sign * mean, kind="stable")
     order = order[view.allowed(scale)[order]][:top]
     scale.keep(order)

@@ -106,7 +106,7 @@ def draw_posterior(view: View, ax: Axes | None, names: Sequence[str], std: bool 
 
 
 def _curve(ax: Axes, view: View, x: Scale) -> dict[str, Artist]:
-    mean, std = view.predict(view.through(x))
+    mean, std = (view.predict(view.through(x), std) for std in (False, True))
     x.dress(ax.xaxis)
     ax.set_ylabel(view.quantity)
     band: Artist
@@ -127,12 +127,12 @@ def _curve(ax: Axes, view: View, x: Scale) -> dict[str, Artist]:
         entries |= queries.on_curve(ax, view, x, mean)
     else:
         entries |= queries.as_rug(ax, view, x)
-    ax.plot(x.locate(view.centre), view.predict(view.centre)[0], gid="best", zorder=5, **STAR)
+    ax.plot(x.locate(view.centre), view.predict(view.centre), gid="best", zorder=5, **STAR)
     return entries
 
 
 def _map(ax: Axes, view: View, x: Scale, y: Scale, std: bool) -> dict[str, Artist]:
-    heights = view.predict(view.through(x, y))[std].reshape(len(y.at), len(x.at))
+    heights = view.predict(view.through(x, y), std).reshape(len(y.at), len(x.at))
     x.dress(ax.xaxis)
     y.dress(ax.yaxis)
     colours = STD if std else MEAN if view.sign > 0 else MEAN.reversed()

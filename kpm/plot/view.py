@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from kpm.plot.style import KINDS, label
 from kpm.study import Choice, Items, Real, Study
-from kpm.study.answers import moments
+from kpm.study.answers import means, stds
 from kpm.study.checks import known_names, short
 from kpm.study.learner import Fit
 from kpm.study.parameters import Array
@@ -63,11 +63,11 @@ class View:
         with self._study._ledger.current() as ledger:
             return Planner(fit, ledger, self._study.seed, self.context)
 
-    def predict(self, codes: Array) -> tuple[Array, Array]:
-        """The objective's mean and standard deviation at `n x d` codes, in the user's units."""
+    def predict(self, codes: Array, std: bool = False) -> Array:
+        """The objective's mean or standard deviation at `n x d` codes, in the user's units."""
         origins = self.centre.repeat(len(codes), 0) if self.relative else None
         with self.fit() as fit:
-            return moments(fit, codes, origins)
+            return (stds if std else means)(fit, codes, origins)
 
     def through(self, *scales: Scale) -> Array:
         """The codes of a grid through the recommendation, the first scale running fastest."""
@@ -147,7 +147,7 @@ class Scale:
             self.options, self.codes = parameter.options, parameter._codes
             self.at = np.arange(len(self.codes), dtype=float)
             if len(self.options) > most:
-                self.keep(np.argsort(-view.sign * view.predict(view.through(self))[0])[:most])
+                self.keep(np.argsort(-view.sign * view.predict(view.through(self)))[:most])
             return
         if self.smooth:
             self.codes = np.linspace(0, 1, count)[:, None]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from kpm.acquisition.gaps import regret_shares
 from kpm.acquisition.kernel_belief import KernelBelief
+from kpm.functionals import Functionals
 from kpm.study.learner import Fit
 from kpm.study.ledger import Ledger
 from kpm.study.parameters import Array
@@ -29,7 +31,7 @@ def _search(fit: Fit, ledger: Ledger, seed: int, context: Params) -> tuple[Searc
 def best(fit: Fit, ledger: Ledger, seed: int, context: Params) -> Best:
     search, pool = _search(fit, ledger, seed, context)
     space, regret = fit.learner.definition.space, _regret(search, pool[:1])
-    mean, std = moments(fit, pool[:1], pool[:1] if fit.relative else None)
+    mean, std = (f(fit, pool[:1], pool[:1] if fit.relative else None) for f in (means, stds))
     params = space.decode(pool[:1], context)[0]
     tried = _best_tried(search, ledger)
     return Best(params, float(mean[0]), float(std[0]), regret * abs(fit.unit), tried, fit.relative)
@@ -82,21 +84,35 @@ def predict(fit: Fit, ledger: Ledger, seed: int, points: Sequence[Params]) -> Pr
             if (key := tuple(context.values())) not in found:
                 found[key] = _search(fit, ledger, seed, context)[1][0]
             origins[i] = found[key]
-    return Prediction(*moments(fit, codes, origins), fit.relative)
+    return Prediction(means(fit, codes, origins), stds(fit, codes, origins), fit.relative)
 
 
-def moments(fit: Fit, codes: Array, origins: Array | None) -> tuple[Array, Array]:
-    """The mean and standard deviation of the objective at `codes`, less that at `origins`."""
-    mean, std = np.zeros(len(codes)), np.zeros(len(codes))
+def means(fit: Fit, codes: Array, origins: Array | None) -> Array:
+    """The posterior mean of the objective at `codes`, less that at `origins`."""
+    level = fit.offset if origins is None else 0.0
+    return level + fit.unit * _each(fit.model._process.mean, fit, codes, origins)
+
+
+def stds(fit: Fit, codes: Array, origins: Array | None) -> Array:
+    """The root mean square error of `means`, with the doubt about the hyperparameters."""
+
+    def error(rows: Functionals) -> Tensor:
+        centre = fit.model._process.mean(rows)
+        each = [(process, process.project(rows)) for process in fit.doubts]
+        squares = torch.stack([p.variance(view) + (view.mean - centre) ** 2 for p, view in each])
+        return squares.mean(0).sqrt()
+
+    return abs(fit.unit) * _each(error, fit, codes, origins)
+
+
+def _each(
+    moment: Callable[[Functionals], Tensor], fit: Fit, codes: Array, origins: Array | None
+) -> Array:
+    """A moment of each row, a few rows at a time. A setting's difference from itself is just 0."""
+    result = np.zeros(len(codes))
     for start in range(0, len(codes), 256):
         part = slice(start, start + 256)
         rows = fit.objective(codes[part])
         rows = rows if origins is None else rows - fit.objective(origins[part])
-        centre = fit.model._process.mean(rows)
-        each = [(process, process.project(rows)) for process in fit.doubts]
-        errors = torch.stack([p.variance(view) + (view.mean - centre) ** 2 for p, view in each])
-        mean[part], std[part] = centre.cpu().numpy(), errors.mean(0).sqrt().cpu().numpy()
-    if origins is None:
-        return fit.offset + fit.unit * mean, abs(fit.unit) * std
-    apart = (codes != origins).any(1)
-    return fit.unit * mean * apart + 0.0, abs(fit.unit) * std * apart
+        result[part] = moment(rows).cpu().numpy()
+    return result if origins is None else result * (codes != origins).any(1)
