@@ -16,6 +16,14 @@ def reference(name):
     return json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
 
 
+@pytest.fixture(autouse=True)
+def single_precision_by_default():
+    """Importing Xopt makes float64 torch's default, which would hide a missing dtype."""
+    import torch  # only now, after the number of threads is set
+
+    torch.set_default_dtype(torch.float32)
+
+
 @pytest.fixture
 def data():
     """The folder of real data."""

@@ -24,7 +24,7 @@ def answer(game):
 
 
 def spans(operators, vector):
-    rows = np.concatenate(operators)
+    rows = np.vstack([*operators, 0 * vector])
     return np.linalg.matrix_rank(np.vstack([rows, vector])) == np.linalg.matrix_rank(rows)
 
 

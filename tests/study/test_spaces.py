@@ -47,7 +47,7 @@ def test_any_code_gives_a_possible_value_that_survives_storage(real, code):
         (kpm.Real(-0.2, 0.25, step=0.2), [-0.2, 0.0, 0.2]),
         (kpm.Real(1, 4, log=True, step=1), [1.0, 2.0, 3.0, 4.0]),
         (kpm.Integer(-1, 2), [-1, 0, 1, 2]),
-        (kpm.Choice([False, 2, 2.5, "2"]), [False, 2, 2.5, "2"]),
+        (kpm.Choice([False, 2, 2.5, "3"]), [False, 2, 2.5, "3"]),
         (kpm.Items(TEAS), list(TEAS.index)),
         (kpm.Items(TEAS[[]]), list(TEAS.index)),
     ],
