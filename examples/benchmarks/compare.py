@@ -1,7 +1,7 @@
 """Run kpm and its peers side by side, and write the tables and plots of docs/benchmarks.md.
 
     python examples/benchmarks/compare.py --jobs 8
-    python examples/benchmarks/compare.py --suites duels --methods kpm --seeds 5 --results /tmp/try
+    python examples/benchmarks/compare.py --suites duels --methods kpm --seeds 5 --results trial
 
 Each finished run is stored, so the same command resumes after an interruption.
 """
