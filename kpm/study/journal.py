@@ -73,7 +73,7 @@ class Journal:
             if self._db.in_transaction:
                 yield
                 return
-            with _ctrl_c_deferred():
+            with ctrl_c_deferred():
                 try:
                     self._run("BEGIN IMMEDIATE")
                     yield
@@ -132,11 +132,11 @@ class Journal:
 
 
 @contextmanager
-def _ctrl_c_deferred() -> Iterator[None]:
+def ctrl_c_deferred() -> Iterator[None]:
     """Hold one Ctrl-C until the block ends. A second acts at once.
 
-    An interrupt at the edge of a `with` skips its exit. Later results would then join a
-    transaction that nobody commits.
+    An interrupt at the edge of a `with` skips its exit. A lock would then stay held, or later
+    results would join a transaction that nobody commits.
     """
     handler, held = signal.getsignal(signal.SIGINT), []
     if threading.current_thread() is not threading.main_thread() or not callable(handler):

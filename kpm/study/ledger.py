@@ -8,7 +8,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from kpm.study.journal import Journal
+from kpm.study.journal import Journal, ctrl_c_deferred
 from kpm.study.records import Observation, Query
 from kpm.study.space import Space
 
@@ -75,7 +75,7 @@ class Ledger:
     @contextmanager
     def current(self) -> Iterator[Ledger]:
         """Up to date, and left alone by other threads."""
-        with self.journal.lock:
+        with ctrl_c_deferred(), self.journal.lock:
             yield self.sync()
 
     @property

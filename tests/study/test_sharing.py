@@ -159,6 +159,7 @@ def test_ctrl_c_at_any_moment_leaves_no_transaction_open_and_no_lock_held():
                 signal.setitimer(signal.ITIMER_REAL, delay)
                 while True:
                     told.append(study.add(POINT, 1))
+                    assert not any(study.pending for _ in range(20))
             journal = study._ledger.journal
             assert not journal._db.in_transaction and not journal.lock._is_owned(), kept
             assert study.history == study.observations and study.history[: len(told)] == told
