@@ -41,9 +41,9 @@ class MatrixGame(LinearGame):
         super().__init__(-self.losses, checks.matrices(indicators, d), names=names)
 
     def estimator(self, a: int, b: int) -> list[dict[Hashable, float]]:
-        """The v with losses[a][i] − losses[b][i] = Σ_c v[c][symbols[c][i]] for every outcome i.
+        """The v with `losses[a][i] − losses[b][i] = Σ_c v[c][symbols[c][i]]` for each outcome i.
 
-        If action c is drawn with probability p[c] and shows s, then v[c][s] / p[c] is an unbiased
+        If action c is drawn with probability `p[c]` and shows s, `v[c][s] / p[c]` is an unbiased
         estimate of the difference (Lattimore and Szepesvári, Bandit Algorithms, equation 37.3).
         For locally observable neighbours, v is zero outside their neighbourhood.
         """
