@@ -129,7 +129,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
             kinds = list(study._definition.kinds.values())
             fits = (k for k in kinds if k.fields and all(self._has(f, row) for f in k.fields))
             name = next(fits, kinds[0]).name
-        return None, name, params
+        return None, str(name), params
 
     def _has(self, field: Field, row: Row) -> bool:
         keys = [self._key(field), *(field.columns or ())]
