@@ -11,6 +11,8 @@ from scipy.optimize import nnls
 from scipy.special import ndtr
 from torch import Tensor
 
+from kpm.models import linalg
+
 Numbers = TypeVar("Numbers", Tensor, np.ndarray)
 
 
@@ -67,6 +69,33 @@ def regret_shares(mean: Tensor, root: Tensor, rng: np.random.Generator, samples:
     shares[challenger] += max(floor[challenger] - shares.sum(), 0)
     shares[incumbent] = 0
     return torch.from_numpy(shares).to(mean.device)
+
+
+def expected_regret(
+    mean: Tensor,
+    variance: Tensor,
+    cross: Tensor,
+    leaders: Tensor,
+    rng: np.random.Generator,
+    samples: int,
+) -> float:
+    """E[max_y r_y − r_0] over n rewards, given `cross`, the `leaders`' rows of the covariance.
+
+    The leaders, of which 0 is the first, are sampled jointly, and each other reward given those, so
+    the cost is linear in n. That drops the correlation that is left, and tends to overstate.
+    Sampling misses rare upsets, so the best single challenger's exact improvement is a floor.
+    """
+    lead, variance = mean - mean[0], (variance - 2 * cross[0] + variance[0]).clamp_min(0)
+    cross = cross - cross[:1] - cross[:, :1] + cross[0, 0]
+    lower = linalg.root(cross[:, leaders])
+    factor = torch.linalg.solve_triangular(lower, cross, upper=False)
+    rest = (variance - factor.square().sum(0)).clamp_min(0).sqrt()
+    shared, own = (
+        torch.from_numpy(rng.standard_normal((samples // 2, size))).to(mean) for size in cross.shape
+    )
+    noise = shared @ factor + own * rest
+    sampled = ((lead + noise).amax(1) + (lead - noise).amax(1)).mean() / 2
+    return float(sampled.maximum(expected_improvement(lead, variance.sqrt()).max()))
 
 
 def posterior_gap(mean: Tensor, contenders: Tensor, regret: Tensor) -> Tensor:

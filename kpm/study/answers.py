@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kpm.acquisition.gaps import regret_shares
-from kpm.acquisition.kernel_belief import KernelBelief
+from kpm.acquisition.gaps import expected_regret
 from kpm.functionals import Functionals
 from kpm.study.learner import Fit
 from kpm.study.ledger import Ledger
@@ -38,13 +37,16 @@ def best(fit: Fit, ledger: Ledger, seed: int, context: Params) -> Best:
 
 
 def _regret(search: Search, incumbent: Array) -> float:
-    """E[max r − r(incumbent)]. Each posterior looks for the maximum among rivals of its own."""
+    """E[max r − r(incumbent)]. Each posterior looks for the maximum in a wide pool of its own."""
     fit, regrets = search.fit, []
     for process in fit.doubts:
-        rivals = search.contenders(process, _wide_pool(search, incumbent), 3)
-        belief = KernelBelief(process, fit.objective(rivals))
-        shares = regret_shares(belief.mean, belief.root(), search.rng, 512)
-        regrets.append(float(shares.sum() + belief.mean.max() - belief.mean[0]))
+        pool = _wide_pool(search, incumbent)
+        pool = search.contenders(process, pool) if process.iterative else pool
+        rows = process.project(fit.objective(pool))
+        leaders = np.sort(search.rank(process, rows)[: 2 * search.count])
+        at = torch.as_tensor(leaders, device=rows.mean.device)
+        moments = rows.mean, process.variance(rows), process.covariance(rows[at], rows)
+        regrets.append(expected_regret(*moments, at, search.rng, 1024 // len(fit.doubts)))
     return float(np.mean(regrets))
 
 

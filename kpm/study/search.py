@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from kpm.acquisition.gaps import expected_improvement
-from kpm.models.process import Process
+from kpm.models.process import Process, Projection
 from kpm.study.learner import Fit
 from kpm.study.ledger import Ledger
 from kpm.study.parameters import Array
@@ -28,6 +28,7 @@ class Search:
     Attributes:
         tried: The codes of the settings with a result, the latest last.
         size: About how many settings a pool has, unless the space is `listed` whole.
+        count: How many contenders a round has.
     """
 
     def __init__(self, fit: Fit, ledger: Ledger, context: Params, rng: np.random.Generator) -> None:
@@ -41,6 +42,7 @@ class Search:
         data = sum(t.atoms for u in self.process.updates for t in u.anchors.functionals._terms)
         least = min(64 * space.width, POOL // 2)
         self.size = int(np.clip(WORK / (self.atoms * max(data, 1)), least, POOL))
+        self.count = CONTENDERS // (1 if self.atoms == 1 else 2)
         self.listed = space.size <= LISTED
 
     def pool(self, starts: int = 1, steps: int = 4) -> Array:
@@ -80,16 +82,18 @@ class Search:
         move = minimize(descent, 0 * start[free], jac=True, bounds=bounds, options=options).x
         return start + np.array([[0.1], [0.075], [0.05], [0.025]]) * (move @ axes)
 
-    def contenders(self, process: Process, pool: Array, breadth: int = 1) -> Array:
-        """The incumbent, then others drawn by their expected improvement on it under `process`."""
-        count = breadth * CONTENDERS // (1 if self.atoms == 1 else 2)
+    def contenders(self, process: Process, pool: Array) -> Array:
+        """The incumbent, which leads the `pool`, then its likeliest rivals under `process`."""
         if process.iterative:
-            return pool[np.append(0, 1 + self.rng.permutation(len(pool) - 1)[: count // 2])]
-        rows = process.project(self.fit.objective(pool))
+            return pool[np.append(0, 1 + self.rng.permutation(len(pool) - 1)[: self.count // 2])]
+        return pool[self.rank(process, process.project(self.fit.objective(pool)))[: self.count]]
+
+    def rank(self, process: Process, rows: Projection) -> np.ndarray:
+        """Row 0, then the others, drawn by their expected improvement on it."""
         variance, first = process.variance(rows), rows.mean.new_zeros(1).long()
         cross = process.covariance(rows[first], rows)[0]
         std = (variance + variance[0] - 2 * cross).clamp_min(0).sqrt()
         improvement = expected_improvement(rows.mean - rows.mean[0], std).cpu().numpy()
-        score = np.log(improvement + 1e-300) + self.rng.gumbel(size=len(pool))
+        score = np.log(improvement + 1e-300) + self.rng.gumbel(size=len(improvement))
         score[0] = np.inf
-        return pool[np.argsort(-score, kind="stable")[:count]]
+        return np.argsort(-score, kind="stable")
