@@ -58,6 +58,7 @@ def visit(window):
         return page
 
     yield visit
+    window.unroute_all(behavior="ignoreErrors")
     window.evaluate("sessionStorage.clear()")
     window.goto("about:blank")
     assert not errors

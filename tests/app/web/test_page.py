@@ -35,6 +35,11 @@ def press(page, key):
         page.keyboard.press(key)
 
 
+def reload(page):
+    page.reload()
+    expect(page.locator("#question")).to_have_attribute("aria-busy", "false")
+
+
 def settings(page, where="article"):
     """What a person reads in each table, from left to right."""
     read = """tables => tables.map(table => Object.fromEntries(
@@ -80,8 +85,7 @@ def test_undo_brings_back_the_pair_as_it_was_even_after_a_reload(study, serve, v
     assert len(study.observations) == 2
 
     before = settings(page)
-    page.reload()
-    expect(page.locator("article")).to_have_count(2)
+    reload(page)
     assert settings(page) == before
 
     for pair in reversed(pairs):
@@ -110,17 +114,17 @@ def test_a_double_click_or_a_held_key_is_one_vote(study, serve, visit):
     assert study.observations[-1].result == "tie"
 
 
-def test_a_vote_whose_reply_is_lost_counts_once(study, serve, visit):
+def test_a_vote_whose_reply_is_lost_counts_once(study, serve, window, visit):
     def lose_reply(route):
         route.fetch()
         route.abort()
 
+    window.route("**/api/answer", lose_reply)  # before the page loads, to catch its first vote
     page = visit(serve(study))
-    page.route("**/api/answer", lose_reply)
     page.keyboard.press("ArrowLeft")
     expect(page.locator("#alert")).to_contain_text("not answering")
     page.unroute_all(behavior="wait")
-    page.reload()
+    reload(page)
     expect(page.locator("#count")).to_have_text("1 vote")
     assert showing(page) != 1
     assert len(study.observations) == 1
@@ -238,7 +242,7 @@ def test_an_operator_sees_why_and_enters_readings(serve, visit):
     page.get_by_role("textbox", name="gradient y").fill("2e-1")
     page.keyboard.press("Enter")
     expect(page.locator("#alert")).to_contain_text("'-1,5' is not a number")
-    page.reload()  # what was typed is still there
+    reload(page)  # what was typed is still there
     expect(page.get_by_role("textbox", name="value")).to_have_value("-1,5")
     page.get_by_role("textbox", name="value").fill("-1.5")
     press(page, "Enter")
@@ -271,7 +275,7 @@ def test_the_form_of_a_users_own_kind_follows_from_its_fields(serve, visit, monk
     assert settings(page) == [pytest.approx(point, abs=0.001) for point in study.pending[0].points]
     page.get_by_role("radio", name="B", exact=True).check()
     page.get_by_role("textbox", name="trace").fill("\n".join("\t".join(map(str, r)) for r in trace))
-    page.reload()
+    reload(page)
     expect(page.get_by_role("radio", name="B", exact=True)).to_be_checked()
     with next_question(page):
         page.get_by_role("button", name="Record").press("Enter")
