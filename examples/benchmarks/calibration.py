@@ -19,21 +19,22 @@ from scipy.optimize import minimize
 from scipy.special import ndtri
 
 import kpm
-from kpm.models.priors import DUEL_AMPLITUDE, default_kernel
+from kpm.models.priors import default_kernel
 
 ROUNDS = {"duels": 30, "gradients": 12}
 
 
 class Draw:
-    """A sample of the default Matérn-5/2 prior, as a sum of 2,000 random cosines."""
+    """A sample of the default prior, as a sum of 2,000 random cosines."""
 
-    def __init__(self, dimension: int, amplitude: float, rng: np.random.Generator) -> None:
-        self.kernel = kernel = default_kernel(dimension, amplitude)
+    def __init__(self, dimension: int, votes: bool, rng: np.random.Generator) -> None:
+        self.kernel = kernel = default_kernel(dimension, votes)
         torch.manual_seed(rng.integers(2**32))
         lengths = kernel.base_kernel.lengthscale_prior.rsample((dimension,)).numpy()
         variance = kernel.outputscale_prior.rsample().item()
         kernel.base_kernel.lengthscale, kernel.outputscale = torch.tensor(lengths), variance
-        tails = np.sqrt(5 / rng.chisquare(5, (2000, 1)))  # its spectrum is Student's t
+        # The spectrum of the RBF kernel is Gaussian, and that of Matérn-5/2 is Student's t.
+        tails = 1 if votes else np.sqrt(5 / rng.chisquare(5, (2000, 1)))
         self.waves = rng.standard_normal((2000, dimension)) * tails / lengths
         self.phases = rng.uniform(0, 2 * np.pi, 2000)
         self.weights = rng.standard_normal(2000) * np.sqrt(variance / 1000)
@@ -56,7 +57,7 @@ class Draw:
 def trial(kind: str, told: bool, seed: int) -> list[float]:
     """Coverage far from and near the best point, and the expected and true regret."""
     rng, dimension = np.random.default_rng(seed), 2 + seed % 3
-    f = Draw(dimension, DUEL_AMPLITUDE if kind == "duels" else 1.0, rng)
+    f = Draw(dimension, kind == "duels", rng)
 
     def answer(query: kpm.Query) -> object:
         x = point(query.params)

@@ -22,7 +22,7 @@ from kpm.functionals import Functionals, value
 from kpm.kernels.gram import Gram
 from kpm.models.inference import infer
 from kpm.models.likelihoods import Gaussian, Readings
-from kpm.models.priors import DUEL_AMPLITUDE, default_kernel
+from kpm.models.priors import default_kernel
 from kpm.models.process import Process
 
 
@@ -59,7 +59,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
             if points is None:
                 raise ValueError("a model with no readings needs a kernel")
             numeric = any(isinstance(likelihood, Gaussian) for likelihood in likelihoods)
-            kernel = default_kernel(points.shape[-1], 1.0 if numeric else DUEL_AMPLITUDE)
+            kernel = default_kernel(points.shape[-1], votes=not numeric)
         self.covar_module, self.mean_module = kernel, ConstantMean() if mean is None else mean
         self.likelihoods = torch.nn.ModuleList(dict.fromkeys(likelihoods))
         self.to(device=None if points is None else points.device, dtype=torch.float64)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
 from gpytorch.constraints import Positive
-from gpytorch.kernels import Kernel, MaternKernel, ScaleKernel
+from gpytorch.kernels import Kernel, MaternKernel, RBFKernel, ScaleKernel
 from gpytorch.priors import Prior
 from torch import Tensor
 
@@ -46,16 +47,22 @@ def on_log_scale(start: float) -> Positive:
     return Positive(torch.exp, torch.log, torch.tensor(start, dtype=torch.float64))
 
 
-def default_lengthscale(dimension: int) -> float:
-    """Distances in the unit cube grow like √d, and so does this."""
-    return 0.18 * math.sqrt(dimension)
+def default_lengthscale(dimension: int, votes: bool = False) -> float:
+    """Distances in the unit cube grow like √d, and so does this.
+
+    The RBF kernel of `votes` reaches further than a Matérn kernel of the same lengthscale.
+    """
+    return (0.15 if votes else 0.18) * math.sqrt(dimension)
 
 
-def default_kernel(dimension: int, amplitude: float = 1.0) -> Kernel:
-    """ARD Matérn-5/2, for a function whose standard deviation is about `amplitude`."""
-    length = default_lengthscale(dimension)
-    base = MaternKernel(
-        nu=2.5,
+def default_kernel(dimension: int, votes: bool = False) -> Kernel:
+    """ARD Matérn-5/2 for readings of about unit size, or ARD RBF for `votes` alone.
+
+    A vote says too little to resolve fine detail, so the smoother prior makes more of each.
+    """
+    length, amplitude = default_lengthscale(dimension, votes), DUEL_AMPLITUDE if votes else 1.0
+    family = RBFKernel if votes else partial(MaternKernel, nu=2.5)
+    base = family(
         ard_num_dims=dimension,
         lengthscale_prior=LogScalePrior(length, 0.4, 0.25),
         lengthscale_constraint=on_log_scale(length),

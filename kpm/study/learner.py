@@ -22,7 +22,7 @@ from kpm.kernels.gram import Gram
 from kpm.models import FunctionalGP, Probit
 from kpm.models.fitting import alternatives, refit
 from kpm.models.likelihoods import Sites
-from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale, temper
+from kpm.models.priors import default_kernel, default_lengthscale, temper
 from kpm.models.process import Process
 from kpm.study.definition import Definition
 from kpm.study.parameters import Array
@@ -116,7 +116,7 @@ class Learner:
             probit = not units and any(isinstance(each, Probit) for each in likelihoods)
             self.kernel = deepcopy(definition.kernel)
             if self.kernel is None:
-                self.kernel = default_kernel(space.width, DUEL_AMPLITUDE if probit else 1.0)
+                self.kernel = default_kernel(space.width, votes=probit)
             self.mean = ConstantMean(NormalPrior(0.0, 1.0))
         self._temperable = probit and definition.fit and definition.kernel is None
         modules = torch.nn.ModuleList([self.kernel, self.mean, *likelihoods])

@@ -167,8 +167,9 @@ def test_a_failed_fit_keeps_the_last_good_values(monkeypatch):
     assert torch.equal(model._hyperparameters(), good)
 
 
-def test_the_default_kernel_starts_at_its_priors_medians():
-    for _, module, prior, read, _ in default_kernel(4, 3.0).named_priors():
+@pytest.mark.parametrize("votes", [False, True])
+def test_the_default_kernel_starts_at_its_priors_medians(votes):
+    for _, module, prior, read, _ in default_kernel(4, votes).named_priors():
         assert read(module).flatten().tolist()[0] == pytest.approx(prior.median)
 
 
