@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from kpm.app.web import forms
+from kpm.app.web.pace import Pace
 from kpm.app.web.views import Views
 from kpm.study.records import Query
 from kpm.study.running import abandoned, still_stands
@@ -36,6 +37,7 @@ class Desk:
         self._rendered: dict[int, dict[str, Any]] = {}
         self._unseen: set[int] = set()
         self._favourite: tuple[str, dict[str, Any] | None] = "", None
+        self._pace = Pace()
         definition = study._definition
         # Only votes are planned ahead: a reading is dear, and should inform the very next query.
         self._ahead = all(map(forms.is_vote, definition.kinds.values())) and not definition.max_step
@@ -74,7 +76,9 @@ class Desk:
         """The query that this tab was `showing`, or if that is settled, another."""
         number = self._choose(voter, showing)
         ready = None if number is None else self._rendered.get(number)
-        return ready or self._worker.submit(self._question, voter, number).result()
+        question = ready or self._worker.submit(self._question, voter, number).result()
+        self._pace.shown()
+        return question
 
     def answer(self, voter: str, number: int, action: str, entries: list[list[str]]) -> bool:
         """Tell, skip or fail a query, unless this tab has done so already. Says whether it was new.
@@ -94,6 +98,7 @@ class Desk:
             else:
                 self.study.retract(query)
             journal.put(key, {"record": query.id})
+            self._pace.answered()
         return True
 
     def undo(self, voter: str, number: int) -> int:
@@ -135,8 +140,9 @@ class Desk:
                 self._render(self._spare(None) or self._ask())
         except Exception as error:  # whoever needs the query meets this again, and is told
             log.warning("cannot prepare the next query: %s", error)
-        if (version := self._version()) != self._favourite[0]:
-            self._favourite = version, self.views.favourite(self._context)
+        if (version := self._version()) != self._favourite[0] and self._pace.allows_update():
+            with self._pace.updating():
+                self._favourite = version, self.views.favourite(self._context)
 
     def _question(self, voter: str, number: int | None) -> dict[str, Any]:
         self._adopt()

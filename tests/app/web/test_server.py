@@ -2,7 +2,6 @@
 
 import base64
 import io
-import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -16,29 +15,7 @@ from PIL import Image
 import kpm
 from kpm.app.web import desk, forms, media
 from kpm.app.web.views import Views
-
-
-class Tab:
-    """What the page's script does, with no browser."""
-
-    def __init__(self, client, link):
-        self.client, self.link, self.state = client, link, {"voter": secrets.token_hex(8)}
-
-    def call(self, path, **body):
-        return self.client.post(f"{self.link}api/{path}", json={**self.state, **body}).json()
-
-    def question(self):
-        question = self.call("question")
-        self.state.update(study=question["study"], query=question["id"])
-        return question
-
-    def answer(self, *entries):
-        return self.call("answer", entries=entries)
-
-    def favourite(self):
-        while not (status := self.call("status"))["fresh"]:
-            time.sleep(0.05)
-        return status["favourite"]
+from tests.app.web.tab import Tab
 
 
 def test_each_of_many_simultaneous_votes_counts_once(study, serve, client):
