@@ -29,7 +29,9 @@ def _search(fit: Fit, ledger: Ledger, seed: int, context: Params) -> tuple[Searc
 @torch.no_grad()
 def best(fit: Fit, ledger: Ledger, seed: int, context: Params) -> Best:
     search, pool = _search(fit, ledger, seed, context)
-    space, regret = fit.learner.definition.space, _regret(search, pool[:1])
+    if (key := (pool[0].tobytes(), *ledger.failed)) not in fit.regrets:
+        fit.regrets[key] = _regret(search, pool[:1])
+    space, regret = fit.learner.definition.space, fit.regrets[key]
     mean, std = (f(fit, pool[:1], pool[:1] if fit.relative else None) for f in (means, stds))
     params = space.decode(pool[:1], context)[0]
     tried = _best_tried(search, ledger)

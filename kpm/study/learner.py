@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -58,6 +58,7 @@ class Fit:
     Attributes:
         relative: No result tells the level, so `offset` is unknown.
         state: What the next fit starts from, as JSON.
+        regrets: The expected regret of each recommendation so far, which is most of its cost.
     """
 
     learner: Learner
@@ -67,6 +68,7 @@ class Fit:
     unit: float
     relative: bool
     state: State
+    regrets: dict[Hashable, float]
 
     def objective(self, codes: Array) -> Functionals:
         return self.model.objective(self.learner.tensor(codes))
@@ -216,7 +218,7 @@ class Learner:
         levelled = any((rows.level.abs() > 1e-9).any() for rows in numeric)
         relative = not (levelled if data else self.observes_level)
         offset, unit = scaling.centre * self._total, scale * self.objective.weight
-        return Fit(self, model, scaling, offset, unit, relative, state)
+        return Fit(self, model, scaling, offset, unit, relative, state, {})
 
     def _values(self) -> dict[str, list[float]]:
         return {name: parameter.flatten().tolist() for name, parameter in self._parameters.items()}

@@ -211,3 +211,18 @@ def test_recording_needs_no_torch(path):
     )
     subprocess.run([sys.executable, "-c", script, path], check=True)
     assert kpm.Study.load(path).observations[0].result == [1, [2, 3]]
+
+
+def test_an_earlier_recommendation_leaves_no_trace_in_a_later_one(tmp_path):
+    space, file = {"x": (0, 1), "hour": kpm.Context((0, 24))}, tmp_path / "s.db"
+    study = kpm.Study(space, kpm.Value(noise=0.1), seed=0, storage=file)
+    for x, hour in [(0.1, 2), (0.3, 3), (0.5, 20), (0.2, 22)]:
+        study.add({"x": x, "hour": hour}, np.sin(6 * x + hour / 12))
+    regrets = set()
+    for hour, fails in [(2, False), (20, False), (20, True)]:
+        if fails:
+            study.fail(study._enter({"x": 0.9, "hour": 20}, None, "value"))
+        best = study.best(context={"hour": hour})
+        assert best == kpm.Study.load(file).best(context={"hour": hour})
+        regrets.add(best.regret)
+    assert len(regrets) == 3
