@@ -1,5 +1,8 @@
 """The notation of the files in reference/, as kpm objects."""
 
+from functools import reduce
+from operator import add
+
 import torch
 from gpytorch import kernels
 
@@ -25,15 +28,15 @@ def kernel_of(case):
 
 
 def functional_of(terms) -> Functionals:
-    total = value(tensor([[0.0, 0.0]])) * 0.0
+    parts = []
     for term in terms:
         x, wrt = tensor([term["at"]]), term["wrt"]
         if len(wrt) == 2:
             atom = hessian(x)._select(torch.tensor([sum(wrt)]))
         else:
             atom = directional(x, torch.eye(2).double()[wrt]) if wrt else value(x)
-        total = total + atom * term["weight"]
-    return total
+        parts.append(atom * term["weight"])
+    return reduce(add, parts) if parts else value(tensor([[0.0, 0.0]])) * 0.0
 
 
 def operator_of(functionals) -> Functionals:
