@@ -1,5 +1,7 @@
 """Gaps, gains and IDS distributions against values from dense algebra and a cone solver."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -11,10 +13,13 @@ from kpm.models import Gaussian
 from tests.conftest import reference
 from tests.references import functional_of, model_of, operator_of, tensor
 
-cases = pytest.mark.parametrize("case", reference("posteriors"), ids=lambda case: case["title"])
+CASES = {case["title"]: case for case in reference("posteriors")}
+cases = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
-def belief_of(case):
+@cache
+def belief_of(title):
+    case = CASES[title]
     actions = []
     for i, action in enumerate(case["actions"]):
         rows = operator_of(action["operator"]) * torch.ones(1, 1) if action["operator"] else None
@@ -32,7 +37,7 @@ def no_gradients():
 
 def decide(case, **options):
     policy = IDS(delta=case["delta"], **options)
-    return policy._decide(belief_of(case), np.random.default_rng(0))
+    return policy._decide(belief_of(case["title"]), np.random.default_rng(0))
 
 
 @cases
@@ -44,7 +49,7 @@ def test_gaps(case, monkeypatch):
 
 @cases
 def test_radius_plausible_set_and_direction(case):
-    belief = belief_of(case)
+    belief = belief_of(case["title"])
     radius = gaps.confidence_radius(belief.log_det(), case["delta"], 1)
     assert radius == pytest.approx(case["root_beta"], abs=1e-7)
     assert gaps.plausible(belief.mean, belief.spread(), radius).tolist() == case["plausible"]
