@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from gpytorch.constraints import Positive
 from gpytorch.kernels import Kernel, MaternKernel, RBFKernel, ScaleKernel
@@ -14,6 +16,9 @@ from torch import Tensor
 
 DUEL_AMPLITUDE = 4.0
 """The expected size of a utility that is seen through duels alone, in units of their noise."""
+
+DUEL_DOUBT = 0.5
+"""The spread of a log lengthscale that few votes hardly narrow: about that of its prior."""
 
 
 class LogScalePrior(Prior):
@@ -82,3 +87,11 @@ def temper(kernel: Any) -> None:
     """
     kernel.outputscale = torch.ones_like(kernel.outputscale)
     kernel.base_kernel.lengthscale = 3 * kernel.base_kernel.lengthscale
+
+
+def shaken(kernel: Any, rng: np.random.Generator) -> Kernel:
+    """A copy of a default kernel for duels, with lengthscales drawn about its own."""
+    copy = deepcopy(kernel)
+    logarithms = copy.base_kernel.raw_lengthscale.data
+    logarithms += logarithms.new_tensor(rng.normal(0, DUEL_DOUBT, logarithms.shape))
+    return copy

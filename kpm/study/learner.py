@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +22,7 @@ from kpm.kernels.gram import Gram
 from kpm.models import FunctionalGP, Probit
 from kpm.models.fitting import alternatives, refit
 from kpm.models.likelihoods import Sites
-from kpm.models.priors import default_kernel, default_lengthscale, temper
+from kpm.models.priors import default_kernel, default_lengthscale, shaken, temper
 from kpm.models.process import Process
 from kpm.study.definition import Definition
 from kpm.study.parameters import Array
@@ -36,6 +36,9 @@ GROWTH = 1.2
 
 MANY = 50
 """A first fit to this many votes or more, as after an import, starts from a tempered kernel."""
+
+SETTLED = 200
+"""From this many votes on, queries are chosen under the fitted lengthscales."""
 
 State = dict[str, Any]
 
@@ -77,6 +80,20 @@ class Fit:
         """The objective's posterior mean, in the model's units."""
         return self.model._process.mean(self.objective(codes)).cpu().numpy()
 
+    def drawn(self, rng: np.random.Generator) -> Fit:
+        """The fit under which to choose one query. With few votes its lengthscales are random.
+
+        Duels that keep the regret low are narrow, so they seldom show that a lengthscale is too
+        short. Under the fitted ones alone, a study would stay where it first met a gentle ridge.
+        """
+        if not self.learner.vote_prior or self.learner.informative >= SETTLED:
+            return self
+        old = self.model
+        kernel = shaken(old.covar_module, rng)
+        model = FunctionalGP(old.readings, kernel, old.mean_module, old.objective)
+        model._tolerance = old._tolerance
+        return replace(self, model=model, regrets={})
+
     @cached_property
     def doubts(self) -> list[Process]:
         """Equally likely posteriors, whose mixture carries the doubt about the hyperparameters."""
@@ -90,6 +107,7 @@ class Learner:
 
     Attributes:
         has_units: Whether any kind reads numbers in the objective's units.
+        vote_prior: Whether it learns the default kernel for votes alone.
         height: For each kind, how many rows a query reads.
         observes_level: Whether any kind can tell the level of f.
         informative: How many results read anything.
@@ -120,7 +138,7 @@ class Learner:
             if self.kernel is None:
                 self.kernel = default_kernel(space.width, votes=probit)
             self.mean = ConstantMean(NormalPrior(0.0, 1.0))
-        self._temperable = probit and definition.fit and definition.kernel is None
+        self.vote_prior = probit and definition.fit and definition.kernel is None
         modules = torch.nn.ModuleList([self.kernel, self.mean, *likelihoods])
         modules.to(self.device, torch.float64)
         self._inspect()
@@ -207,7 +225,7 @@ class Learner:
         model = FunctionalGP(readings, self.kernel, self.mean, self.objective)
         model._tolerance = 0.02
         if due and readings and scaling.scale:
-            if self._temperable and not fitted and self.informative >= MANY:
+            if self.vote_prior and not fitted and self.informative >= MANY:
                 temper(self.kernel)
             refit(model, 5 if self.informative < 2 * fitted or self.informative < 4 else 30)
             fitted = self.informative

@@ -77,7 +77,8 @@ class Planner:
         return Plan(*verdict.action(index), self._why(verdict.decision, index))
 
     def round(self) -> Round:
-        fit, process = self.fit, self._anticipating()
+        fit = self.search.fit = self.fit.drawn(self.rng) if self.goal == "cumulative" else self.fit
+        process = self._anticipating(fit.model._process)
         contenders = self.search.contenders(process, self.search.pool())
         mean = fit.mean(contenders)
         options = {
@@ -103,13 +104,13 @@ class Planner:
         decision = self.learner.policy._decide(belief, self.rng, self.goal)
         return Round(decision, contenders, uses)
 
-    def _anticipating(self) -> Process:
-        """The posterior as it will be when the pending queries come in as expected."""
+    def _anticipating(self, process: Process) -> Process:
+        """`process` as it will be when the pending queries come in as expected."""
         parts = []
         for name, sensor in self.learner.sensors.items():
             if len(codes := self._codes(name, self.pending)):
                 parts += sensor.measurements(self.learner.tensor(codes), self.fit.scaling.divisor)
-        return anticipate(self.search.process, parts)
+        return anticipate(process, parts)
 
     def _codes(self, name: str, records: Sequence[Observation]) -> Array:
         """`n x points x d`, for the records of one kind."""

@@ -32,14 +32,15 @@ class Search:
     """
 
     def __init__(self, fit: Fit, ledger: Ledger, context: Params, rng: np.random.Generator) -> None:
-        self.fit, self.rng, self.process = fit, rng, fit.model._process
+        self.fit, self.rng = fit, rng
         learner = fit.learner
         space = learner.definition.space
         failed = space.encode([p for record in list(ledger.failed.values()) for p in record.points])
         self.tried = np.array([*learner.tried.values()]).reshape(-1, space.width)
         self.region = Region(learner.definition, context, failed, self.tried)
         self.atoms = fit.objective(np.zeros((1, space.width)))._terms[0].atoms
-        data = sum(t.atoms for u in self.process.updates for t in u.anchors.functionals._terms)
+        updates = fit.model._process.updates
+        data = sum(t.atoms for u in updates for t in u.anchors.functionals._terms)
         least = min(64 * space.width, POOL // 2)
         self.size = int(np.clip(WORK / (self.atoms * max(data, 1)), least, POOL))
         self.count = CONTENDERS // (1 if self.atoms == 1 else 2)

@@ -241,3 +241,22 @@ def test_a_kind_that_reads_only_zeros_gives_way_to_one_that_varies():
         query = study.ask()
         study.tell(query, [1.0, -0.2] if query.feedback == "gradient" else np.zeros((2, 2)))
     assert study.best().params == pytest.approx({"x": 3, "y": 10}, abs=0.5)
+
+
+def test_few_votes_are_planned_under_drawn_lengthscales_and_the_fit_is_kept():
+    def lengthscales(fit):
+        return fit.model.covar_module.base_kernel.lengthscale.detach().log().numpy()[0]
+
+    study, rng = run(kpm.Study(BOX, kpm.Duel(), seed=0), vote, 4), np.random.default_rng(0)
+    fitted = lengthscales(fit := study._fit())
+    drawn = np.array([lengthscales(fit.drawn(rng)) for _ in range(200)])
+    assert drawn.mean(0) == pytest.approx(fitted, abs=0.1)
+    assert np.cov(drawn.T) == pytest.approx(np.eye(2) / 4, abs=0.07)
+    study.ask()
+    assert (lengthscales(study._fit()) == fitted).all()
+
+
+@pytest.mark.parametrize("options", [{"fit": False}, {"kernel": RBFKernel()}])
+def test_a_kernel_that_is_fixed_or_ones_own_is_not_drawn(options):
+    fit = run(kpm.Study(BOX, kpm.Duel(), seed=0, **options), vote, 2)._fit()
+    assert fit.drawn(np.random.default_rng(0)) is fit
