@@ -12,6 +12,8 @@ from kpm.models.solvers import Dense, LowRank
 
 Solver = Callable[[Sites], Dense | LowRank]
 FAINT = 1e-12
+ADRIFT = 1.0
+"""Sites that end this many standard deviations from a fixed point have not found one."""
 
 
 def propagate(
@@ -23,6 +25,9 @@ def propagate(
     within `tolerance` standard deviations of its tilted distribution. The repeats of a row share
     one site. At the fixed point the evidence is stationary in the sites, so its gradient with
     respect to the hyperparameters does not pass through the iteration.
+
+    Under absurd hyperparameters, which a line search may try, the sites can end adrift. They are
+    then not kept, since no later run would recover from them, and the evidence is NaN.
     """
     sites, normalisers = zip(*map(_start, readings), strict=True)
     current, evidence = list(sites), sum(normalisers)
@@ -42,8 +47,11 @@ def propagate(
             for i in inexact:
                 current[i] = _blend(current[i], matched[i], damping)
     for i in inexact:
-        readings[i]._sites = current[i]
-        evidence = evidence + _normaliser(readings[i], current[i], *cavities[i])
+        if error < ADRIFT:
+            readings[i]._sites = current[i]
+            evidence = evidence + _normaliser(readings[i], current[i], *cavities[i])
+        else:
+            evidence = evidence + torch.nan
     update = solver(_merge(readings, current))
     return update, evidence - (update.misfit + update.log_det) / 2
 

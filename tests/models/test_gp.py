@@ -167,6 +167,17 @@ def test_a_failed_fit_keeps_the_last_good_values(monkeypatch):
     assert torch.equal(model._hyperparameters(), good)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_absurd_hyperparameters_have_no_evidence_and_leave_no_trace(seed):
+    model, untouched = (FunctionalGP([duels(80, seed)]) for _ in range(2))
+    good = copy.deepcopy(model.state_dict())
+    model.covar_module.outputscale = tensor(1e16)
+    evidence = Evidence(model)()
+    model.load_state_dict(good)
+    assert_same_posterior(model, untouched, atol=1e-4)
+    assert evidence.isnan()
+
+
 @pytest.mark.parametrize("votes", [False, True])
 def test_the_default_kernel_starts_at_its_priors_medians(votes):
     for _, module, prior, read, _ in default_kernel(4, votes).named_priors():
