@@ -1,6 +1,6 @@
 """The time and memory of a round with many results, each case in a process of its own.
 
-    python examples/benchmarks/scale.py [CASE ...]
+    python -m examples.benchmarks.scale [CASE ...]
 
 A study is loaded with results at random settings. Its first ask fits the model from nothing. A
 round is the mean of the next few, plus the first ask's share: kpm refits each time that the results
@@ -20,11 +20,11 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 
 import numpy as np
 import pandas as pd
-import peers
 import torch
-from methods import named, point
 
 import kpm
+from examples.benchmarks.regret import peers
+from examples.benchmarks.regret.methods import named, point
 from kpm.problems import FUNCTIONS, Laser
 from kpm.study import search
 from kpm.study.learner import GROWTH

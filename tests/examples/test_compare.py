@@ -1,20 +1,12 @@
 import dataclasses
-import importlib
 import json
-import sys
-from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
+from examples.benchmarks.regret import compare, peers, report, suites, trials
 from kpm.problems import FUNCTIONS
-from tests.conftest import ROOT
-
-with mock.patch.object(sys, "path", [str(ROOT / "examples" / "benchmarks"), *sys.path]):
-    compare, peers, report, suites, trials = map(
-        importlib.import_module, ["compare", "peers", "report", "suites", "trials"]
-    )
 
 
 @pytest.fixture

@@ -4,13 +4,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from tests.conftest import ROOT
-
 
 @pytest.fixture
-def script(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples" / "benchmarks")
-    return importlib.import_module
+def script():
+    return lambda name: importlib.import_module(f"examples.benchmarks.games.{name}")
 
 
 @pytest.mark.parametrize(

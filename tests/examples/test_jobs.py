@@ -36,7 +36,7 @@ def test_the_laser_is_aligned_with_few_screens(run):
 
 
 def test_each_car_picked_beats_the_two_beside_it(run, data):
-    duels, table = run("benchmarks/cars")["read"](), pd.read_csv(data / "cars_us.csv")
+    duels, table = run("benchmarks/quality/cars")["read"](), pd.read_csv(data / "cars_us.csv")
     price = duels.cars[..., list(table.columns[3:]).index("price")].numpy() * 35 + 15
     picked = table[table["choice"] == 1].sort_values("obsnum")
     assert price[::2, 0] == pytest.approx(picked["price"].to_numpy())
@@ -45,7 +45,7 @@ def test_each_car_picked_beats_the_two_beside_it(run, data):
 
 
 def test_the_car_benchmark_scores_both_models(run, capsys):
-    run("benchmarks/cars")["main"](["--duels", "20", "--repeats", "1", "--people", "3"])
+    run("benchmarks/quality/cars")["main"](["--duels", "20", "--repeats", "1", "--people", "3"])
     losses = dict(re.findall(r"^(\w+) +(\S+) ±", capsys.readouterr().out, re.M))
     ours, theirs, difference = (float(losses[k]) for k in ("kpm", "PairwiseGP", "difference"))
     assert 0.3 < ours < 1.2 and 0.3 < theirs < 1.2
@@ -54,7 +54,7 @@ def test_the_car_benchmark_scores_both_models(run, capsys):
 
 def test_many_noisy_votes_told_at_once_are_not_mistaken_for_detail(run):
     """The yardstick is a linear probit model."""
-    script = run("benchmarks/cars")
+    script = run("benchmarks/quality/cars")
     cars = script["read"]().cars
     train, test = cars[:6000:20], cars[6000::3]
     leads, held = ((each[:, 0] - each[:, 1]).numpy() for each in (train, test))

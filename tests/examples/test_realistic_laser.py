@@ -1,15 +1,10 @@
-import importlib
 import json
-import sys
-from unittest import mock
 
 import pytest
 
+from examples.benchmarks.laser import realistic_laser as benchmark
+from examples.benchmarks.regret import runs
 from kpm.problems import Bench
-from tests.conftest import ROOT
-
-with mock.patch.object(sys, "path", [str(ROOT / "examples" / "benchmarks"), *sys.path]):
-    benchmark, runs = map(importlib.import_module, ["realistic_laser", "runs"])
 
 
 def test_it_resumes_redoes_only_what_is_asked_and_draws(tmp_path, capsys):

@@ -1,15 +1,9 @@
-import importlib
-import sys
-from unittest import mock
-
 import numpy as np
 import pytest
 import torch
 
-from tests.conftest import ROOT
-
-with mock.patch.object(sys, "path", [str(ROOT / "examples" / "benchmarks"), *sys.path]):
-    calibration, scale = map(importlib.import_module, ["calibration", "scale"])
+from examples.benchmarks import scale
+from examples.benchmarks.quality import calibration
 
 
 @pytest.mark.parametrize("name", scale.CASES)

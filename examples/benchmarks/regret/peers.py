@@ -22,8 +22,8 @@ from botorch.sampling import SobolQMCNormalSampler
 from optuna_dashboard.preferential import create_study
 from optuna_dashboard.preferential.samplers.gp import PreferentialGPSampler
 from torch.quasirandom import SobolEngine
-from trials import BudgetSpent, FunctionTrial
 
+from examples.benchmarks.regret.trials import BudgetSpent, FunctionTrial
 from kpm.problems import Function
 
 ADAM_STEPS = (0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3)

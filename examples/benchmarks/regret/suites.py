@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import methods
-import peers
-from trials import FunctionTrial, LaserTrial, Trial
-
 import kpm
+from examples.benchmarks.regret import methods, peers
+from examples.benchmarks.regret.trials import FunctionTrial, LaserTrial, Trial
 from kpm.problems import FUNCTIONS, MORE_FUNCTIONS, Laser
 
 LASER_ROUNDS = 200

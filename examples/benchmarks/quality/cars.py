@@ -1,6 +1,6 @@
 """Predict real people's car choices from other people's duels, beside BoTorch's PairwiseGP.
 
-    python examples/benchmarks/cars.py
+    python -m examples.benchmarks.quality.cars
 
 Half of the 384 respondents are held out. Each repeat fits both models, with their defaults, to 300
 duels drawn from the other half, and scores them on every duel of the held-out people.
@@ -20,7 +20,7 @@ from torch import Tensor
 
 import kpm
 
-DATA = Path(__file__).parents[1] / "data" / "cars_us.csv"
+DATA = Path(__file__).parents[2] / "data" / "cars_us.csv"
 
 
 class Duels(NamedTuple):

@@ -1,7 +1,7 @@
 """The output lost while aligning a realistic laser, and the figures of docs/laser.md.
 
-    python examples/benchmarks/realistic_laser.py --pictures docs/img
-    python examples/benchmarks/realistic_laser.py --methods kpm --fresh
+    python -m examples.benchmarks.laser.realistic_laser --pictures docs/img
+    python -m examples.benchmarks.laser.realistic_laser --methods kpm --fresh
 
 Each finished run is stored, so the same command resumes after an interruption.
 """
@@ -16,17 +16,17 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-import bench_pictures
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
 from scipy.stats import qmc
-from trials import LaserTrial
 
 import kpm
+from examples.benchmarks.laser import bench_pictures
+from examples.benchmarks.regret.trials import LaserTrial
 from kpm.problems import Bench
 
-RESULTS = Path(__file__).resolve().parent / "results" / "realistic-laser"
+RESULTS = Path(__file__).resolve().parents[1] / "results" / "realistic-laser"
 DRIFT = 0.02
 """mrad a round: the beam moves by its own width in 15 rounds."""
 LIGHT = 0.1

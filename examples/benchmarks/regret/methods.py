@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from botorch.acquisition.preference import AnalyticExpectedUtilityOfBestOption
-from peers import maximise
-from trials import FunctionTrial, LaserTrial
 
 import kpm
+from examples.benchmarks.regret.peers import maximise
+from examples.benchmarks.regret.trials import FunctionTrial, LaserTrial
 
 
 def point(params: dict[str, float]) -> np.ndarray:

@@ -7,8 +7,8 @@ import time
 
 import numpy as np
 import torch
-from laser_figure import POLICIES
 
+from examples.benchmarks.games.laser_figure import POLICIES
 from kpm.games import Player, catalogue, simulate
 
 

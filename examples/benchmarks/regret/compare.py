@@ -1,7 +1,7 @@
 """Run kpm and its peers side by side, and write the tables and plots of docs/benchmarks.md.
 
-    python examples/benchmarks/compare.py --jobs 8
-    python examples/benchmarks/compare.py --suites duels --methods kpm --seeds 5 --results trial
+    python -m examples.benchmarks.regret.compare --jobs 8
+    python -m examples.benchmarks.regret.compare --suites duels --methods kpm --results trial
 
 Each finished run is stored, so the same command resumes after an interruption.
 """
@@ -19,11 +19,11 @@ from pathlib import Path
 # One thread for every method. NumPy reads this when it is first imported.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
-import report
-from runs import Run, load, play
-from suites import SUITES
+from examples.benchmarks.regret import report
+from examples.benchmarks.regret.runs import Run, load, play
+from examples.benchmarks.regret.suites import SUITES
 
-RESULTS = Path(__file__).resolve().parent / "results"
+RESULTS = Path(__file__).resolve().parents[1] / "results"
 DOCS = RESULTS.parents[2] / "docs"
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from suites import SUITES
+
+from examples.benchmarks.regret.suites import SUITES
 
 Results = dict[tuple[str, str, str], list[dict]]
 KPM_COLOURS = ("#d62728", "#ff7f0e", "#e377c2", "#8c564b")

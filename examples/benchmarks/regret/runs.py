@@ -9,7 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
-from suites import SUITES
+
+from examples.benchmarks.regret.suites import SUITES
 
 PACKAGES = ("torch", "botorch", "gpytorch", "scipy", "optuna", "optuna-dashboard")
 

@@ -1,6 +1,6 @@
 """Do a study's intervals and its expected regret hold, on functions drawn from its prior?
 
-    python examples/benchmarks/calibration.py [--functions 100]
+    python -m examples.benchmarks.quality.calibration [--functions 100]
 
 Each function has its own lengthscales and amplitude. The study is told them, or learns them while
 it optimises.
@@ -14,11 +14,11 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 
 import numpy as np
 import torch
-from methods import loop, named, point
 from scipy.optimize import minimize
 from scipy.special import ndtri
 
 import kpm
+from examples.benchmarks.regret.methods import loop, named, point
 from kpm.models.priors import default_kernel
 
 ROUNDS = {"duels": 30, "gradients": 12}
