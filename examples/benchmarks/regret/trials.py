@@ -6,11 +6,12 @@ that it recommends. The clock stops while the trial answers, so only the method 
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from kpm.problems import Function
+if TYPE_CHECKING:
+    from kpm.problems import Function
 
 Answer = TypeVar("Answer")
 
@@ -53,7 +54,7 @@ class BudgetSpent(Exception):
 class FunctionTrial(Trial):
     """Duels, gradients and values of a test function on the unit cube."""
 
-    problem: Function
+    problem: "Function"
 
     @property
     def dim(self) -> int:
