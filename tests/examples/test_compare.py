@@ -77,6 +77,21 @@ def test_a_duel_costs_the_average_of_its_points():
         trial.gradient(u.argmax)
 
 
+@pytest.mark.parametrize("suite", ["shifted-duels", "shifted-gradients"])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_shift_moves_the_optimum_and_keeps_its_value(suite, name):
+    u = FUNCTIONS[name]
+    points = np.random.default_rng(0).random((2000, u.dim))
+    before = u.value(points)
+    moved = [suites.SUITES[suite].start(name, seed).problem for seed in range(12)]
+    for v in moved:
+        assert v.maximum == pytest.approx(u.maximum, abs=1e-7)
+        assert v.regret(points).min() > 0 and np.abs(v.argmax - 0.5).max() < 0.451
+    assert np.ptp([v.argmax for v in moved], axis=0).min() > 0.5
+    assert suites.SUITES[suite].start(name, 0).problem.argmax == pytest.approx(moved[0].argmax)
+    assert np.array_equal(u.value(points), before)
+
+
 def test_the_gpytorch_peer_ignores_its_zero_values():
     x = np.random.default_rng(0).random((12, 2))
     slope = torch.tensor([[1.0, -1.0]] * 12, dtype=torch.float64)
@@ -91,7 +106,7 @@ def test_the_gpytorch_peer_ignores_its_zero_values():
     [
         (name, key)
         for name, suite in suites.SUITES.items()
-        for key in suite.methods
+        for key in (suite.methods if name in suites.DEFAULT_SUITES else ["kpm"])
         if key not in {"screens-1", "screens-4", "screens-8"}
     ],
 )

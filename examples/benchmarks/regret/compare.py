@@ -3,6 +3,7 @@
     python -m examples.benchmarks.regret.compare --jobs 8
     python -m examples.benchmarks.regret.compare --suites duels --methods kpm --results trial
 
+The shifted suites, in which each seed moves the optimum, run only when --suites names them.
 Each finished run is stored, so the same command resumes after an interruption.
 """
 
@@ -21,7 +22,7 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 
 from examples.benchmarks.regret import report
 from examples.benchmarks.regret.runs import Run, load, play
-from examples.benchmarks.regret.suites import SUITES
+from examples.benchmarks.regret.suites import DEFAULT_SUITES, SUITES
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 DOCS = RESULTS.parents[2] / "docs"
@@ -34,7 +35,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     for option, names, default in [
-        ("--suites", [*SUITES], [*SUITES]),
+        ("--suites", [*SUITES], [*DEFAULT_SUITES]),
         ("--methods", [*methods, "all-kpm", "all-peers", "all-ablations"], [*methods]),
         ("--problems", [*problems, "standard", "more"], ["standard"]),
     ]:

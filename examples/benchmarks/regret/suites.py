@@ -7,6 +7,7 @@ from typing import Any
 
 import kpm
 from examples.benchmarks.regret import methods, peers
+from examples.benchmarks.regret.shifts import shifted
 from examples.benchmarks.regret.trials import FunctionTrial, LaserTrial, Trial
 from kpm.problems import FUNCTIONS, MORE_FUNCTIONS, Laser
 
@@ -44,12 +45,26 @@ def gradient_trial(problem: str, seed: int) -> Trial:
     return FunctionTrial(u, u.gradients, seed)
 
 
+def shifted_duel_trial(problem: str, seed: int) -> Trial:
+    u = shifted(FUNCTIONS[problem], seed)
+    return FunctionTrial(u, u.duels, seed)
+
+
+def shifted_gradient_trial(problem: str, seed: int) -> Trial:
+    u = shifted(FUNCTIONS[problem], seed)
+    return FunctionTrial(u, u.gradients, seed)
+
+
 def laser_trial(problem: str, seed: int) -> Trial:
     return LaserTrial(Laser.random(seed, direct=problem == "direct"), LASER_ROUNDS, seed)
 
 
 def ablation(label: str, play: Callable, **options: Any) -> Method:
     return Method("ablations", label, partial(play, **options))
+
+
+def without_ablations(rows: dict[str, Method]) -> dict[str, Method]:
+    return {name: method for name, method in rows.items() if method.group != "ablations"}
 
 
 def policies(play: Callable) -> dict[str, Method]:
@@ -117,4 +132,11 @@ SUITES = {
         gradient_trial, tuple(FUNCTIONS), tuple(MORE_FUNCTIONS), "gpytorch-ucb", GRADIENTS
     ),
     "laser": Suite(laser_trial, ("direct", "transductive"), (), "screens-4", LASER),
+    "shifted-duels": Suite(
+        shifted_duel_trial, tuple(FUNCTIONS), (), "pairwise-eubo", without_ablations(DUELS)
+    ),
+    "shifted-gradients": Suite(
+        shifted_gradient_trial, tuple(FUNCTIONS), (), "gpytorch-ucb", without_ablations(GRADIENTS)
+    ),
 }
+DEFAULT_SUITES = ("duels", "gradients", "laser")
