@@ -122,7 +122,7 @@ def draw_tradeoff(view: View, ax: Axes) -> Axes:
         if wide := values.max() > 20 * chosen > 0:
             getattr(ax, f"set_{letter}scale")("symlog", linthresh=10 ** np.floor(np.log10(chosen)))
         ax.set(**{f"{letter}lim": (0, values.max() * (6 if wide else 1.25) or 1)})
-    if view.definition.goal == "cumulative" and rate > 0:
+    if verdict.goal == "cumulative" and rate > 0:
         along = STEPS * ax.get_xlim()[1]
         (entries["equal gap² / information"],) = ax.plot(
             along, loss * np.sqrt(along / rate), color=GREY, lw=1, ls=":", gid="ratio"

@@ -8,6 +8,7 @@ import numpy as np
 
 from kpm.acquisition.policies import UCB
 from kpm.study.learner import Fit
+from kpm.study.ledger import Ledger
 from kpm.study.parameters import Array
 from kpm.study.records import Observation
 from kpm.study.search import Search
@@ -44,16 +45,18 @@ def _cost(sensor: Sensor) -> float:
     return sensor.kind.feedback.cost
 
 
-def goal(fit: Fit, pending: Sequence[Observation]) -> str:
+def goal(fit: Fit, ledger: Ledger) -> str:
     """The study's goal, except that a first invasive look is checked before production trusts it.
 
     One image agrees with itself however wrong its calibration, and may show a side lobe for the
     peak. So the query after it is the most informative one, whatever it loses.
     """
-    learner = fit.learner
-    invasive = any(kind.invasive for kind in learner.definition.feedback)
-    unchecked = invasive and learner.definition.fit and learner.informative + len(pending) < 2
-    return "best" if unchecked else learner.definition.goal
+    definition = fit.learner.definition
+    invasive = {kind.name for kind in definition.feedback if kind.invasive}
+    standing = [*ledger.done, *ledger.pending.values()] if invasive and definition.fit else []
+    looks = [record.id for record in standing if record.feedback in invasive]
+    unchecked = len(looks) == 1 and not any(r.reason and r.id > looks[0] for r in standing)
+    return "best" if unchecked else definition.goal
 
 
 def points(search: Search, sensor: Sensor, pending: Sequence[Observation], first: bool) -> Array:

@@ -44,6 +44,7 @@ class Round(NamedTuple):
     decision: Decision
     contenders: Array
     uses: dict[str, np.ndarray]
+    goal: str
 
     def action(self, index: int) -> tuple[str, Array]:
         for (name, uses), end in zip(
@@ -66,7 +67,7 @@ class Planner:
         self.learner, self.definition = fit.learner, fit.learner.definition
         self.search, self.pending = Search(fit, ledger, context, rng), list(ledger.pending.values())
         self.region, self.first = self.search.region, not ledger.records
-        self.goal = opening.goal(fit, self.pending)
+        self.goal = opening.goal(fit, ledger)
 
     def plan(self) -> Plan:
         if sensor := opening.kind(self.fit):
@@ -102,7 +103,7 @@ class Planner:
             process, fit.objective(contenders), actions, self.learner.observes_level
         )
         decision = self.learner.policy._decide(belief, self.rng, self.goal)
-        return Round(decision, contenders, uses)
+        return Round(decision, contenders, uses, self.goal)
 
     def _anticipating(self, process: Process) -> Process:
         """`process` as it will be when the pending queries come in as expected."""

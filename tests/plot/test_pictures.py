@@ -118,6 +118,14 @@ def test_the_tradeoff_shows_the_mixture_from_which_the_next_query_is_drawn():
     assert kpm.plot.gap(study, axes()).collections[0].get_offsets().tolist() == [[7, query.gap]]
 
 
+def test_a_round_that_checks_a_screen_has_no_curve_since_it_ignores_the_gap():
+    beam = kpm.problems.Laser.random(0)
+    study = beam.study(0)
+    study.tell(query := study.ask(), beam.measure(query, np.random.default_rng(0)))
+    ax = kpm.plot.tradeoff(study, axes())
+    assert drawn(ax, "chosen") and not drawn(ax, "ratio")
+
+
 def test_a_policy_without_gaps_gets_a_note():
     study = filled(kpm.Study(BOX, kpm.Value(), policy=kpm.UCB(), seed=0), hill)
     assert "neither" in texts(kpm.plot.tradeoff(study, axes()))[0]

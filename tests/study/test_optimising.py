@@ -260,3 +260,16 @@ def test_few_votes_are_planned_under_drawn_lengthscales_and_the_fit_is_kept():
 def test_a_kernel_that_is_fixed_or_ones_own_is_not_drawn(options):
     fit = run(kpm.Study(BOX, kpm.Duel(), seed=0, **options), vote, 2)._fit()
     assert fit.drawn(np.random.default_rng(0)) is fit
+
+
+@pytest.mark.parametrize("readings", [0, 1])
+def test_a_first_screen_is_checked_by_a_second_whatever_was_read_before(readings):
+    beam, rng = Laser.random(0), np.random.default_rng(0)
+    study = beam.study(0)
+    for _ in range(readings):
+        study.add({"x": 0.9, "y": 0.9}, beam.power({"x": 0.9, "y": 0.9}), feedback="value")
+    for _ in range(3):
+        study.tell(query := study.ask(), beam.measure(query, rng))
+    first, second, third = study.observations[-3:]
+    assert first.feedback == second.feedback == "screen"
+    assert "says most" in second.reason and "says most" not in third.reason
