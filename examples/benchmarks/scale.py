@@ -26,8 +26,8 @@ import kpm
 from examples.benchmarks.regret import peers
 from examples.benchmarks.regret.methods import named, point
 from kpm.problems import FUNCTIONS, Laser
-from kpm.study import search
-from kpm.study.learner import GROWTH
+from kpm.study.planning import candidates
+from kpm.study.surrogate.fitter import GROWTH
 
 HARTMANN = FUNCTIONS["hartmann6"]
 ROUNDS = 8
@@ -107,8 +107,8 @@ def screens(n: int) -> tuple[float, float]:
 
 
 def more_candidates(n: int, factor: int) -> tuple[float, float]:
-    sizes = {name: factor * getattr(search, name) for name in ("POOL", "CONTENDERS", "WORK")}
-    with mock.patch.multiple(search, **sizes):
+    sizes = {name: factor * getattr(candidates, name) for name in ("POOL", "CONTENDERS", "WORK")}
+    with mock.patch.multiple(candidates, **sizes):
         return duels(n)
 
 

@@ -14,7 +14,7 @@ from kpm.acquisition.belief import Belief
 from kpm.acquisition.information import Directions
 from kpm.acquisition.measurements import Measurement, Target, gain
 from kpm.functionals import Functionals
-from kpm.models.process import Process
+from kpm.models.posterior.process import Process
 
 
 class Actions(NamedTuple):

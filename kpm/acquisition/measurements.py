@@ -11,7 +11,7 @@ from torch import Tensor
 from kpm.acquisition.information import directed_gain, full_gain
 from kpm.functionals import Functionals, stack
 from kpm.models.likelihoods import Gaussian, Likelihood
-from kpm.models.process import Process, Projection
+from kpm.models.posterior.process import Process, Projection
 
 TALL = 128
 """An operator with more rows than this is judged by one combination of them."""

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from kpm.study import Items, sheets
-from kpm.study.cells import as_number, decimal_mark, fold, is_blank, is_missing
+from kpm.study import Items
+from kpm.study.tables import sheets
+from kpm.study.tables.cells import as_number, decimal_mark, fold, is_blank, is_missing
 
 
 def read_items(

@@ -7,9 +7,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 import kpm
 from kpm.app.items import read_items
-from kpm.study.cells import fold
 from kpm.study.checks import known_names, short
-from kpm.study.kinds import BUILT_IN
+from kpm.study.feedback.kinds import BUILT_IN
+from kpm.study.tables.cells import fold
 
 
 class Table(BaseModel):

@@ -2,12 +2,12 @@
 
 from kpm.games import catalogue
 from kpm.games.baselines import ExploreThenCommit, Greedy, Thompson
-from kpm.games.classification import Classification
 from kpm.games.contexts import ContextualGame, ContextualIDS
 from kpm.games.kernel import KernelGame
 from kpm.games.linear import LinearGame
 from kpm.games.matrix import MatrixGame
 from kpm.games.play import Player, Simulation, simulate
+from kpm.games.structure.classification import Classification
 
 __all__ = [
     "Classification",

@@ -16,8 +16,8 @@ from kpm.acquisition.belief import Belief
 from kpm.acquisition.information import Directions, directed_gain, full_gain
 from kpm.acquisition.mixture import Array
 from kpm.games.linear import LinearGame
-from kpm.games.observability import resolution, unseen
-from kpm.models.weights import WeightPosterior
+from kpm.games.structure.observability import resolution, unseen
+from kpm.models.posterior.weights import WeightPosterior
 
 PADDED = 100_000  # up to this much arithmetic, one padded batch is quicker than several exact ones
 

@@ -16,7 +16,7 @@ from kpm.games import checks
 from kpm.games.belief import GameBelief
 from kpm.games.kernel import KernelGame
 from kpm.games.linear import LinearGame
-from kpm.games.observability import resolution, unseen
+from kpm.games.structure.observability import resolution, unseen
 
 
 class ContextualGame:

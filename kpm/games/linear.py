@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from kpm.acquisition.mixture import Array
 from kpm.games import checks
-from kpm.games.classification import Classification, classify
-from kpm.games.geometry import Hull
-from kpm.games.observability import unit_rows
+from kpm.games.structure.classification import Classification, classify
+from kpm.games.structure.geometry import Hull
+from kpm.games.structure.observability import unit_rows
 
 
 class LinearGame:

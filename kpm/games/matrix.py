@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from kpm.acquisition.mixture import Array
 from kpm.games import checks
-from kpm.games.classification import neighbourhood
 from kpm.games.linear import LinearGame
-from kpm.games.observability import resolution, unseen
+from kpm.games.structure.classification import neighbourhood
+from kpm.games.structure.observability import resolution, unseen
 
 
 class MatrixGame(LinearGame):

@@ -15,10 +15,10 @@ from kpm.acquisition.policies import IDS, UCB, Decision, Policy
 from kpm.games import checks
 from kpm.games.baselines import ExploreThenCommit, Greedy
 from kpm.games.belief import GameBelief, Layout
-from kpm.games.classification import blind_pair, hopeless_reason
 from kpm.games.contexts import ContextualGame, ContextualIDS
 from kpm.games.linear import LinearGame
-from kpm.models.weights import WeightPosterior
+from kpm.games.structure.classification import blind_pair, hopeless_reason
+from kpm.models.posterior.weights import WeightPosterior
 
 
 class Player:

@@ -12,9 +12,9 @@ import pandas as pd
 from kpm._extras import require
 from kpm.study import Choice, Context, Feedback, Integer, Items, Real, Study, Value
 from kpm.study.checks import plain, short
-from kpm.study.feedback import Kind
-from kpm.study.fields import Field
-from kpm.study.space import Params
+from kpm.study.feedback.base import ResultSchema
+from kpm.study.feedback.fields import Field
+from kpm.study.space.space import Params
 
 gest_api = require("gest_api", "gest")
 specs = require("gest_api.vocs", "gest")
@@ -96,7 +96,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
     def _context(self) -> Params:
         if self._present is not None:
             return self._present()
-        names, done = self.study._definition.space.contexts, self.study._ledger.sync().done
+        names, done = self.study._definition.space.contexts, self.study._history.sync().done
         if done:
             return {name: done[-1].params[name] for name in names}
         return {name: sum(self.vocs.variables[name].domain) / 2 for name in names}
@@ -106,7 +106,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
 
         NaN marks a missing number. A row with no number, or with `xopt_error`, is a failed query.
         """
-        with self.study._ledger.transaction():
+        with self.study._history.transaction():
             for (number, name, params), rows in groupby(results, self._identify):
                 for result in self._results(self.study._kind(name), list(rows)):
                     self._record(number, name, params, result)
@@ -123,7 +123,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         params = {name: plain(row[name]) for name in names if not pd.isna(row.get(name))}
         if not pd.isna(number := plain(row.get("_id"))):
             whole = isinstance(number, float) and number.is_integer()  # as in a column with blanks
-            query = study._ledger.find(int(number) if whole else number)
+            query = study._history.find(int(number) if whole else number)
             return query.id, query.feedback, query.params | params
         if pd.isna(name := row.get("feedback")):  # made elsewhere: the first kind that it fits
             kinds = list(study._definition.kinds.values())
@@ -138,7 +138,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
     def _key(self, field: Field) -> str:
         return self._objective if field.name == "value" else field.name
 
-    def _results(self, kind: Kind, rows: list[Row]) -> Iterator[list[Any] | None]:
+    def _results(self, kind: ResultSchema, rows: list[Row]) -> Iterator[list[Any] | None]:
         """The parts of each result in consecutive rows for one setting, or None for a failure.
 
         Xopt spreads list outputs over rows. They are an array's entries if a field needs one more
@@ -169,7 +169,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
 
     def _record(self, number: int | None, name: str, params: Params, parts: Any) -> None:
         study = self.study
-        query = None if number is None else study._ledger.find(number)
+        query = None if number is None else study._history.find(number)
         if query is not None and query.status == "pending" and query.params != params:
             study.retract(query)  # the machine went elsewhere, or the context moved on
             query = None

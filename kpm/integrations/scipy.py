@@ -13,8 +13,8 @@ from scipy.sparse import coo_array
 
 from kpm.study import Feedback, Gradient, Hessian, Linear, Study, Value
 from kpm.study.checks import count, known_names, number, plain, short
-from kpm.study.ledger import MAX_RECORDS
-from kpm.study.parameters import Array
+from kpm.study.space.parameters import Array
+from kpm.study.storage.history import MAX_RECORDS
 
 __all__ = ["minimize"]
 
@@ -47,7 +47,7 @@ def minimize(
     disp: bool = False,
     **options: Any,
 ) -> OptimizeResult:
-    """Search a box for the global minimum, from values, derivatives or both.
+    """CandidateSearch a box for the global minimum, from values, derivatives or both.
 
     Call it directly, or as `scipy.optimize.minimize(..., method=kpm.minimize, options={...})`.
     A point that gives NaN or infinity is recorded as failed, and avoided.

@@ -17,8 +17,8 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from kpm.models.gp import FunctionalGP
-from kpm.models.inference import log_evidence
-from kpm.models.process import Process
+from kpm.models.posterior.inference import log_evidence
+from kpm.models.posterior.process import Process
 from kpm.models.thinning import ROWS, groups
 
 STRIDE = 0.3

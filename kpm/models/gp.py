@@ -20,10 +20,10 @@ from torch import Tensor
 
 from kpm.functionals import Functionals, value
 from kpm.kernels.gram import Gram
-from kpm.models.inference import infer
 from kpm.models.likelihoods import Gaussian, Readings
+from kpm.models.posterior.inference import infer
+from kpm.models.posterior.process import Process
 from kpm.models.priors import default_kernel
-from kpm.models.process import Process
 
 
 class FunctionalGP(Model, FantasizeMixin, GP):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from kpm.functionals import directional
-from kpm.models.inference import has_few_atoms
 from kpm.models.likelihoods import Gaussian, Readings
+from kpm.models.posterior.inference import has_few_atoms
 
 ROWS = 600
 """About the most rows whose joint evidence is computed."""

@@ -11,10 +11,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from kpm.plot.style import BLUE, GREY, INK, Z, canvas, key, label, legend, note
 from kpm.plot.view import Scale, View
-from kpm.study import Choice, Study, opening
+from kpm.study import Choice, Study
 from kpm.study.checks import count, known_names
-from kpm.study.parameters import Array
-from kpm.study.space import Params
+from kpm.study.planning import initial_design
+from kpm.study.space.parameters import Array
+from kpm.study.space.space import Params
 
 BARS = 20
 STEPS = np.linspace(0, 1, 200) ** 6
@@ -71,8 +72,8 @@ def draw_progress(view: View, ax: Axes) -> Axes:
     if view.best is None:
         return note(ax)
     visits = [(r, point) for r in view.records if r.status == "done" for point in r.points]
-    codes = view.space.encode([{**point, **view.context} for _, point in visits])
-    distinct, back = np.unique(codes, axis=0, return_inverse=True)
+    unit_x = view.space.encode([{**point, **view.context} for _, point in visits])
+    distinct, back = np.unique(unit_x, axis=0, return_inverse=True)
     mean, ids = view.predict(distinct)[back], np.array([r.id for r, _ in visits])
     entries = _by_kind(ax, view, [r.feedback for r, _ in visits], ids, mean)
     so_far = view.sign * np.maximum.accumulate(view.sign * mean)
@@ -105,7 +106,7 @@ def draw_tradeoff(view: View, ax: Axes) -> Axes:
     if view.best is None:
         return note(ax)
     with view.fit() as fit:
-        if opening.kind(fit):
+        if initial_design.kind(fit):
             return note(ax, "The next query is a first look, chosen by distance")
         verdict = view.planner(fit).round()
     probability, gaps, gains = verdict.decision

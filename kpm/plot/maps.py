@@ -18,7 +18,7 @@ from kpm.plot import queries
 from kpm.plot.style import BLUE, GREY, STAR, Z, canvas, key, label, legend, note
 from kpm.plot.view import Scale, View
 from kpm.study import Study
-from kpm.study.space import Params
+from kpm.study.space.space import Params
 from kpm.study.summary import brief
 
 SLICES = 12

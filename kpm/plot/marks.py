@@ -11,9 +11,9 @@ from scipy.sparse.linalg import lsqr
 
 from kpm.functionals import Block, Functionals, Term
 from kpm.study import Observation
-from kpm.study.definition import Definition
-from kpm.study.parameters import Array
-from kpm.study.probe import Probe
+from kpm.study.definition.definition import Definition
+from kpm.study.feedback.builder import FunctionalBuilder
+from kpm.study.space.parameters import Array
 
 Shape = Literal["dot", "grid", "segment", "arrow", "ring", "visit", "failed", "pending"]
 
@@ -38,15 +38,17 @@ class Mark(NamedTuple):
 
 @torch.no_grad()
 def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
-    kind, codes = definition.kinds[record.feedback], definition.space.encode(record.points)
+    kind, unit_x = definition.kinds[record.feedback], definition.space.encode(record.points)
     if record.status in ("failed", "pending"):
-        yield Mark(record.status, codes)
+        yield Mark(record.status, unit_x)
         return
     if not kind.fields:
-        yield Mark("visit", codes)
+        yield Mark("visit", unit_x)
         return
     # With no stencil, a reading of the objective shows at its setting.
-    observed = kind.feedback.observe(Probe(definition.space, None), torch.tensor(codes)[None])
+    observed = kind.feedback.observe(
+        FunctionalBuilder(definition.space, None), torch.tensor(unit_x)[None]
+    )
     operators = [observed] if isinstance(observed, Functionals) else observed
     for field, rows, read in zip(kind.fields, operators, kind.readings(record.result), strict=True):
         better = -1 if field._has_units and not definition.maximize else 1
@@ -57,7 +59,7 @@ def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
             for mark in _block_marks(block, readings, better):
                 if not field._has_units and mark.shape in ("dot", "grid"):
                     mark = mark._replace(numbers=mark.numbers * np.nan)  # only a sign was told
-                elif mark.shape == "dot" and not np.isclose(mark.points, codes).all(1).any():
+                elif mark.shape == "dot" and not np.isclose(mark.points, unit_x).all(1).any():
                     mark = mark._replace(shape="grid")
                 yield mark
 

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from kpm.plot import charts, maps
 from kpm.plot.view import View
 from kpm.study import Study, summary
-from kpm.study.space import Params
+from kpm.study.space.space import Params
 
 QUERIES = 50
 RANKINGS = 4

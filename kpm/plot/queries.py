@@ -16,7 +16,7 @@ from kpm.plot.marks import Mark, marks
 from kpm.plot.style import INK, key
 from kpm.plot.view import Scale, View
 from kpm.study import Real
-from kpm.study.parameters import Array
+from kpm.study.space.parameters import Array
 
 MOST = 300
 """Only the latest queries are drawn: more would hide the posterior."""
@@ -43,8 +43,8 @@ Aim = Callable[[Array, Array], Array]
 def on_map(ax: Axes, view: View, x: Scale, y: Scale) -> dict[str, Artist]:
     """Arrows point the way of improvement. Their length goes with the slope, up to a limit."""
 
-    def locate(codes: Array) -> Array:
-        return np.column_stack([x.locate(codes), y.locate(codes)])
+    def locate(unit_x: Array) -> Array:
+        return np.column_stack([x.locate(unit_x), y.locate(unit_x)])
 
     def aim(points: Array, gradients: Array) -> Array:
         moves = view.sign * gradients * ~_hidden(view, [x, y])
@@ -58,8 +58,8 @@ def on_curve(ax: Axes, view: View, x: Scale, mean: Array) -> dict[str, Artist]:
     """Readings of the objective stand at their height, and all else on the posterior mean."""
     height = float(np.ptp(ax.get_ylim()))
 
-    def on_mean(codes: Array) -> Array:
-        at = x.locate(codes)
+    def on_mean(unit_x: Array) -> Array:
+        at = x.locate(unit_x)
         return np.column_stack([at, np.interp(at, x.at, mean)])
 
     def place(mark: Mark) -> Array:
@@ -83,9 +83,9 @@ def as_rug(ax: Axes, view: View, x: Scale) -> dict[str, Artist]:
     ax.set_ymargin(0.08)
     for name, colour in view.colours.items():
         records = [r for r in view.records[-MOST:] if r.feedback == name and r.status == "done"]
-        if len(codes := view.space.encode([point for r in records for point in r.points])):
-            style: dict[str, Any] = {"color": colour, "alpha": _opacity(view, [x], codes), "lw": 1}
-            ax.vlines(x.locate(codes), 0, 0.04, transform=ax.get_xaxis_transform(), **style)
+        if len(unit_x := view.space.encode([point for r in records for point in r.points])):
+            style: dict[str, Any] = {"color": colour, "alpha": _opacity(view, [x], unit_x), "lw": 1}
+            ax.vlines(x.locate(unit_x), 0, 0.04, transform=ax.get_xaxis_transform(), **style)
             entries[name] = key(colour, "|", ms=8)
     return entries
 
@@ -102,8 +102,8 @@ def _draw(
     entries: dict[str, Artist] = {}
     for (name, shape), group in groups.items():
         colour, (marker, area, filled) = view.colours.get(name, INK), MARKERS[shape]
-        codes, xy = np.vstack([mark.points for mark in group]), np.vstack([*map(place, group)])
-        alpha, solid = _opacity(view, scales, codes), np.full(len(xy), filled)
+        unit_x, xy = np.vstack([mark.points for mark in group]), np.vstack([*map(place, group)])
+        alpha, solid = _opacity(view, scales, unit_x), np.full(len(xy), filled)
         roomy = float(np.clip(100 / len(xy), 0.3, 1))  # a crowd gets smaller marks
         common: dict[str, Any] = {"gid": shape, "zorder": 3}
         entry = key(colour, marker, mfc=colour if filled else "white")
@@ -117,7 +117,7 @@ def _draw(
             wires = [wire for mark in group for wire in _wires(place(mark))]
             ax.add_collection(LineCollection(wires, color=colour, lw=0.6, alpha=0.3), autolim=False)
         if shape == "arrow" and any(isinstance(scale.parameter, Real) for scale in scales):
-            moves = aim(codes, np.array([mark.numbers for mark in group])) - xy
+            moves = aim(unit_x, np.array([mark.numbers for mark in group])) - xy
             ax.quiver(
                 *xy.T, *moves.T, color=colour, alpha=alpha, angles="xy", scale_units="xy", scale=1,
                 units="inches", width=0.016, headwidth=4, minlength=0, **common,
@@ -147,7 +147,7 @@ def _hidden(view: View, scales: Sequence[Scale]) -> np.ndarray:
     return mask
 
 
-def _opacity(view: View, scales: Sequence[Scale], codes: Array) -> Array:
+def _opacity(view: View, scales: Sequence[Scale], unit_x: Array) -> Array:
     """Marks fade with their distance from the slice."""
-    apart = (codes - view.centre)[:, _hidden(view, scales)]
+    apart = (unit_x - view.centre)[:, _hidden(view, scales)]
     return 0.2 + 0.8 * np.exp(-25 * (apart**2).sum(1) / max(apart.shape[1], 1))

@@ -14,13 +14,13 @@ from matplotlib.ticker import MaxNLocator
 
 from kpm.plot.style import KINDS, label
 from kpm.study import Choice, Items, Real, Study
-from kpm.study.answers import means, stds
 from kpm.study.checks import known_names, short
-from kpm.study.learner import Fit
-from kpm.study.parameters import Array
-from kpm.study.planner import Planner
-from kpm.study.space import Params
+from kpm.study.planning.planner import Planner
+from kpm.study.planning.recommend import means, stds
+from kpm.study.space.parameters import Array
+from kpm.study.space.space import Params
 from kpm.study.summary import standing, standpoint
+from kpm.study.surrogate.fitter import Fit
 
 OPTIONS = 25
 """An axis shows at most this many options of a choice: the best."""
@@ -31,7 +31,7 @@ class View:
 
     Attributes:
         best: The recommendation, or None if nothing has been read.
-        centre: Its code, through which slices pass.
+        centre: Its unit point, through which slices pass.
         records: The queries that were not retracted, by id.
         path: The study's file, or None.
         sign: 1 if more is better, else −1.
@@ -42,7 +42,7 @@ class View:
         if not isinstance(study, Study):
             raise ValueError(f"expected a kpm.Study, not {short(study)}")
         self._study, self.definition = study, study._definition
-        self.path = study._ledger.journal.path
+        self.path = study._history.database.path
         self.space, self.sign = self.definition.space, 1 if self.definition.maximize else -1
         self.records = standing(study)
         self.context, self.best = standpoint(study, context)
@@ -55,27 +55,27 @@ class View:
     @contextmanager
     def fit(self) -> Iterator[Fit]:
         """The study's model, which no other thread refits meanwhile."""
-        with self._study._thinking, torch.no_grad():
+        with self._study._model_lock, torch.no_grad():
             yield self._study._fit()
 
     def planner(self, fit: Fit) -> Planner:
         """The one that `ask` would use next."""
-        with self._study._ledger.current() as ledger:
-            return Planner(fit, ledger, self._study.seed, self.context)
+        with self._study._history.current() as history:
+            return Planner(fit, history, self._study.seed, self.context)
 
-    def predict(self, codes: Array, std: bool = False) -> Array:
-        """The objective's mean or standard deviation at `n x d` codes, in the user's units."""
-        origins = self.centre.repeat(len(codes), 0) if self.relative else None
+    def predict(self, unit_x: Array, std: bool = False) -> Array:
+        """The objective's mean or standard deviation at `n x d` unit points, in user units."""
+        origins = self.centre.repeat(len(unit_x), 0) if self.relative else None
         with self.fit() as fit:
-            return (stds if std else means)(fit, codes, origins)
+            return (stds if std else means)(fit, unit_x, origins)
 
     def through(self, *scales: Scale) -> Array:
-        """The codes of a grid through the recommendation, the first scale running fastest."""
+        """The unit points of a grid through the recommendation, the first scale running fastest."""
         indices = [i.ravel() for i in np.meshgrid(*(np.arange(len(s.at)) for s in scales))]
-        codes = self.centre.repeat(len(indices[0]), 0)
+        unit_x = self.centre.repeat(len(indices[0]), 0)
         for scale, index in zip(scales, indices, strict=True):
-            codes[:, scale.columns] = scale.codes[index]
-        return codes
+            unit_x[:, scale.columns] = scale.unit_x[index]
+        return unit_x
 
     def allowed(self, *scales: Scale) -> np.ndarray:
         """Which points of that grid meet the constraints."""
@@ -117,15 +117,15 @@ class View:
     def _total_effects(self, groups: Sequence[slice]) -> list[float]:
         """Total Sobol indices of the posterior mean, by Jansen's estimator. Any kernel will do."""
         rng, count = np.random.default_rng(0), int(np.clip(2**14 / self.space.width, 32, 1024))
-        codes = self.centre.repeat(2 * count, 0)
+        unit_x = self.centre.repeat(2 * count, 0)
         for name in self.names:
             quantiles = rng.random(2 * count)
-            codes[:, self.space.columns[name]] = self.space.parameters[name]._draw(quantiles)
+            unit_x[:, self.space.columns[name]] = self.space.parameters[name]._draw(quantiles)
         with self.fit() as fit:
-            plain, effects = fit.mean(codes), []
+            plain, effects = fit.mean(unit_x), []
             for group in groups:
-                swapped = codes[:count].copy()
-                swapped[:, group] = codes[count:, group]
+                swapped = unit_x[:count].copy()
+                swapped[:, group] = unit_x[count:, group]
                 effects.append(np.mean((fit.mean(swapped) - plain[:count]) ** 2) / 2)
         return [float(effect / plain.var()) if plain.var() > 1e-24 else 0.0 for effect in effects]
 
@@ -134,7 +134,7 @@ class Scale:
     """One parameter along one axis of a plot: in its own units, or its options at 0, 1, 2...
 
     Attributes:
-        codes: The codes of up to `count` of its values.
+        unit_x: The unit points of up to `count` of its values.
         at: Their coordinates.
         smooth: Whether it has more values between those.
     """
@@ -144,20 +144,20 @@ class Scale:
         self.parameter = parameter = view.space.parameters[name]
         self.smooth = isinstance(parameter, Real) and parameter._size > count
         if isinstance(parameter, Choice):
-            self.options, self.codes = parameter.options, parameter._codes
-            self.at = np.arange(len(self.codes), dtype=float)
+            self.options, self.unit_x = parameter.options, parameter._unit_x
+            self.at = np.arange(len(self.unit_x), dtype=float)
             if len(self.options) > most:
                 self.keep(np.argsort(-view.sign * view.predict(view.through(self)))[:most])
             return
         if self.smooth:
-            self.codes = np.linspace(0, 1, count)[:, None]
+            self.unit_x = np.linspace(0, 1, count)[:, None]
         else:
-            self.codes = parameter._draw((np.arange(parameter._size) + 0.5) / parameter._size)
-        self.at = self.coordinates(self.codes[:, 0])
+            self.unit_x = parameter._draw((np.arange(parameter._size) + 0.5) / parameter._size)
+        self.at = self.coordinates(self.unit_x[:, 0])
 
     def keep(self, indices: np.ndarray) -> None:
         """Show only these options, in this order."""
-        self.options, self.codes = [self.options[i] for i in indices], self.codes[indices]
+        self.options, self.unit_x = [self.options[i] for i in indices], self.unit_x[indices]
         self.at = np.arange(len(indices), dtype=float)
 
     def coordinates(self, u: Array) -> Array:
@@ -166,13 +166,13 @@ class Scale:
         assert isinstance(real, Real)
         return real.low * np.exp(u * real._span) if real.log else real.low + u * real._span
 
-    def locate(self, codes: Array) -> Array:
+    def locate(self, unit_x: Array) -> Array:
         """The coordinates of `n x d` settings; NaN for an option that is not shown."""
         if isinstance(self.parameter, Real):
-            return self.coordinates(codes[:, self.columns.start])
+            return self.coordinates(unit_x[:, self.columns.start])
         place = dict(zip(self.options, self.at, strict=True))
         return np.array(
-            [place.get(v, np.nan) for v in self.parameter._decode(codes[:, self.columns])]
+            [place.get(v, np.nan) for v in self.parameter._decode(unit_x[:, self.columns])]
         )
 
     def dress(self, axis: Axis) -> None:
@@ -181,7 +181,7 @@ class Scale:
         name = label(self.name)
         if isinstance(parameter, Real):
             margin = 0.03 if self.smooth else 0.5 / (len(self.at) - 1)
-            limits = self.coordinates(np.array([-margin, self.codes[-1, 0] + margin]))
+            limits = self.coordinates(np.array([-margin, self.unit_x[-1, 0] + margin]))
             if parameter.log:
                 ax.set(**{f"{letter}scale": "log"})
             elif parameter.step == 1:

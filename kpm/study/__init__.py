@@ -1,12 +1,12 @@
 """Studies: spaces, kinds of feedback, ask and tell, storage. Importing this needs no torch."""
 
-from kpm.study.constraints import Linear
-from kpm.study.feedback import Feedback
-from kpm.study.fields import Numbers, Outcome
-from kpm.study.kinds import Duel, Gradient, Hessian, Screen, Silent, Value
-from kpm.study.offsets import Stencil
-from kpm.study.parameters import Choice, Context, Integer, Items, Real
+from kpm.study.feedback.base import Feedback
+from kpm.study.feedback.fields import Numbers, Outcome
+from kpm.study.feedback.kinds import Duel, Gradient, Hessian, Screen, Silent, Value
+from kpm.study.feedback.offsets import Stencil
 from kpm.study.records import Best, Imported, Observation, Prediction, Query
+from kpm.study.space.constraints import Linear
+from kpm.study.space.parameters import Choice, Context, Integer, Items, Real
 from kpm.study.study import Study
 
 __all__ = [

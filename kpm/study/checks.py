@@ -1,5 +1,6 @@
 """Checks on single values from the user."""
 
+import unicodedata
 from collections.abc import Collection, Iterable, KeysView, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, cast
@@ -75,6 +76,12 @@ def same_names(what: str, given: Iterable[Any], expected: Collection[str]) -> No
 def known_names(what: str, given: Iterable[Any], known: Collection[str]) -> None:
     if unknown := [name for name in given if name not in known]:
         raise ValueError(f"unknown {what} {unknown[0]!r}: expected {short(list(known))}")
+
+
+def fold(cell: Any) -> str:
+    """Text without the differences that people do not mean: letter case and spacing."""
+    text = "" if cell is None else unicodedata.normalize("NFKC", str(cell))
+    return " ".join(text.replace("\ufeff", "").replace("\u2212", "-").casefold().split())
 
 
 def short(value: Any) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from kpm.study.checks import short
-from kpm.study.parameters import Array
-from kpm.study.space import Params
+from kpm.study.space.parameters import Array
+from kpm.study.space.space import Params
 
 
 @dataclass(frozen=True)

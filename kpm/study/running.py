@@ -29,11 +29,11 @@ from rich.progress import (
 )
 
 from kpm.study.checks import LARGEST, count, number, plain, short
-from kpm.study.feedback import NoReading
-from kpm.study.ledger import MAX_RECORDS
-from kpm.study.presence import is_gone, present
+from kpm.study.feedback.base import NoReading
 from kpm.study.records import Best, Observation, Query
-from kpm.study.space import Params
+from kpm.study.space.space import Params
+from kpm.study.storage.history import MAX_RECORDS
+from kpm.study.storage.run_lock import is_gone, present
 
 if TYPE_CHECKING:
     from kpm.study.study import Study
@@ -70,20 +70,20 @@ class Run:
                 raise ValueError(f"{name} must be a function, not {short(given)}")
         if self.tolerance is not None and number("tolerance", self.tolerance) <= 0:
             raise ValueError(f"tolerance must be positive, not {self.tolerance}")
-        self.ledger = self.study._ledger
+        self.history = self.study._history
         self.running: dict[Future[Any], Query] = {}
         self.started = self.finished = self.failed = self.streak = 0
         self.error: Exception | None = None
         self.note, self.stopping = "", False
 
     def run(self) -> Best:
-        with present(self.ledger.journal.path) as name, _bar(self.progress) as bar:
+        with present(self.history.database.path) as name, _bar(self.progress) as bar:
             try:
                 self._loop(name, bar)
             except BaseException:
                 self._salvage()
                 raise
-        if not self.ledger.sync().done:
+        if not self.history.sync().done:
             raise RuntimeError(
                 f"there is no result yet: all {self.failed} queries failed. Last: {self.note}"
             ) from self.error
@@ -101,7 +101,7 @@ class Run:
             for future in [each for each in self.running if each in ended]:
                 self._finish(future)
             status = [f"{self.failed} failed"] if self.failed else []
-            if ended and self.tolerance is not None and len(self.ledger.done) >= TRUSTED:
+            if ended and self.tolerance is not None and len(self.history.done) >= TRUSTED:
                 regret = self.study.best(context=self._context()).regret
                 self.stopping |= regret < self.tolerance
                 status.append(f"expected gap {regret:.3g}")
@@ -118,13 +118,13 @@ class Run:
 
     def _next(self, name: str) -> Query:
         """A query that an ended run left pending, or else a new one."""
-        context, ledger = self._context(), self.ledger
-        with ledger.transaction():
+        context, history = self._context(), self.history
+        with history.transaction():
             for record in abandoned(self.study, name):
                 if still_stands(self.study, record, context):
-                    ledger.claim(record.id, name)
+                    history.claim(record.id, name)
                     return record._query()
-                ledger.retract(record)
+                history.retract(record)
         return self.study._ask(context, name)
 
     def _submit(self, query: Query) -> Future[Any]:
@@ -154,8 +154,8 @@ class Run:
 
     def _record(self, future: Future[Any]) -> Observation:
         query = self.running[future]
-        with self.ledger.current() as ledger:
-            record = ledger.find(query)
+        with self.history.current() as history:
+            record = history.find(query)
         if record.status != "pending":
             log.warning("query %d was %s from elsewhere while it ran", query.id, record.status)
             return deepcopy(record)
@@ -194,11 +194,11 @@ class Run:
 
 def abandoned(study: Study, name: str) -> list[Observation]:
     """The queries that ended runs left pending, as the run called `name` sees them."""
-    ledger = study._ledger
-    latest = list(ledger.runs)[-1:]  # if its run was killed, this clears that run's file
-    runs = {ledger.runs.get(i, name) for i in [*ledger.pending, *latest]} - {name}
-    gone = {run for run in runs if is_gone(ledger.journal.path, run)}
-    return [record for record in ledger.pending.values() if ledger.runs.get(record.id) in gone]
+    history = study._history
+    latest = list(history.runs)[-1:]  # if its run was killed, this clears that run's file
+    runs = {history.runs.get(i, name) for i in [*history.pending, *latest]} - {name}
+    gone = {run for run in runs if is_gone(history.database.path, run)}
+    return [record for record in history.pending.values() if history.runs.get(record.id) in gone]
 
 
 def still_stands(study: Study, query: Query, context: Params) -> bool:
@@ -207,7 +207,7 @@ def still_stands(study: Study, query: Query, context: Params) -> bool:
     return all(
         context.items() <= point.items() and definition.space.contains(point)
         for point in query.points
-    ) and (not definition.max_step or query.id == study._ledger.next_id - 1)
+    ) and (not definition.max_step or query.id == study._history.next_id - 1)
 
 
 def _slots(executor: Any, workers: int | None) -> int:

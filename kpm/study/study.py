@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any, overload
 
 from kpm.study import summary
 from kpm.study.checks import count, known_names
-from kpm.study.constraints import Constraint
-from kpm.study.definition import Definition, describe_policy
-from kpm.study.differences import require_same
-from kpm.study.feedback import Feedback, Kind
-from kpm.study.journal import Journal
-from kpm.study.kinds import BUILT_IN
-from kpm.study.ledger import Ledger
-from kpm.study.offsets import Stencil
+from kpm.study.definition.definition import Definition, describe_policy
+from kpm.study.definition.differences import require_same
+from kpm.study.feedback.base import Feedback, ResultSchema
+from kpm.study.feedback.kinds import BUILT_IN
+from kpm.study.feedback.offsets import Stencil
 from kpm.study.records import Best, Imported, Observation, Prediction, Query
-from kpm.study.space import Params, Space, SpaceLike
+from kpm.study.space.constraints import Constraint
+from kpm.study.space.space import Params, Space, SpaceLike
+from kpm.study.storage.database import Database
+from kpm.study.storage.history import History
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
     from kpm.acquisition import IDS, UCB
     from kpm.models import FunctionalGP
-    from kpm.study.learner import Fit, Learner
+    from kpm.study.surrogate.fitter import Fit, Fitter
 
 MAX_BATCH = 1_000
 
@@ -92,12 +92,12 @@ class Study:
         described = {**definition.describe(), "seed": drawn, "identity": secrets.token_hex(8)}
         unusual = any(k.invasive or type(k) not in BUILT_IN.values() for k in definition.feedback)
         if unusual or not (policy is kernel is device is None):  # checks that need torch
-            from kpm.study.learner import Learner
+            from kpm.study.surrogate.fitter import Fitter
 
-            Learner(definition, device)
-        journal = Journal(None if storage is None else _path(storage))
-        journal.found(described)
-        self._open(journal, definition, device)
+            Fitter(definition, device)
+        database = Database(None if storage is None else _path(storage))
+        database.found(described)
+        self._open(database, definition, device)
         if seed is not None and drawn != self.seed:
             raise ValueError(f"the stored study has seed {self.seed}, not {seed}")
 
@@ -112,28 +112,28 @@ class Study:
         device: str | torch.device | None = None,
     ) -> Study:
         """Open a stored study. Code is never stored: give your own kinds, kernel and functions."""
-        journal, study = Journal(_path(path), create=False), cls.__new__(cls)
+        database, study = Database(_path(path), create=False), cls.__new__(cls)
         own = _listed(feedback), deepcopy(kernel), _listed(constraints)
-        study._open(journal, Definition.restore(journal.get("definition"), *own), device)
+        study._open(database, Definition.restore(database.get("definition"), *own), device)
         return study
 
-    def _open(self, journal: Journal, definition: Definition, device: Any) -> None:
-        stored = journal.get("definition")
-        self._ledger = Ledger(journal, Space.restore(stored["space"]), stored["identity"])
-        require_same(stored, definition.describe(), self._ledger.spaces)
+    def _open(self, database: Database, definition: Definition, device: Any) -> None:
+        stored = database.get("definition")
+        self._history = History(database, Space.restore(stored["space"]), stored["identity"])
+        require_same(stored, definition.describe(), self._history.spaces)
         self._given, self._device, self._seed = definition, device, int(stored["seed"])
-        self._learner: Learner | None = None
-        self._thinking = threading.RLock()  # results can be told while the model is at work
+        self._learner: Fitter | None = None
+        self._model_lock = threading.RLock()  # results can be told while the model is at work
 
     @property
     def _definition(self) -> Definition:
         """The definition, with the bounds as they now stand."""
-        with self._ledger.current() as ledger:
-            if (space := ledger.spaces[-1]) is not self._given.space:
+        with self._history.current() as history:
+            if (space := history.spaces[-1]) is not self._given.space:
                 self._given = replace(self._given, space=space)
             return self._given
 
-    def _kind(self, name: str | None) -> Kind:
+    def _kind(self, name: str | None) -> ResultSchema:
         kinds = self._definition.kinds
         if name is None and len(kinds) > 1:
             raise ValueError(f"say which kind this is: feedback= one of {list(kinds)}")
@@ -144,16 +144,16 @@ class Study:
         """The model of the results so far. It depends on them and on the stored state alone."""
         import torch
 
-        from kpm.study.learner import Learner
+        from kpm.study.surrogate.fitter import Fitter
 
-        with self._thinking, torch.inference_mode(False):  # the caller's mode would stop the fit
-            with self._ledger.journal.lock:
-                state = self._ledger.journal.get("state")  # first: never ahead of the results
+        with self._model_lock, torch.inference_mode(False):  # the caller's mode would stop the fit
+            with self._history.database.lock:
+                state = self._history.database.get("state")  # first: never ahead of the results
                 definition = self._definition
-                done, epoch = list(self._ledger.done), self._ledger.epoch
+                done, epoch = list(self._history.done), self._history.epoch
             learner = self._learner
             if learner is None or learner.definition is not definition or learner.epoch != epoch:
-                learner = Learner(definition, self._device, epoch)
+                learner = Fitter(definition, self._device, epoch)
             self._learner = None  # an interrupted update is not used again
             fit, self._learner = learner.fit(done, state), learner
             return fit
@@ -177,17 +177,17 @@ class Study:
         return [self._ask(context) for _ in range(count("n", n, 0, MAX_BATCH))]
 
     def _ask(self, context: Params, run: str | None = None) -> Query:
-        from kpm.study.asking import ask
+        from kpm.study.planning.asking import ask
 
-        with self._thinking:
-            return ask(self._fit, self._ledger, self.seed, context, run)._query()
+        with self._model_lock:
+            return ask(self._fit, self._history, self.seed, context, run)._query()
 
     def tell(self, query: Query | int, result: Any = None) -> Observation:
         """Record the result of a query, or of the query with this id."""
-        with self._ledger.current() as ledger:
-            kind = self._kind(ledger.find(query).feedback)
+        with self._history.current() as history:
+            kind = self._kind(history.find(query).feedback)
         result = kind.parse(result)
-        return deepcopy(self._ledger.close(query, status="done", result=result))
+        return deepcopy(self._history.close(query, status="done", result=result))
 
     def add(
         self,
@@ -199,9 +199,9 @@ class Study:
     ) -> Observation:
         """Record a result that nobody asked for. It may lie outside the bounds."""
         result = self._kind(feedback).parse(result)
-        with self._ledger.transaction():
+        with self._history.transaction():
             record = self._enter(params, other, feedback)
-            return deepcopy(self._ledger.close(record, status="done", result=result))
+            return deepcopy(self._history.close(record, status="done", result=result))
 
     def _enter(self, params: Params, other: Params | None, feedback: str | None) -> Observation:
         """Open a query that the study did not choose."""
@@ -211,32 +211,32 @@ class Study:
                 f"{kind.name} takes {'a' if other is None else 'no'} second point, other="
             )
         other = None if other is None else space.check(other)
-        return self._ledger.open(feedback=kind.name, params=space.check(params), other=other)
+        return self._history.open(feedback=kind.name, params=space.check(params), other=other)
 
     def fail(self, query: Query | int, note: str = "") -> Observation:
         """Record that a query gave no result. Settings near it are avoided until some succeed."""
-        return deepcopy(self._ledger.close(query, status="failed", note=str(note)))
+        return deepcopy(self._history.close(query, status="failed", note=str(note)))
 
     def retract(self, query: Query | int) -> None:
         """Undo a result or a failure, or drop a pending query. It stays in `history`."""
-        self._ledger.retract(query)
+        self._history.retract(query)
 
     def set_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> None:
         """Widen or narrow numeric parameters. Results outside the new bounds still count."""
-        with self._ledger.transaction():
+        with self._history.transaction():
             space = self._definition.space.with_bounds(bounds)
-            self._ledger.rebound(replace(self._definition, space=space).space)  # checks it
+            self._history.rebound(replace(self._definition, space=space).space)  # checks it
 
     def best(self, *, context: Params | None = None) -> Best:
         """The recommendation, in this context if the space has one."""
-        from kpm.study.answers import best
+        from kpm.study.planning.recommend import best
 
-        with self._thinking:
-            return best(self._fit(), self._ledger, self.seed, self._context(context))
+        with self._model_lock:
+            return best(self._fit(), self._history, self.seed, self._context(context))
 
     def predict(self, points: Sequence[Params] | Params | pd.DataFrame) -> Prediction:
         """The posterior of the objective at these settings. With no result it has no units yet."""
-        from kpm.study.answers import predict
+        from kpm.study.planning.recommend import predict
 
         rows: Any = points
         if hasattr(rows, "columns"):
@@ -244,8 +244,8 @@ class Study:
         elif hasattr(rows, "keys") or not isinstance(rows, Iterable):
             rows = [rows]
         checked = list(map(self._definition.space.check, rows))
-        with self._thinking:
-            return predict(self._fit(), self._ledger, self.seed, checked)
+        with self._model_lock:
+            return predict(self._fit(), self._history, self.seed, checked)
 
     @property
     def seed(self) -> int:
@@ -255,25 +255,25 @@ class Study:
     @property
     def observations(self) -> list[Observation]:
         """The results that count, in the order told."""
-        with self._ledger.current() as ledger:
-            return deepcopy(ledger.done)
+        with self._history.current() as history:
+            return deepcopy(history.done)
 
     @property
     def pending(self) -> list[Query]:
         """The queries that await a result."""
-        with self._ledger.current() as ledger:
-            return [record._query() for record in ledger.pending.values()]
+        with self._history.current() as history:
+            return [record._query() for record in history.pending.values()]
 
     @property
     def history(self) -> list[Observation]:
         """Every query by id, whether pending, done, failed or retracted."""
-        with self._ledger.current() as ledger:
-            return deepcopy(list(ledger.records.values()))
+        with self._history.current() as history:
+            return deepcopy(list(history.records.values()))
 
     @property
     def model(self) -> FunctionalGP:
         """A copy of the BoTorch model: on the unit cube, rescaled, and always maximising."""
-        with self._thinking:
+        with self._model_lock:
             return deepcopy(self._fit().model)
 
     def import_table(
@@ -298,16 +298,16 @@ class Study:
             sheet: The workbook's sheet, if several fit.
             encoding: That of a text file, if it is not UTF-8.
         """
-        from kpm.study.tables import import_table
+        from kpm.study.tables.transfer import import_table
 
         options = feedback and self._kind(feedback).name, repeats, decimal, sheet, encoding
-        return import_table(self._definition, self._ledger, table, rename, *options)
+        return import_table(self._definition, self._history, table, rename, *options)
 
     def export_table(self, path: str | os.PathLike[str] | None = None) -> pd.DataFrame:
         """Every query as a row, also written to `path` if given: .csv, .tsv or .xlsx."""
-        from kpm.study.tables import export_table
+        from kpm.study.tables.transfer import export_table
 
-        return export_table(self._definition, self._ledger, path)
+        return export_table(self._definition, self._history, path)
 
     def optimize(
         self,
@@ -350,7 +350,7 @@ class Study:
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            "journal": self._ledger.journal,
+            "database": self._history.database,
             "definition": self._definition,
             "device": self._device,
         }

@@ -8,9 +8,9 @@ from html import escape
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from kpm.study.parameters import Choice, Items, Parameter, Real
 from kpm.study.records import Best, Observation
-from kpm.study.space import Params
+from kpm.study.space.parameters import Choice, Items, Parameter, Real
+from kpm.study.space.space import Params
 
 if TYPE_CHECKING:
     from kpm.study.study import Study
@@ -24,15 +24,15 @@ QUICK = 500
 
 def standing(study: Study) -> list[Observation]:
     """The queries that were not retracted, by id."""
-    with study._ledger.current() as ledger:
-        return [record for record in ledger.records.values() if record.status != "retracted"]
+    with study._history.current() as history:
+        return [record for record in history.records.values() if record.status != "retracted"]
 
 
 def has_readings(study: Study, least: int = 1) -> bool:
     """Whether its results come to at least this many numbers or votes."""
     kinds = study._definition.kinds
-    with study._ledger.current() as ledger:
-        parts = (part for r in ledger.done for part in kinds[r.feedback].readings(r.result))
+    with study._history.current() as history:
+        parts = (part for r in history.done for part in kinds[r.feedback].readings(r.result))
         return any(total >= least for total in accumulate(map(len, parts)))
 
 

@@ -15,7 +15,7 @@ from kpm.models import (
     solvers,
     thinning,
 )
-from kpm.models.gradients import GradientGrid
+from kpm.models.posterior.gradients import GradientGrid
 from tests.references import points
 
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from kpm.study.checks import short
-from kpm.study.feedback import Kind, NoReading
-from kpm.study.fields import Field, Outcome, Symmetric
+from kpm.study.feedback.base import NoReading, ResultSchema
+from kpm.study.feedback.fields import Field, Outcome, Symmetric
 
 MAX_BOXES = 64
 """A field with more entries than this is pasted into one box."""
 
 
-def is_vote(kind: Kind) -> bool:
+def is_vote(kind: ResultSchema) -> bool:
     """Whether a result is just the choice between two points."""
     return kind.feedback.points == 2 and [isinstance(f, Outcome) for f in kind.fields] == [True]
 
@@ -35,7 +35,7 @@ def describe(field: Field, points: int, reals: list[str]) -> dict[str, Any]:
     return described
 
 
-def result(kind: Kind, entries: list[list[str]]) -> Any:
+def result(kind: ResultSchema, entries: list[list[str]]) -> Any:
     """The result to tell, given the text of each field's boxes."""
     if len(entries) != len(kind.fields):
         raise ValueError(f"{kind.name} has {len(kind.fields)} fields, not {len(entries)}")

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field
 
-from kpm.app.web.desk import Desk
+from kpm.app.web.dispatcher import QueryDispatcher
 
 
 class Visit(BaseModel):
@@ -34,13 +34,13 @@ class Answer(Undo):
     entries: list[list[str]] = []
 
 
-def application(desk: Desk) -> FastAPI:
+def application(dispatcher: QueryDispatcher) -> FastAPI:
     """The page, and the calls that it makes. Planning starts only once a reply has left."""
     app = FastAPI(openapi_url=None)
 
     def query_of(visit: Visit) -> int | None:
         """A tab can outlive its server, and meet another study at the same address."""
-        return visit.query if visit.study == desk.ledger.identity else None
+        return visit.query if visit.study == dispatcher.history.identity else None
 
     def required(visit: Undo) -> int:
         if query_of(visit) is None:
@@ -49,26 +49,26 @@ def application(desk: Desk) -> FastAPI:
 
     @app.post("/api/question")
     def question(visit: Visit, afterwards: BackgroundTasks) -> dict[str, Any]:
-        afterwards.add_task(desk.prepare)
-        return desk.question(visit.voter, query_of(visit))
+        afterwards.add_task(dispatcher.prepare)
+        return dispatcher.question(visit.voter, query_of(visit))
 
     @app.post("/api/answer")
     def answer(visit: Answer) -> dict[str, Any]:
-        new = desk.answer(visit.voter, required(visit), visit.action, visit.entries)
-        return {"repeat": not new, "done": desk.done}
+        new = dispatcher.answer(visit.voter, required(visit), visit.action, visit.entries)
+        return {"repeat": not new, "done": dispatcher.done}
 
     @app.post("/api/undo")
     def undo(visit: Undo) -> dict[str, Any]:
-        return {"query": desk.undo(visit.voter, required(visit)), "done": desk.done}
+        return {"query": dispatcher.undo(visit.voter, required(visit)), "done": dispatcher.done}
 
     @app.post("/api/status")
     def status(visit: Poll) -> dict[str, Any]:
-        desk.seat(visit.voter, query_of(visit))
-        return desk.status(visit.version)
+        dispatcher.seat(visit.voter, query_of(visit))
+        return dispatcher.status(visit.version)
 
     @app.post("/api/leave")
     def leave(visit: Visit) -> None:
-        desk.leave(visit.voter)
+        dispatcher.leave(visit.voter)
 
     def explain(request: Request, error: Exception) -> JSONResponse:
         """503 tells the page to keep its answer and send it again."""

@@ -15,11 +15,11 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from kpm._extras import require
-from kpm.app.web.desk import Desk
+from kpm.app.web.dispatcher import QueryDispatcher
 from kpm.app.web.views import Views
 from kpm.study.checks import count
-from kpm.study.presence import present
-from kpm.study.space import Params
+from kpm.study.space.space import Params
+from kpm.study.storage.run_lock import present
 from kpm.study.study import Study
 
 
@@ -85,10 +85,10 @@ def serving(
         )
     with (
         _listen(host, port) as listener,
-        present(study._ledger.journal.path) as run,
-        closing(Desk(study, views, run, context or dict)) as desk,
+        present(study._history.database.path) as run,
+        closing(QueryDispatcher(study, views, run, context or dict)) as dispatcher,
     ):
-        app = Guard(application(desk), host, token, views.largest_answer)
+        app = Guard(application(dispatcher), host, token, views.largest_answer)
         config = uvicorn.Config(
             app, log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=5
         )

@@ -13,10 +13,10 @@ import numpy as np
 
 from kpm.app.web import forms, media
 from kpm.study.checks import count, short
-from kpm.study.ledger import MAX_RECORDS
-from kpm.study.parameters import Items, Parameter, Real
 from kpm.study.records import Best, Query
-from kpm.study.space import Params
+from kpm.study.space.parameters import Items, Parameter, Real
+from kpm.study.space.space import Params
+from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.study import Study
 from kpm.study.summary import has_readings
 
@@ -42,7 +42,7 @@ class Views:
         if render is not None and not callable(render):
             raise ValueError(f"render must be a function of params, not {short(render)}")
         self.study, self.render, self.title = study, render, str(title)
-        file, definition = study._ledger.journal.path, study._definition
+        file, definition = study._history.database.path, study._definition
         self.assets = Path(assets or (file.parent if file else ".")).expanduser().resolve()
         self.pictures = {
             name: dict(zip(items.options, items._pictures, strict=True))
@@ -134,11 +134,11 @@ class Views:
 
 def _sureness(study: Study, best: Best, context: Params) -> float:
     """The favourite's expected share of the way from an average setting to the optimum."""
-    from kpm.study.search import Search
+    from kpm.study.planning.candidates import CandidateSearch
 
-    with study._thinking:
+    with study._model_lock:
         fit, rng = study._fit(), np.random.default_rng(0)
-        search = Search(fit, study._ledger, context, rng)
+        search = CandidateSearch(fit, study._history, context, rng)
         top = fit.mean(study._definition.space.encode([best.params]))[0]
         gain = float(top - fit.mean(search.region.spread(256, rng)).mean()) * abs(fit.unit)
     return gain / (gain + best.regret) if gain > 0 else 0.0

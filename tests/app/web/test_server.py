@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import kpm
-from kpm.app.web import desk, forms, media
+from kpm.app.web import dispatcher, forms, media
 from kpm.app.web.views import Views
 from tests.app.web.tab import Tab
 
@@ -35,7 +35,7 @@ def test_a_silent_tab_gives_up_its_query_but_not_its_answer(serve, client, monke
     link = serve(study)
     asleep, awake = Tab(client, link), Tab(client, link)
     number = asleep.question()["id"]
-    monkeypatch.setattr(desk, "LEASE", 0)
+    monkeypatch.setattr(dispatcher, "LEASE", 0)
     assert awake.question()["id"] == number
     awake.answer(["1"])
     asleep.answer(["2"])
@@ -55,7 +55,7 @@ def test_a_vote_shows_the_next_pair_without_waiting_for_the_model(study, serve, 
             break
         time.sleep(0.05)
     tab.favourite()
-    with study._thinking:
+    with study._model_lock:
         tab.answer(["a"])
         assert tab.question()["id"] == 3
 
@@ -139,7 +139,7 @@ def test_foreign_oversized_and_malformed_requests_are_refused(study, serve, clie
     assert client.post(url, json={**body, "version": "0" * 20_000}).status_code == 413
     assert client.post(url, content=iter([b"{}"])).status_code == 411
     assert "voter" in client.post(url, json={}).json()["error"]
-    for path in ("tea.db", "%2e%2e/desk.py", "docs"):
+    for path in ("tea.db", "%2e%2e/dispatcher.py", "docs"):
         assert client.get(link + path).status_code == 404
     assert "default-src 'self'" in client.get(link).headers["content-security-policy"]
 

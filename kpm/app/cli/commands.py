@@ -1,0 +1,180 @@
+"""The commands that ask, tell and look. Only `ask` and `best` need torch."""
+
+import sys
+from collections import Counter
+from typing import Annotated, Any
+
+import typer
+
+from kpm.app.cli.terminal import (
+    Contexts,
+    File,
+    Json,
+    pairs_option,
+    query_data,
+    query_lines,
+    setting,
+    show,
+    show_best,
+)
+from kpm.study import Observation, Study
+from kpm.study.checks import short
+from kpm.study.tables.cells import as_result
+from kpm.study.tables.columns import STATUSES
+
+Id = Annotated[int, typer.Argument(metavar="ID", help="The query's id.")]
+Result = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="RESULT",
+        help="a, b, tie, a number or JSON, with null for a missing entry. - reads it from stdin.",
+    ),
+]
+
+
+def ask(
+    file: File,
+    count: Annotated[
+        int | None, typer.Option("--count", "-n", min=1, help="Ask for a list of this many.")
+    ] = None,
+    context: Contexts = None,
+    as_json: Json = False,
+) -> None:
+    """Print the next query. It is pending until told."""
+    study = Study.load(file)
+    queries = study.ask(count or 1, context=setting(study, context))
+    data = [query_data(query) for query in queries]
+    show(as_json, data if count else data[0], [line for q in queries for line in query_lines(q)])
+
+
+def tell(
+    file: File,
+    number: Id,
+    result: Result = None,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="Retract what was told, and record this under a new id."),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Record the result of a query."""
+    study, told = Study.load(file), _result(result)
+    with study._history.transaction():
+        old = study._history.find(number)
+        if old.status == "pending":
+            record = study.tell(number, told)
+        elif not replace:
+            raise ValueError(f"query {number} is already {old.status}: correct it with --replace")
+        else:
+            if old.status != "retracted":
+                study.retract(number)
+            record = study.add(old.params, told, other=old.other, feedback=old.feedback)
+    show(as_json, _data(record), [_line(record)])
+
+
+def fail(
+    file: File,
+    number: Id,
+    note: Annotated[str, typer.Argument(metavar="NOTE", help="Why it failed.")] = "",
+    as_json: Json = False,
+) -> None:
+    """Record that a query gave no result.
+
+    Settings near it are avoided. If they were not at fault, drop the query with undo instead.
+    """
+    record = Study.load(file).fail(number, note)
+    show(as_json, _data(record), [_line(record)])
+
+
+def add(
+    file: File,
+    result: Result = None,
+    param: Annotated[list[str] | None, pairs_option("--param", "A parameter or context.")] = None,
+    other: Annotated[list[str] | None, pairs_option("--other", "The same for side b.")] = None,
+    feedback: Annotated[str | None, typer.Option(help="Its kind, if there are several.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Record a result that nobody asked for."""
+    study = Study.load(file)
+    record = study.add(
+        setting(study, param),
+        _result(result),
+        other=setting(study, other) or None,
+        feedback=feedback,
+    )
+    show(as_json, _data(record), [_line(record)])
+
+
+def undo(
+    file: File,
+    numbers: Annotated[
+        list[int] | None, typer.Argument(metavar="ID...", help="Results or pending queries.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Retract the last result, or these queries.
+
+    They stay in the history, and no longer count.
+    """
+    study = Study.load(file)
+    history = study._history
+    with history.transaction():
+        standing = [i for i in history.closed if history.records[i].status != "retracted"]
+        if not (numbers := numbers or standing[-1:]):
+            raise ValueError("there is no result to undo: to drop a pending query, give its id")
+        for number in numbers:
+            study.retract(number)
+    records = [history.records[number] for number in numbers]
+    show(as_json, [_data(record) for record in records], [_line(record) for record in records])
+
+
+def best(file: File, context: Contexts = None, as_json: Json = False) -> None:
+    """Print the recommendation, and how sure it is."""
+    study = Study.load(file)
+    show_best(as_json, study.best(context=setting(study, context)))
+
+
+def status(file: File, as_json: Json = False) -> None:
+    """Count the results, and list the pending queries."""
+    study = Study.load(file)
+    definition, records = study._definition, list(study._history.records.values())
+    tally = Counter[str](record.status for record in records)
+    pending = [record for record in records if record.status == "pending"]
+    space = definition.space
+    data = {
+        "space": {
+            entry["name"]: {**entry["parameter"], "context": entry["context"]}
+            for entry in space.describe()
+        },
+        "feedback": list(definition.kinds),
+        "maximize": definition.maximize,
+        "goal": definition.goal,
+        "seed": study.seed,
+        "counts": {name: tally[name] for name in STATUSES},
+        "pending": [query_data(query) for query in pending],
+    }
+    lines = [
+        f"{file}: {'maximise' if definition.maximize else 'minimise'} from "
+        f"{', '.join(definition.kinds)}; goal {definition.goal}; seed {study.seed}",
+        *(
+            f"  {name}: {short(parameter)}{' (context)' * (name in space.contexts)}"
+            for name, parameter in space.parameters.items()
+        ),
+        ", ".join(f"{tally[name]} {name}" for name in STATUSES),
+        *(line for query in pending for line in query_lines(query)),
+    ]
+    show(as_json, data, lines)
+
+
+def _result(text: str | None) -> Any:
+    return None if text is None else as_result(sys.stdin.read() if text == "-" else text)
+
+
+def _data(record: Observation) -> dict[str, Any]:
+    outcome = {"status": record.status, "result": record.result, "note": record.note}
+    return {**query_data(record), **outcome}
+
+
+def _line(record: Observation) -> str:
+    told = record.note or (record.result is not None and short(record.result))
+    return f"query {record.id} {record.status}" + (f": {told}" if told else "")

@@ -1,0 +1,100 @@
+"""`kpm new`. Its options are another spelling of the settings file, and are checked as that is."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kpm.app.cli.commands import status
+from kpm.app.cli.terminal import File, Json, pairs, pairs_option
+from kpm.study.tables.cells import as_number
+
+SPECS = "LOW:HIGH, with :log, :int or :STEP if wanted; A,B,C; or @TABLE of items"
+
+
+def new(
+    file: File,
+    feedback: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND",
+            help="value, gradient, hessian, duel, screen or silent, with any options as in "
+            "gradient:with_value=true,noise=0.1. Repeat for each.",
+        ),
+    ] = None,
+    param: Annotated[list[str] | None, pairs_option("--param", f"{SPECS}.", "NAME=SPEC")] = None,
+    context: Annotated[
+        list[str] | None, pairs_option("--context", "Observed, not chosen.", "NAME=SPEC")
+    ] = None,
+    maximize: Annotated[
+        bool | None, typer.Option("--maximize/--minimize", help="Maximise is the default.")
+    ] = None,
+    goal: Annotated[
+        str | None,
+        typer.Option(metavar="cumulative|best", help="Whether every query's reward counts."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="For repeatable queries.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="A TOML file of settings. Options override it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a study."""
+    from kpm.app.settings import create
+
+    if file.exists():
+        raise ValueError(f"{file} exists already: go on with it, or choose another name")
+    settings: dict[str, Any] = {}
+    if config is not None:
+        try:
+            settings = tomllib.loads(config.read_text("utf-8-sig"))
+        except ValueError as error:
+            raise ValueError(f"{config} is not TOML in UTF-8: {error}") from None
+    given = {"maximize": maximize, "goal": goal, "seed": seed}
+    settings |= {name: value for name, value in given.items() if value is not None}
+    if feedback:
+        settings["feedback"] = [_feedback(text) for text in feedback]
+    for key, specs in (("params", param), ("contexts", context)):
+        if specs and isinstance(table := settings.setdefault(key, {}), dict):
+            table |= {name: _parameter(name, spec) for name, spec in pairs(specs).items()}
+    for key, option in (("params", "--param NAME=LOW:HIGH"), ("feedback", "--feedback KIND")):
+        if key not in settings:
+            raise ValueError(f"give {option}, or {key} in a --config file")
+    create(file, settings, Path() if config is None else config.parent)
+    status(file, as_json)
+
+
+def _feedback(text: str) -> dict[str, Any]:
+    kind, _, options = text.partition(":")
+    try:
+        return {**tomllib.loads(f"_ = {{{options}}}")["_"], "kind": kind}
+    except ValueError:
+        raise ValueError(
+            f"cannot read --feedback {text}: its options are TOML, with text in quotes, "
+            'as in \'gradient:wrt=["x"],name="slope",cost=2\''
+        ) from None
+
+
+def _parameter(name: str, spec: str) -> dict[str, Any]:
+    if spec.startswith("@"):
+        return {"items": str(Path(spec[1:]).expanduser().absolute())}
+    if "," in spec and ":" not in spec:
+        options = [option.strip() for option in spec.split(",")]
+        return {"options": [_option(option) for option in options if option]}
+    parts = [as_number(part.strip()) for part in spec.split(":")]
+    settings = dict(zip(("low", "high"), parts, strict=False))
+    for part in parts[2:]:
+        settings[{"log": "log", "int": "integer"}.get(part, "step")] = (
+            part in ("log", "int") or part
+        )
+    if len(settings) != max(len(parts), 2) or any(isinstance(v, str) for v in settings.values()):
+        raise ValueError(f"cannot read {name}={spec}: write {SPECS}")
+    return settings
+
+
+def _option(text: str) -> Any:
+    """A number only if it prints as it was typed: 007 and 1.10 are names."""
+    if isinstance(value := as_number(text), float) and abs(value) < 1e15:
+        return next((each for each in (int(value), value) if str(each) == text), text)
+    return text

@@ -1,0 +1,69 @@
+"""`kpm run`: optimise what any program measures."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from kpm.app.cli.terminal import Contexts, File, Json, query_data, setting, show_best
+from kpm.app.program import Program
+from kpm.study import Query, Study
+from kpm.study.checks import short
+from kpm.study.tables.cells import as_result
+
+
+def run(
+    file: File,
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")
+    ],
+    budget: Annotated[int, typer.Option(min=1, help="How many more queries to run.")],
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Fail a query that takes longer.")
+    ] = None,
+    workers: Annotated[int, typer.Option(min=1, help="How many to run at once.")] = 1,
+    tolerance: Annotated[
+        float | None, typer.Option(help="Stop once the expected gap is below this.")
+    ] = None,
+    context: Contexts = None,
+    as_json: Json = False,
+) -> None:
+    """Run a program for each query, and print the best.
+
+    The query goes in as JSON on stdin, and the result is the last line of stdout. No shell is used.
+    A crash or a time-out is a failed query.
+    """
+    study = Study.load(file)
+    program, present = Program(command, timeout), setting(study, context)
+    with ExitStack() as stack:
+        pool = stack.enter_context(ThreadPoolExecutor(workers)) if workers > 1 else None
+        stack.enter_context(program.supervised())
+        try:
+            best = study.optimize(
+                partial(_measure, program, study),
+                budget,
+                executor=pool,
+                tolerance=tolerance,
+                context=lambda: present,
+                progress=not as_json and os.isatty(2),
+            )
+        except RuntimeError as error:
+            raise ValueError(str(error)) from error
+    show_best(as_json, best)
+
+
+def _measure(program: Program, study: Study, query: Query) -> Any:
+    output = program.output(query_data(query)).decode("utf-8-sig", "replace").strip()
+    line = output.splitlines()[-1] if output else ""
+    kind, result = study._kind(query.feedback), as_result(line)
+    if not kind.fields:
+        return None
+    if result is None or isinstance(result, str):
+        try:
+            kind.parse(result)
+        except ValueError:
+            raise ValueError(f"the last line of stdout is no result: {short(line)}") from None
+    return result

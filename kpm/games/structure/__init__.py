@@ -1,0 +1,1 @@
+"""What can be learned in a game: its cells, what its actions observe, and its regime."""

@@ -1,0 +1,1 @@
+"""A study's settings as they are stored, and how two of them differ."""

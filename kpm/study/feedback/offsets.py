@@ -1,0 +1,88 @@
+"""Offsets from a setting: where a screen reads f, and where a stencil sums it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kpm.study.feedback.fields import MAX_NUMBERS
+from kpm.study.space.parameters import Array
+from kpm.study.space.space import Space
+
+MAX_STENCIL = 256
+
+
+class Stencil:
+    """The objective Σ `weights` · f(params + offset), such as the power that falls on a target.
+
+    Each row of `offsets` has one number for each parameter, in its units. They may leave the
+    bounds and are never clipped. The weights default to the average.
+    """
+
+    def __init__(self, offsets: ArrayLike, weights: ArrayLike | None = None) -> None:
+        self.offsets = checked(offsets)
+        count = len(self.offsets)
+        self.weights = np.full(count, 1 / count) if weights is None else np.array(weights, float)
+        if self.offsets.ndim != 2 or self.weights.shape != (count,):
+            raise ValueError(
+                f"a stencil needs one weight for each row of offsets, not {self.weights.shape} "
+                f"weights for {self.offsets.shape} offsets"
+            )
+        if not np.isfinite(self.weights).all() or not self.weights.any():
+            raise ValueError("a stencil's weights must be finite, and not all zero")
+        if count > MAX_STENCIL:
+            raise ValueError(
+                f"{count} offsets are past the limit of {MAX_STENCIL}: use fewer nodes"
+            )
+
+    def _options(self) -> dict[str, Any]:
+        return {"offsets": self.offsets.tolist(), "weights": self.weights.tolist()}
+
+
+def checked(offsets: ArrayLike) -> Array:
+    """An array whose last axis runs over parameters. A flat list is for a single parameter."""
+    try:
+        array = np.array(offsets, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError("offsets must be rows of numbers, all of one length") from None
+    if not array.ndim or not array.size or not np.isfinite(array).all():
+        raise ValueError("offsets must be rows of finite numbers, and at least one")
+    array = array[:, None] if array.ndim == 1 else array
+    if array[..., 0].size > MAX_NUMBERS:
+        raise ValueError(f"{array[..., 0].size:,} offsets are past the limit of {MAX_NUMBERS:,}")
+    return array
+
+
+def on_cube(offsets: Array, space: Space) -> Array:
+    """`s x d` offsets on the unit cube. Columns of contexts, or of all but reals, may be absent."""
+    offsets = offsets.reshape(-1, offsets.shape[-1])
+    layouts = [list(space.parameters), list(space.chosen), list(space.reals)]
+    names = next((names for names in layouts if len(names) == offsets.shape[1]), None)
+    if names is None:
+        raise ValueError(
+            f"offsets have {offsets.shape[1]} columns: give one for each of {list(space.chosen)}"
+        )
+    unit_x = np.zeros((len(offsets), space.width))
+    for name, column in zip(names, offsets.T, strict=True):
+        if not column.any():
+            continue
+        real = space.reals.get(name)
+        if real is None or real.log or real.step is not None:
+            raise ValueError(
+                f"only plain real parameters can have offsets, and {name!r} is not one"
+            )
+        unit_x[:, space.columns[name]] = column[:, None] / real._span
+    return unit_x.round(12)
+
+
+def binned(offsets: Array, most: int) -> tuple[np.ndarray, Array]:
+    """Each offset's bin, on an even grid of at most `most` cells, and the bins' centroids."""
+    low, extent = offsets.min(0), np.ptp(offsets, axis=0)
+    side = max(int(most ** (1 / max(int(np.count_nonzero(extent)), 1)) + 1e-9), 1)
+    cells = np.minimum((offsets - low) / np.where(extent > 0, extent, 1) * side + 1e-9, side - 1)
+    cells = cells.astype(int)[:, extent > 0]
+    bins = np.unique(cells @ side ** np.arange(cells.shape[1])[::-1], return_inverse=True)[1]
+    centroids = np.column_stack([np.bincount(bins, column) for column in offsets.T])
+    return bins, centroids / np.bincount(bins)[:, None]

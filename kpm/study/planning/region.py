@@ -1,0 +1,97 @@
+"""Where a study may look in one round: feasible settings in a context, away from failures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.stats import qmc
+
+from kpm.study.definition.definition import Definition
+from kpm.study.space.parameters import Array
+from kpm.study.space.space import Params
+
+SAME = 0.02
+"""Real settings closer than this on the unit cube count as the same query."""
+
+ODDS = 0.4
+"""The greatest odds of failure at which a setting is still asked for."""
+
+
+class Region:
+    """Draws allowed unit points, given those at which queries `failed` and `worked`."""
+
+    def __init__(
+        self, definition: Definition, context: Params, failed: Array, worked: Array
+    ) -> None:
+        self.space, self.limits, self.context = definition.space, definition.limits, context
+        self.failed, self.worked = failed, worked
+        self.needed = min(kind.points for kind in definition.feedback)  # for any query at all
+
+    def admit(self, unit_x: Array) -> Array:
+        """The distinct allowed settings among those nearest to `unit_x`, in order. Maybe none."""
+        unit_x = distinct(self.limits.repair(unit_x, self.context))
+        return unit_x[self.limits.allowed(unit_x, self.context)]
+
+    def safe(self, unit_x: Array) -> Array:
+        """Those where a query will likely work, or if there are none, the likeliest.
+
+        Each past query votes with the inverse fourth power of its distance, and the hope of success
+        like a query at a quarter of the cube's diagonal.
+        """
+        if not len(self.failed) or not len(unit_x):
+            return unit_x
+        bad, good = (
+            (1 / (cdist(unit_x, past, "sqeuclidean") + SAME**2) ** 2).sum(1)
+            for past in (self.failed, self.worked)
+        )
+        odds = bad / (good + (16 / self.space.width) ** 2)
+        return unit_x[odds <= max(ODDS, np.quantile(odds, 0.05), *np.sort(odds)[: self.needed])]
+
+    def spread(self, count: int, rng: np.random.Generator) -> Array:
+        """Up to `count` settings that fill the region. A small finite space is listed whole."""
+        sizes = [p._size for p in self.space.chosen.values()]
+        tries: Iterable[Array]
+        if self.space.size <= count:
+            steps = np.meshgrid(*((np.arange(size) + 0.5) / size for size in sizes))
+            tries = [rng.permutation(np.stack(steps, -1).reshape(-1, len(sizes)))]
+        else:
+            tries = (_shifted_sobol(len(sizes), n, rng) for n in (count, 16 * count))
+        for quantiles in tries:
+            if len(unit_x := self.admit(self.space.draw(quantiles))):
+                return unit_x[:count]
+        raise ValueError(
+            "no setting that meets the constraints was found: loosen them or the bounds"
+        )
+
+    def around(self, centres: Array, others: Array, rng: np.random.Generator) -> Array:
+        """A setting near each of `centres`, at a random scale. Some take a value from `others`."""
+        scales = np.exp(rng.uniform(np.log(0.005), np.log(0.3), (len(centres), 1)))
+        unit_x = centres + scales * rng.standard_normal(centres.shape)
+        discrete = [name for name, p in self.space.chosen.items() if p._size < np.inf]
+        for name in discrete:
+            swap, at = rng.random(len(unit_x)) < 0.3 / len(discrete), self.space.columns[name]
+            unit_x[swap, at] = others[rng.integers(len(others), size=swap.sum()), at]
+        return self.admit(unit_x)
+
+    def same(self, a: Array, b: Array, within: float = SAME) -> np.ndarray:
+        """`len(a) x len(b)`: which settings are all but the same."""
+        stretch = np.where(self.space.continuous, 1, 1e6)
+        return cdist(a * stretch, b * stretch) < within
+
+
+def distinct(unit_x: Array) -> Array:
+    """The first of each set of equal rows, in order."""
+    rows = np.ascontiguousarray(unit_x + 0.0).view(f"V{8 * unit_x.shape[1]}").ravel()
+    return unit_x[np.sort(np.unique(rows, return_index=True)[1])]
+
+
+def _shifted_sobol(dimension: int, count: int, rng: np.random.Generator) -> Array:
+    return (_sobol(dimension, (count - 1).bit_length())[:count] + rng.random(dimension)) % 1
+
+
+@lru_cache(8)
+def _sobol(dimension: int, exponent: int) -> Array:
+    return qmc.Sobol(dimension, seed=0).random_base2(exponent)

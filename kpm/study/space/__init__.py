@@ -1,0 +1,1 @@
+"""Parameters, the space that they span, and the constraints that are known beforehand."""

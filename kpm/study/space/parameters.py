@@ -1,0 +1,305 @@
+"""Kinds of parameter, and how each maps to columns of the unit cube."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpm.study.checks import flag, number, plain, short
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Array = NDArray[np.float64]
+MAX_OPTIONS = 20_000
+MAX_COLUMNS = 2_000
+
+
+class Parameter(ABC):
+    """Values are in the user's units. Unit points are `n x width` arrays on the unit cube."""
+
+    @property
+    def _width(self) -> int:
+        return 1
+
+    @property
+    @abstractmethod
+    def _size(self) -> float:
+        """The number of possible values."""
+
+    @abstractmethod
+    def _check(self, name: str, value: Any) -> Any:
+        """`value` as it is stored. It may lie outside the bounds."""
+
+    @abstractmethod
+    def _encode(self, values: Sequence[Any]) -> Array: ...
+
+    @abstractmethod
+    def _decode(self, unit_x: Array) -> list[Any]:
+        """The nearest possible values."""
+
+    @abstractmethod
+    def _draw(self, quantiles: Array) -> Array:
+        """The unit points at these quantiles of an even spread over the possible values."""
+
+    def _snap(self, unit_x: Array) -> Array:
+        return self._encode(self._decode(unit_x))
+
+    @abstractmethod
+    def _describe(self) -> dict[str, Any]:
+        """JSON from which `restore` rebuilds it."""
+
+
+@dataclass(frozen=True)
+class Real(Parameter):
+    """A number between `low` and `high`, on a `log` scale or in multiples of `step` from `low`."""
+
+    low: float
+    high: float
+    log: bool = False
+    step: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("low", "high") if self.step is None else ("low", "high", "step"):
+            object.__setattr__(self, name, number(name, getattr(self, name)))
+        object.__setattr__(self, "log", flag("log", self.log))
+        if not self.low < self.high:
+            raise ValueError(f"bounds ({self.low}, {self.high}) must have low below high")
+        if self.log and self.low <= 0:
+            raise ValueError(f"a log scale needs positive bounds, not ({self.low}, {self.high})")
+        if self.step is not None and not 0 < self.step <= (self.high - self.low) * (1 + 1e-9):
+            raise ValueError(f"step {self.step} must be positive and fit between the bounds")
+
+    @property
+    def _size(self) -> float:
+        return math.inf if self.step is None else int((self.high - self.low) / self.step + 1e-9) + 1
+
+    @property
+    def _span(self) -> float:
+        """The distance between the bounds, or between their logarithms."""
+        return math.log(self.high / self.low) if self.log else self.high - self.low
+
+    def _check(self, name: str, value: Any) -> Any:
+        value = number(name, value)
+        if self.log and value <= 0:
+            raise ValueError(f"{name} is on a log scale and must be positive, not {value}")
+        if abs(self._encode([value])[0, 0]) > 1e6:
+            raise ValueError(f"{name} = {value} is absurdly far from ({self.low}, {self.high})")
+        return value
+
+    def _encode(self, values: Sequence[Any] | Array) -> Array:
+        x = np.asarray(values, dtype=float)[:, None]
+        return (np.log(x / self.low) if self.log else x - self.low) / self._span
+
+    def _numbers(self, unit_x: Array) -> Array:
+        """`_decode`, as an array."""
+        u = unit_x[:, 0].clip(0, 1)
+        x = self.low * np.exp(u * self._span) if self.log else self.low + u * self._span
+        x = np.where(u == 1, self.high, x)
+        if self.step is not None:
+            x = self.low + np.rint((x - self.low) / self.step).clip(0, self._size - 1) * self.step
+            x = x.round(max(0, 9 - math.floor(math.log10(self.step))))
+        return x.clip(self.low, self.high)
+
+    def _decode(self, unit_x: Array) -> list[Any]:
+        return self._numbers(unit_x).tolist()
+
+    def _draw(self, quantiles: Array) -> Array:
+        if self.step is None or (self.log and self._size > MAX_OPTIONS):
+            return self._snap(quantiles[:, None])
+        return self._encode(self.low + np.floor(quantiles * self._size) * self.step)
+
+    def _snap(self, unit_x: Array) -> Array:
+        # Rounding keeps floating-point noise, as from a change of units, out of the queries.
+        return (
+            unit_x.clip(0, 1).round(7) if self.step is None else self._encode(self._numbers(unit_x))
+        )
+
+    def _describe(self) -> dict[str, Any]:
+        return {"type": "Real", **vars(self)}
+
+
+class Integer(Real):
+    """A whole number from `low` to `high`, both included."""
+
+    def __init__(self, low: int, high: int) -> None:
+        super().__init__(low, high, step=1)
+        for name in ("low", "high"):
+            object.__setattr__(self, name, _whole(name, getattr(self, name)))
+
+    def _check(self, name: str, value: Any) -> Any:
+        return _whole(name, super()._check(name, value))
+
+    def _decode(self, unit_x: Array) -> list[Any]:
+        return [round(value) for value in self._numbers(unit_x).tolist()]
+
+    def _describe(self) -> dict[str, Any]:
+        return {"type": "Integer", "low": self.low, "high": self.high}
+
+    def __repr__(self) -> str:
+        return f"Integer({self.low}, {self.high})"
+
+
+class Choice(Parameter):
+    """One of several unordered `options`: text, numbers or booleans."""
+
+    def __init__(self, options: Sequence[Any]) -> None:
+        options = plain(options)
+        if not isinstance(options, list | tuple | range) or not 2 <= len(options) <= MAX_OPTIONS:
+            raise ValueError(
+                f"a choice needs a list of 2 to {MAX_OPTIONS:,} options, not {short(options)}"
+            )
+        self.options = [plain(option) for option in options]
+        for option in self.options:
+            if not isinstance(option, str | int | float):
+                raise ValueError(f"option {short(option)} must be text, a number or a boolean")
+            if isinstance(option, float):
+                number("an option", option)
+        spellings = [str(option).strip() for option in self.options]  # all that a table keeps
+        for listed in (self.options, spellings):
+            for option in (option for option, n in Counter(listed).items() if n > 1):
+                raise ValueError(f"{option!r} is listed twice: each option needs its own name")
+        self._position = {option: i for i, option in enumerate(self.options)}
+
+    @cached_property
+    def _unit_x(self) -> Array:
+        return np.eye(len(self.options))
+
+    @property
+    def _width(self) -> int:
+        return len(self.options)
+
+    @property
+    def _size(self) -> float:
+        return len(self.options)
+
+    def _check(self, name: str, value: Any) -> Any:
+        if isinstance(value := plain(value), str | int | float) and value in self._position:
+            return self.options[self._position[value]]
+        some = ", ".join(map(repr, self.options[:8])) + ", ..." * (len(self.options) > 8)
+        raise ValueError(f"{name} must be one of {some}, not {short(value)}")
+
+    def _encode(self, values: Sequence[Any]) -> Array:
+        return self._unit_x[[self._position[value] for value in values]]
+
+    def _decode(self, unit_x: Array) -> list[Any]:
+        return [self.options[i] for i in unit_x.argmax(1)]
+
+    def _draw(self, quantiles: Array) -> Array:
+        return self._unit_x[(quantiles * len(self.options)).astype(int)]
+
+    def _describe(self) -> dict[str, Any]:
+        return {"type": "Choice", "options": self.options}
+
+    def __repr__(self) -> str:
+        return f"Choice({self.options})"
+
+
+class Items(Choice):
+    """One of the things in `table`, a DataFrame of their features whose index names them.
+
+    What is learned about one item carries over to those with similar features. Text columns are
+    categories. `pictures` names a column that holds each item's image file instead of a feature.
+    """
+
+    def __init__(self, table: pd.DataFrame, pictures: str | None = None) -> None:
+        import pandas as pd
+
+        if not isinstance(table, pd.DataFrame):
+            raise ValueError(f"Items takes a pandas DataFrame, not {type(table).__name__}")
+        table = table.infer_objects()  # numbers in a column of objects are not categories
+        for name in table.columns[table.columns.map(str).duplicated()]:
+            raise ValueError(f"the table has two columns named {name!r}: rename one")
+        if pictures is not None and pictures not in table:
+            raise ValueError(f"the table has no column {pictures!r} of pictures")
+        super().__init__(list(table.index))
+        if len(table.columns) > MAX_COLUMNS:
+            raise ValueError(f"the table has over {MAX_COLUMNS:,} columns: keep fewer features")
+        for name in table.select_dtypes(["datetime", "datetimetz", "timedelta"]).columns:
+            raise ValueError(f"column {name!r} holds times: convert it to numbers, or drop it")
+        for row, column in np.argwhere((table.isna() | table.isin([np.inf, -np.inf])).to_numpy()):
+            raise ValueError(
+                f"item {table.index[row]!r} has no finite {table.columns[column]!r}: fill it in"
+            )
+        self._pictures = None if pictures is None else [str(path) for path in table[pictures]]
+        table = table if pictures is None else table.drop(columns=pictures)
+        if table.select_dtypes(exclude=["number", "bool"]).nunique().sum() > MAX_COLUMNS:
+            raise ValueError(f"the table's text columns have over {MAX_COLUMNS:,} categories")
+        table = pd.get_dummies(table, prefix_sep="=") if len(table.columns) else table
+        self._features = {str(name): table[name].astype(float).tolist() for name in table}
+
+    @cached_property
+    def _unit_x(self) -> Array:
+        x = np.array(list(self._features.values())).reshape(-1, len(self.options)).T
+        x = x[:, np.ptp(x, axis=0) > 0]
+        x = (x - x.min(0)) / np.ptp(x, axis=0)
+        seen: Counter[bytes] = Counter()
+        twin = []
+        for row in x.round(9):
+            twin.append(seen[row.tobytes()])
+            seen[row.tobytes()] += 1
+        if max(twin) > MAX_COLUMNS:
+            raise ValueError(f"over {MAX_COLUMNS:,} items are alike: add features that differ")
+        # Items with the same features may still be liked differently: add columns to differ in.
+        return np.hstack([x, np.eye(max(twin) + 1)[twin]]) if max(twin) else x
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self._unit_x)
+
+    @property
+    def _width(self) -> int:
+        return self._unit_x.shape[1]
+
+    def _decode(self, unit_x: Array) -> list[Any]:
+        return [self.options[i] for i in self._tree.query(unit_x)[1]]
+
+    def _describe(self) -> dict[str, Any]:
+        features = [[name, column] for name, column in self._features.items()]
+        return {
+            **super()._describe(),
+            "type": "Items",
+            "features": features,
+            "pictures": self._pictures,
+        }
+
+    def __repr__(self) -> str:
+        return f"Items({len(self.options)} items, {len(self._features)} features)"
+
+
+@dataclass(frozen=True)
+class Context:
+    """Marks a parameter that is observed, not chosen, such as the time or the room's temperature.
+
+    `Context((0, 24))` and `Context(Choice([...]))` both work. Bounds only set its scale.
+    """
+
+    parameter: Parameter | tuple[float, float]
+
+
+def restore(description: dict[str, Any]) -> Parameter:
+    """The parameter that `_describe` described."""
+    arguments = {key: value for key, value in description.items() if key != "type"}
+    if description["type"] != "Items":
+        types: dict[str, Any] = {"Real": Real, "Integer": Integer, "Choice": Choice}
+        return types[description["type"]](**arguments)
+    items = Items.__new__(Items)  # without pandas, which is slow to import
+    Choice.__init__(items, arguments["options"])
+    items._features, items._pictures = dict(arguments["features"]), arguments["pictures"]
+    return items
+
+
+def _whole(name: str, value: Any) -> int:
+    if not number(name, value).is_integer() or abs(value) > 1e15:
+        raise ValueError(f"{name} must be a whole number of at most 15 digits, not {value}")
+    return int(value)

@@ -1,0 +1,158 @@
+"""A study's records, as replayed from its database. Only this module knows the events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from kpm.study.records import Observation, Query
+from kpm.study.space.space import Space
+from kpm.study.storage.database import Database, ctrl_c_deferred
+
+MAX_RECORDS = 100_000
+
+
+class History:
+    """Every query and result, up to date after `sync`.
+
+    Attributes:
+        records: All of them, by id.
+        done: Those with a result, in the order told.
+        pending: Those that await one, by id.
+        failed: Those that failed, by id.
+        closed: The ids of all that are not pending, in the order in which they ceased to be.
+        dropped: The ids that were retracted while pending.
+        runs: For queries asked by `optimize`, the run that last took each on.
+        spaces: The space, and then each change of its bounds.
+        epoch: The last event after which the model had to start again.
+    """
+
+    def __init__(self, database: Database, space: Space, identity: str) -> None:
+        self.database, self.identity, self.spaces = database, identity, [space]
+        self._forget()
+        self.sync()
+
+    def _forget(self) -> None:
+        """Replay from the start at the next `sync`."""
+        self.records: dict[int, Observation] = {}
+        self.pending: dict[int, Observation] = {}
+        self.failed: dict[int, Observation] = {}
+        self.done: list[Observation] = []
+        self.closed: list[int] = []
+        self.dropped: set[int] = set()
+        self.runs: dict[int, str] = {}
+        self.spaces, self.seq, self.epoch = self.spaces[:1], 0, 0
+
+    def sync(self) -> History:
+        """Apply the events that are new."""
+        with self.database.lock:
+            events = self.database.since(self.seq)
+            try:
+                for self.seq, event in events:
+                    self._apply(**event)
+            except BaseException:
+                self._forget()
+                raise
+        return self
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Everything written inside is stored together or not at all, and no one else writes."""
+        with self.database.lock:
+            before = self.seq
+            try:
+                with self.database.transaction():
+                    before = self.sync().seq
+                    yield
+            except BaseException:
+                if self.seq != before:  # what was applied may have been rolled back
+                    self._forget()
+                raise
+
+    @contextmanager
+    def current(self) -> Iterator[History]:
+        """Up to date, and left alone by other threads."""
+        with ctrl_c_deferred(), self.database.lock:
+            yield self.sync()
+
+    @property
+    def next_id(self) -> int:
+        return len(self.records) + 1
+
+    def find(self, query: Query | int) -> Observation:
+        if isinstance(query, Query) and query._study != self.identity:
+            raise ValueError(f"query {query.id} belongs to another study")
+        number = query.id if isinstance(query, Query) else query
+        if (
+            isinstance(number, bool)
+            or not isinstance(number, Integral)
+            or number not in self.records
+        ):
+            raise ValueError(
+                f"unknown query id {number!r}: this study has {len(self.records)} queries"
+            )
+        return self.records[int(number)]
+
+    def open(self, **query: Any) -> Observation:
+        """Record a new pending query, given the fields of `Query` but its id."""
+        with self.transaction():
+            if (number := self.next_id) > MAX_RECORDS:
+                raise ValueError(f"this study is at the limit of {MAX_RECORDS:,} queries")
+            self._write(event="open", id=number, **query)
+            return self.records[number]
+
+    def close(self, query: Query | int, **outcome: Any) -> Observation:
+        """Give a pending query its `status`, and its `result` or `note`."""
+        with self.transaction():
+            record = self.find(query)
+            if record.status != "pending":
+                raise ValueError(
+                    f"query {record.id} is already {record.status}: "
+                    "to correct a result, retract it and add the right one"
+                )
+            self._write(event="close", id=record.id, **outcome)
+            return self.records[record.id]
+
+    def retract(self, query: Query | int) -> None:
+        with self.transaction():
+            if (record := self.find(query)).status == "retracted":
+                raise ValueError(f"query {record.id} is already retracted")
+            self._write(event="close", id=record.id, status="retracted")
+
+    def claim(self, number: int, run: str) -> None:
+        self._write(event="claim", id=number, run=run)
+
+    def rebound(self, space: Space) -> None:
+        self._write(event="bounds", space=space.describe())
+
+    def _write(self, **event: Any) -> None:
+        with self.transaction():
+            self.database.append(event)
+            self.sync()
+
+    def _apply(self, event: str, **body: Any) -> None:
+        if event == "bounds":
+            self.spaces, self.epoch = [*self.spaces, Space.restore(body["space"])], self.seq
+            return
+        if event == "claim":
+            self.runs[body["id"]] = body["run"]
+            return
+        old = self.records.get(body["id"])
+        new = replace(old, **body) if old else Observation(**body, _study=self.identity)
+        self.records[new.id] = new
+        if old and old.status == "done":
+            self.done, self.epoch = [o for o in self.done if o is not old], self.seq
+        if old and old.status == "pending" and new.status == "retracted":
+            self.dropped.add(new.id)
+        if old and old.status == "pending":
+            self.closed.append(new.id)
+        if new.status == "done":
+            self.done.append(new)
+        for status, group in (("pending", self.pending), ("failed", self.failed)):
+            if new.status == status:
+                group[new.id] = new
+            else:
+                group.pop(new.id, None)

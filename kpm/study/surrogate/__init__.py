@@ -1,0 +1,1 @@
+"""From results to a fitted model: readings, scaling, the fitter and its immutable fits."""

@@ -1,0 +1,221 @@
+"""A study's columns, which follow from its space and fields, and its records as rows of them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kpm.study.checks import fold, number, short
+from kpm.study.definition.definition import Definition
+from kpm.study.feedback.base import ResultSchema
+from kpm.study.feedback.fields import Field, Numbers
+from kpm.study.records import Observation
+from kpm.study.space.parameters import Real
+from kpm.study.tables import cells
+from kpm.study.tables.cells import is_blank, is_missing
+from kpm.study.tables.sheets import Sheet
+
+STATUSES = ("done", "failed", "pending", "retracted")
+Cells = dict[str, Any]
+
+
+class Columns:
+    """The layout of one study's tables.
+
+    Attributes:
+        settings: For each kind and each of its points, the column of each parameter.
+        readings: For each kind, the columns of its result.
+        names: All columns, in the order of an export.
+    """
+
+    def __init__(self, definition: Definition) -> None:
+        self.space, self.kinds = definition.space, definition.kinds
+        self.settings, self.readings = {}, {}
+        for name, kind in self.kinds.items():
+            sides = [""] if kind.feedback.points == 1 else ["a_", "b_"]
+            self.settings[name] = [{p: side + p for p in self.space.parameters} for side in sides]
+            own = [column for field in kind.fields for column in field.columns or ()]
+            self.readings[name] = own if all(f.columns for f in kind.fields) else ["result"]
+        settings = [c for points in self.settings.values() for p in points for c in p.values()]
+        readings = [column for columns in self.readings.values() for column in columns]
+        self.names = list(dict.fromkeys([*settings, *readings, "id", "feedback", "status", "note"]))
+
+    def row(self, record: Observation) -> Cells:
+        kind, columns = self.kinds[record.feedback], self.readings[record.feedback]
+        row: Cells = {"id": record.id, "feedback": kind.name, "status": record.status}
+        for names, point in zip(self.settings[kind.name], record.points, strict=True):
+            row |= {names[name]: value for name, value in point.items()}
+        if record.result is not None and columns == ["result"]:
+            row["result"] = json.dumps(record.result)
+        elif record.result is not None:
+            parts = [np.array(part, dtype=object).ravel() for part in kind.split(record.result)]
+            row |= dict(zip(columns, np.concatenate(parts), strict=True))
+        return {**row, "note": record.note or None}
+
+
+class Reader(Columns):
+    """Turns the rows of a table into records, with `rename` applied to its header."""
+
+    def __init__(
+        self, definition: Definition, rename: Mapping[str, str], feedback: str | None
+    ) -> None:
+        super().__init__(definition)
+        self.default = feedback
+        names = [*self.names, *self.space.contexts, "result"]
+        ours = {fold(name.replace("_", " ")): name for name in names}
+        ours |= {fold(name): name for name in names}
+        self.ours = {**ours, **{fold(old): ours.get(fold(new)) for old, new in rename.items()}}
+        # One column serves as the context of both points.
+        self.shared = {
+            point[name]: name
+            for points in self.settings.values()
+            for point in points
+            for name in self.space.contexts
+        }
+
+    def lacks(self, header: Sequence[Any]) -> list[str]:
+        """The fewest columns that this row would need to be a header."""
+        has = {self.ours.get(fold(cell)) for cell in header}
+        names = [self.default] if self.default else [n for n in self.kinds if self.readings[n]]
+        return min((self._lacks(name, has) for name in names), key=len)
+
+    def _lacks(self, kind: str, has: set[Any]) -> list[str]:
+        settings = [column for point in self.settings[kind] for column in point.values()]
+        missing = [c for c in settings if c not in has and self.shared.get(c, c) not in has]
+        return missing if has & {*self.readings[kind], "result"} else missing + self.readings[kind]
+
+    def ignored(self, sheet: Sheet) -> list[str]:
+        return [c for c in sheet.header if c and not self.ours.get(fold(c))]
+
+    def records(self, sheet: Sheet, decimal: str | None) -> list[tuple[Any, Observation]]:
+        """Each row's name and record. The id is the table's, or 0."""
+        self._prepare(sheet, decimal)
+        records = []
+        for label, row in sheet.rows:
+            try:
+                named = {name: row[i] for name, i in self.at.items()}
+                records += [(label, self._record(kind, named)) for kind in self._kinds(named)]
+            except ValueError as error:
+                column = f", column {error.column!r}" if isinstance(error, _CellError) else ""
+                raise ValueError(f"row {label}{column}: {error}") from None
+        return records
+
+    def _prepare(self, sheet: Sheet, decimal: str | None) -> None:
+        self.header, self.at = sheet.header, dict[str, int]()
+        for i, cell in enumerate(sheet.header):
+            if (name := self.ours.get(fold(cell))) and self.at.setdefault(name, i) != i:
+                raise ValueError(f"the table has two columns for {name!r}: delete or rename one")
+        self.at = {c: self.at[name] for c, name in self.shared.items() if name in self.at} | self.at
+        self.fitting = [name for name in self.kinds if not self._lacks(name, set(self.at))]
+        fields = [field for kind in self.kinds.values() for field in kind.fields]
+        numeric = {c for f in fields if isinstance(f, Numbers) for c in f.columns or ()} | {
+            side + name
+            for name, parameter in self.space.parameters.items()
+            for side in ("", "a_", "b_")
+            if isinstance(parameter, Real)
+        }
+        at = sorted(self.at[name] for name in {*numeric, "result"} & self.at.keys())
+        numbers = ((n, self.header[i], row[i]) for n, row in sheet.rows for i in at)
+        self.decimal = decimal or cells.decimal_mark(numbers, sheet.separator)
+        self.read = {n: cells.reader(n, p, self.decimal) for n, p in self.space.parameters.items()}
+        self.kind = _one_of("feedback", list(self.kinds))
+        self.status = _one_of("status", STATUSES)
+
+    def _cell(self, row: Cells, column: str, read: Callable[[Any], Any]) -> Any:
+        try:
+            return read(row.get(column))
+        except ValueError as error:
+            name = self.header[self.at[column]] if column in self.at else column
+            raise _CellError(name, error) from None
+
+    def _kinds(self, row: Cells) -> list[ResultSchema]:
+        """The kind that is named, or else those that the filled cells point to."""
+        if not is_blank(row.get("feedback")):
+            return [self.kinds[self._cell(row, "feedback", self.kind)]]
+        if self.default:
+            return [self.kinds[self.default]]
+        filled = {
+            name: {c for c in self.readings[name] if not is_missing(row.get(c))}
+            for name in self.fitting
+            if self.readings[name]
+        }
+        every = set[str]().union(*filled.values())
+        whole = [name for name in filled if filled[name] == every]
+        if not every and is_missing(row.get("result")):  # a failure, of the kind with settings
+            firsts = {name: next(iter(self.settings[name][0].values())) for name in whole}
+            return [self.kinds[min(whole, key=lambda name: is_blank(row.get(firsts[name])))]]
+        least = min((len(self.readings[name]) for name in whole), default=0)
+        names = [name for name in whole if len(self.readings[name]) == least or not every]
+        names = names or [name for name in filled if filled[name]]
+        if len(names) > 1 and (whole or sum(len(filled[name]) for name in names) > len(every)):
+            raise ValueError(
+                f"this could be any of {names}: add a column 'feedback', or give that option"
+            )
+        return [self.kinds[name] for name in names]
+
+    def _record(self, kind: ResultSchema, row: Cells) -> Observation:
+        points = [
+            {name: self._cell(row, column, self.read[name]) for name, column in point.items()}
+            for point in self.settings[kind.name]
+        ]
+        result, status = self._result(kind, row), self._cell(row, "status", self.status)
+        if status == "done" and result is None and kind.fields:
+            raise ValueError("the status is done, but there is no reading: fill it in")
+        if status == "failed":
+            result = None
+        elif status is None or (status == "pending" and result is not None):
+            status = "failed" if result is None and kind.fields else "done"
+        given = cells.as_number(row.get("id"))
+        return Observation(
+            int(given) if isinstance(given, int | float) and given % 1 == 0 else 0,
+            kind.name,
+            points[0],
+            points[1] if len(points) == 2 else None,
+            result=result,
+            status=status,
+            note="" if is_blank(row.get("note")) or status == "done" else str(row["note"]),
+        )
+
+    def _result(self, kind: ResultSchema, row: Cells) -> Any:
+        """As it is stored, or None if there is no reading."""
+        filled = [c for c in self.readings[kind.name] if not is_missing(row.get(c))]
+        if filled and filled != ["result"]:
+            parts = [self._part(field, row) for field in kind.fields]
+            return self._cell(row, filled[0], lambda _: kind.parse(kind.join(parts)))
+        if is_missing(row.get("result")):
+            return None
+        told = cells.as_number(row["result"], self.decimal)
+        told = cells.as_result(told) if isinstance(told, str) else told
+        return self._cell(row, "result", lambda _: kind.parse(told))
+
+    def _part(self, field: Field, row: Cells) -> Any:
+        def read(cell: Any) -> Any:
+            if is_missing(cell) or not isinstance(field, Numbers):
+                return None if is_missing(cell) else cell
+            return number(field.name, cells.as_number(cell, self.decimal))
+
+        entries = [self._cell(row, column, read) for column in field.columns or ()]
+        return np.array(entries, dtype=object).reshape(field.shape).tolist()
+
+
+class _CellError(ValueError):
+    def __init__(self, column: str, error: ValueError) -> None:
+        super().__init__(error)
+        self.column = column
+
+
+def _one_of(what: str, options: Sequence[str]) -> Callable[[Any], Any]:
+    choose = cells.chooser(options)
+
+    def read(cell: Any) -> Any:
+        if not is_blank(cell) and choose(cell) not in options:
+            raise ValueError(
+                f"{what} must be one of {list(options)}, not {short(cell)}: "
+                "rename the column if it means something else"
+            )
+        return None if is_blank(cell) else choose(cell)
+
+    return read

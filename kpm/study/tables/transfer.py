@@ -1,0 +1,178 @@
+"""Tables into and out of a study, and which of a table's rows the study has already."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import os
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kpm.study.checks import short
+from kpm.study.definition.definition import Definition
+from kpm.study.records import Imported, Observation
+from kpm.study.storage.history import MAX_RECORDS, History
+from kpm.study.tables import sheets
+from kpm.study.tables.columns import Columns, Reader
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def export_table(
+    definition: Definition, history: History, path: str | os.PathLike[str] | None
+) -> pd.DataFrame:
+    import pandas as pd
+
+    with history.current():
+        records = [history.records[i] for i in (*history.closed, *history.pending)]
+    columns = Columns(definition)
+    rows = [[row.get(name) for name in columns.names] for row in map(columns.row, records)]
+    if path is not None:
+        sheets.write(Path(path).expanduser(), [columns.names, *rows])
+    return pd.DataFrame(rows, columns=columns.names)
+
+
+def import_table(
+    definition: Definition,
+    history: History,
+    table: Any,
+    rename: Mapping[str, str] | None,
+    feedback: str | None,
+    repeats: str | None,
+    decimal: str | None,
+    sheet: str | None,
+    encoding: str | None,
+) -> Imported:
+    """The table is read and checked before the write lock is taken."""
+    if repeats not in (None, "skip", "add"):
+        raise ValueError(f"repeats must be 'skip' or 'add', not {repeats!r}")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+    if not isinstance(rename, Mapping | None):
+        raise ValueError(f"rename must be a dict from your columns to kpm's, not {short(rename)}")
+    reader = Reader(definition, rename or {}, feedback)
+    found = sheets.read(table, reader.lacks, sheet, encoding)
+    labelled = reader.records(found, decimal)
+    labels, rows = [label for label, _ in labelled], [row for _, row in labelled]
+    keys = [_key(row) for row in rows]
+    with history.transaction():
+        twins = {} if repeats == "add" else _twins(history, rows, keys)
+        imports = history.database.get("imports") or []
+        if repeats is None:
+            known = max((n for n, digest in imports if _digest(keys[:n]) == digest), default=0)
+            _require_certain(history, twins, rows, labels, known)
+        # A twin that awaits this row's result is answered by it.
+        awaited = {i: t for i, t in twins.items() if t.status == "pending" != rows[i].status}
+        new = [i for i in range(len(rows)) if i not in twins]
+        _store(history, rows, new, awaited)
+        if new:
+            history.database.put("imports", [*imports[-99:], [len(keys), _digest(keys)]])
+    counts = Counter[str](rows[i].status for i in (*new, *awaited))
+    return Imported(**counts, skipped=len(twins) - len(awaited), ignored=reader.ignored(found))
+
+
+def _store(
+    history: History, rows: Sequence[Observation], new: list[int], awaited: dict[int, Observation]
+) -> None:
+    """Queries open in the order of their ids and close in that of the rows, as in an export."""
+    if len(history.records) + len(new) > MAX_RECORDS:
+        raise ValueError(f"{len(new):,} more rows pass the limit of {MAX_RECORDS:,} for a study")
+    queries = dict(awaited)
+    for i in sorted(new, key=lambda i: rows[i].id or math.inf):
+        row = rows[i]
+        queries[i] = history.open(feedback=row.feedback, params=row.params, other=row.other)
+    for i, query in sorted(queries.items()):
+        if (row := rows[i]).status != "pending":
+            history.close(query, status=row.status, result=row.result, note=row.note)
+
+
+def _twins(
+    history: History, rows: Sequence[Observation], keys: list[str]
+) -> dict[int, Observation]:
+    """For some rows, the study's record of the same measurement. None is used twice.
+
+    It is found by id, or else by content, or else as the pending query at the row's settings.
+    """
+    free, twins = dict(history.records), {}
+    for i, row in enumerate(rows):
+        if row.id in free and _same_query(row, free[row.id]):
+            twins[i] = free.pop(row.id)
+    alike: defaultdict[str, deque[Observation]] = defaultdict(deque)
+    for record in sorted(free.values(), key=lambda record: record.status == "retracted"):
+        alike[_key(record)].append(record)
+    for unanswered in (False, True):
+        for i, row in enumerate(rows):
+            if i not in twins and (same := alike[_key(row, True) if unanswered else keys[i]]):
+                twins[i] = same.popleft()
+    undone = all(twin.status == "retracted" != rows[i].status for i, twin in twins.items())
+    return {} if undone else twins  # an import that was wholly retracted can be made again
+
+
+def _require_certain(
+    history: History,
+    twins: dict[int, Observation],
+    rows: Sequence[Observation],
+    labels: list[Any],
+    known: int,
+) -> None:
+    """Equal rows may be different measurements, like two people's votes: ask unless it is clear.
+
+    It is clear if no row is new, if the table's ids are the study's, and for the first `known`
+    rows, which were an earlier import.
+    """
+    standing = {i for i, record in history.records.items() if record.status != "retracted"}
+    numbered = all(i in twins for i, row in enumerate(rows) if row.id in standing)
+    doubtful = []
+    for i, twin in sorted(twins.items()):
+        if "pending" in (twin.status, rows[i].status):
+            continue
+        if not _close(rows[i].result, twin.result) and twin.status != "retracted":
+            raise ValueError(
+                f"row {labels[i]} is query {twin.id}, which has another result here: give the "
+                "option repeats, as 'skip' to keep the study's or 'add' if all rows are new"
+            )
+        if i >= known and not (numbered and twin.id == rows[i].id) and len(twins) < len(rows):
+            doubtful.append(i)
+    if doubtful:
+        raise ValueError(
+            f"{len(doubtful):,} of {len(rows):,} rows are in the study already, as row "
+            f"{labels[doubtful[0]]} is query {twins[doubtful[0]].id}: give the option repeats, "
+            "as 'skip' to leave them out or 'add' if they are new measurements"
+        )
+
+
+def _same_query(row: Observation, record: Observation) -> bool:
+    """A result that was retracted and has been corrected in the table is a new one."""
+    corrected = record.status == "retracted" and not (
+        row.status == "pending" or _close(row.result, record.result)
+    )
+    return row.feedback == record.feedback and _close(row.points, record.points) and not corrected
+
+
+def _close(a: Any, b: Any) -> bool:
+    """Whether `a` is `b`, perhaps rounded to 6 digits or more, as spreadsheets save CSV files."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        a, b = list(a.values()), list(b.values())
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(_close, a, b))
+    if a == b or not (a and isinstance(a, float) and isinstance(b, float)):
+        return a == b
+    shown = Decimal(repr(a)).normalize()
+    digits = min(max(len(shown.as_tuple().digits), 6), 14)
+    return abs(a - b) <= 0.51 * 10.0 ** (shown.adjusted() + 1 - digits)
+
+
+def _key(record: Observation, unanswered: bool = False) -> str:
+    """Its content, to the 15 digits that spreadsheets keep."""
+    outcome = "pending" if unanswered or record.status == "pending" else [record.result]
+    exact = json.dumps([record.feedback, record.points, outcome])
+    return json.dumps(json.loads(exact, parse_float=lambda x: float(f"{float(x):.15g}") + 0.0))
+
+
+def _digest(keys: list[str]) -> str:
+    return hashlib.sha256("".join(keys).encode()).hexdigest()

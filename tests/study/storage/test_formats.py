@@ -1,0 +1,159 @@
+"""A study stored by a release opens whole in every later release.
+
+formats/N/ holds studies as format N stored them. Never change those of a released format. To store
+anything new, add it to `write` and raise `database.FORMAT`:
+`python -m tests.study.storage.test_formats` then adds the new folder.
+"""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from gpytorch.kernels import RBFKernel
+
+import kpm
+from kpm.study.definition import definition
+from kpm.study.feedback import kinds
+from kpm.study.storage.database import FORMAT
+from tests.study.helpers import BOX, Slope
+
+FORMATS = Path(__file__).parent / "formats"
+A = {"x": 0.25, "rate": 0.01, "dose": 0.5, "n": 2, "colour": "red", "tea": "sencha", "hour": 9.0}
+B = {"x": 0.75, "rate": 0.1, "dose": 1.0, "n": 3, "colour": 7, "tea": "assam", "hour": 9.0}
+HESSIAN = [[1, 0, None], [0, 2, 0], [None, 0, 3]]
+HISTORY = [
+    ("value", A, None, 1.5, "done", ""),
+    ("gradient", B, None, [0.5, [-1, None]], "done", ""),
+    ("hessian", A, None, [1.25, [1, 2, 3], HESSIAN], "done", ""),
+    ("duel", A, B, "b", "done", ""),
+    ("duel", B, A, "tie", "done", ""),
+    ("screen", B, None, [1, None, 2], "done", ""),
+    ("silent", B, None, None, "done", ""),
+    ("value", B, None, 99, "retracted", ""),
+    ("value", B, None, None, "failed", "no beam"),
+    ("value", A, None, None, "retracted", ""),
+]
+
+
+def built_in():
+    teas = pd.DataFrame(
+        {"strength": [1, 3], "leaf": ["green", "black"], "photo": ["s.png", "a.png"]},
+        index=["sencha", "assam"],
+    )
+    space = {
+        "x": (0, 1),
+        "rate": kpm.Real(1e-3, 1, log=True),
+        "dose": kpm.Real(0, 2, step=0.5),
+        "n": kpm.Integer(1, 4),
+        "colour": kpm.Choice(["red", 7, True]),
+        "tea": kpm.Items(teas, pictures="photo"),
+        "hour": kpm.Context((0, 24)),
+    }
+    feedback = [
+        kpm.Value(noise=0.1),
+        kpm.Gradient(["rate", "x"], with_value=True, noise=(0.1, {"x": 1, "rate": 2}), cost=2),
+        kpm.Hessian(with_value=True, with_gradient=True, cost=9),
+        kpm.Duel(reward="first"),
+        kpm.Screen([[-0.1, 0, 0], [0, 0, 0], [0.1, 0, 0]], bins=2),
+        kpm.Silent(),
+    ]
+    return {
+        "space": space,
+        "feedback": feedback,
+        "objective": kpm.Stencil([[0, 0, 0], [0.01, 0, 0]], [0.75, 0.25]),
+        "maximize": False,
+        "downtime": 5,
+        "policy": kpm.IDS(information="full"),
+        "constraints": kpm.Linear({"x": 1, "dose": 1}, upper=2.5),
+        "max_step": {"x": 0.6},
+        "start": {name: A[name] for name in list(A)[:-1]},
+        "seed": 3,
+    }
+
+
+def own():
+    return {"feedback": Slope(), "kernel": RBFKernel(), "constraints": lambda p: p["x"] < 0.9}
+
+
+def write(folder):
+    """Every built-in kind, parameter, status and event, and then all that a user can supply."""
+    study = kpm.Study(**built_in(), storage=folder / "built-in.db")
+    for feedback, params, other, result, status, note in HISTORY:
+        query = study._enter(params, other, feedback)
+        if status == "failed":
+            study.fail(query, note)
+        elif result is not None or status == "done":
+            study.tell(query, result)
+        if status == "retracted":
+            study.retract(query)
+    study.set_bounds({"n": (1, 6)})
+    study._ask({"hour": 12.0}, "ended")
+    study = kpm.Study(BOX, **own(), goal="best", fit=False, seed=3, storage=folder / "own.db")
+    study.add({"x": 0.5, "y": 0.5}, 0.25)
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(statement).fetchall()
+
+
+def stored(version, tmp_path):
+    return shutil.copytree(FORMATS / str(version), tmp_path / "stored")
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_every_format_opens_whole_and_goes_on(version, tmp_path):
+    folder = stored(version, tmp_path)
+    assert sql(folder / "built-in.db", "PRAGMA user_version") == [(version,)]
+    study = kpm.Study.load(folder / "built-in.db")
+    history = [(o.feedback, o.params, o.other, o.result, o.status, o.note) for o in study.history]
+    assert history[: len(HISTORY)] == HISTORY
+    (query,) = study.pending
+    assert query.params["hour"] == 12 and query.reason
+    assert kpm.Study(**built_in(), storage=folder / "built-in.db").pending == [query]
+    study.fail(query)
+    assert study.ask(context={"hour": 9}).id == query.id + 1
+    assert study._definition.space.parameters["n"].high == 6
+    study = kpm.Study.load(folder / "own.db", **own())
+    assert study.observations[0].result == 0.25 and study.ask().params["x"] < 0.9
+
+
+def test_what_is_stored_today_is_the_newest_format(tmp_path):
+    def layout(path):
+        ((text,),) = sql(path, "SELECT value FROM meta WHERE key = 'definition'")
+        events = [json.loads(body) for (body,) in sql(path, "SELECT body FROM events")]
+        why = {"gap", "information", "probability"}  # a query has those that played a part
+        names = [(event["event"], event.keys() - why) for event in events]
+        return sql(path, "SELECT sql FROM sqlite_master"), json.loads(text) | {"identity": 0}, names
+
+    write(tmp_path)
+    for path in tmp_path.iterdir():
+        assert layout(path) == layout(FORMATS / str(FORMAT) / path.name), (
+            "see this file's docstring"
+        )
+    assert {type(kind) for kind in built_in()["feedback"]} == set(kinds.BUILT_IN.values())
+
+
+def test_a_later_release_may_add_options_and_columns(tmp_path, monkeypatch):
+    options = kpm.Duel._options
+    monkeypatch.setattr(kpm.Duel, "_options", lambda duel: options(duel) | {"margin": 0})
+    monkeypatch.setattr(definition, "RESERVED_COLUMNS", ("tea",))
+    assert len(kpm.Study.load(stored(1, tmp_path) / "built-in.db").pending) == 1
+
+
+@pytest.mark.parametrize("state", ["'{}'", "replace(value, 'lengthscale', 'width')"])
+def test_a_later_release_may_change_the_model(state, tmp_path):
+    path = stored(1, tmp_path) / "built-in.db"
+    sql(path, f"UPDATE meta SET value = {state} WHERE key = 'state'")
+    mean = kpm.Study.load(path).predict(A).mean
+    sql(path, "DELETE FROM meta WHERE key = 'state'")
+    assert kpm.Study.load(path).predict(A).mean == mean
+
+
+if __name__ == "__main__":
+    (FORMATS / str(FORMAT)).mkdir(parents=True)
+    write(FORMATS / str(FORMAT))
