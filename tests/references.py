@@ -6,7 +6,7 @@ from operator import add
 import torch
 from gpytorch import kernels
 
-from kpm.functionals import Functionals, directional, hessian, stack, value
+from kpm.functionals import Functionals, directional, hessian, layout, stack, value
 from kpm.models import FunctionalGP, Gaussian, Readings
 
 
@@ -32,7 +32,7 @@ def functional_of(terms) -> Functionals:
     for term in terms:
         x, wrt = tensor([term["at"]]), term["wrt"]
         if len(wrt) == 2:
-            atom = hessian(x)._select(torch.tensor([sum(wrt)]))
+            atom = layout.select(hessian(x), torch.tensor([sum(wrt)]))
         else:
             atom = directional(x, torch.eye(2).double()[wrt]) if wrt else value(x)
         parts.append(atom * term["weight"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from torch import Tensor
 
@@ -12,32 +13,75 @@ from kpm.acquisition.mixture import Array
 from kpm.models.linalg import root
 
 
-class Belief(ABC):
-    """The posterior of n actions that can be played, and of k contenders for the best reward.
+class Contenders(ABC):
+    """The posterior of k contenders for the best reward.
 
     Attributes:
-        mean: `k`, the contenders' expected rewards.
-        reward_mean: `n`, the actions' expected rewards.
-        cost: `n` relative durations, or None if they are equal.
-        observes_level: Whether any action can tell the level of the rewards, not just differences.
+        mean: `k`, their expected rewards.
     """
 
     mean: Tensor
-    reward_mean: Tensor
-    cost: Array | None = None
-    observes_level: bool = True
 
     @abstractmethod
     def covariance(self) -> Tensor:
-        """`k x k`, of the contenders' rewards."""
-
-    @abstractmethod
-    def reward_covariance(self) -> tuple[Tensor, Tensor]:
-        """The variances of the actions' rewards, `n`, and covariances with contenders, `n x k`."""
+        """`k x k`, of their rewards."""
 
     @abstractmethod
     def log_det(self) -> float:
         """log det(I + Σ⁻¹K): the information in the data so far."""
+
+    def root(self) -> Tensor:
+        """`k x r`, a matrix R such that R Rᵀ is the covariance of their differences."""
+        covariance, best = self.covariance(), int(self.mean.argmax())
+        column = covariance[best]
+        return root(covariance - column - column[:, None] + column[best])
+
+    def spread(self) -> Tensor:
+        """`k x k`, the standard deviation of the difference between two of them."""
+        covariance = self.covariance()
+        return spread(covariance.diagonal(), covariance, covariance.diagonal())
+
+
+class Rewards(ABC):
+    """The posterior of what n actions earn, beside that of the contenders.
+
+    Attributes:
+        reward_mean: `n`, the expected rewards.
+    """
+
+    reward_mean: Tensor
+
+    @abstractmethod
+    def reward_variance(self) -> Tensor:
+        """`n`."""
+
+    @abstractmethod
+    def reward_spread(self) -> Tensor:
+        """`n x k`, the standard deviation of the difference from each contender's reward."""
+
+
+class Belief(ABC):
+    """One round's game: n actions that can be played, and the contenders.
+
+    Attributes:
+        cost: `n` relative durations, or None if they are equal.
+        observes_level: Whether any action can tell the level of the rewards, not just differences.
+    """
+
+    cost: Array | None = None
+    observes_level: bool = True
+
+    @property
+    @abstractmethod
+    def contenders(self) -> Contenders: ...
+
+    @abstractmethod
+    def expected_rewards(self) -> Tensor:
+        """`n`."""
+
+    @abstractmethod
+    def gaps(self, estimate: Callable[[Rewards], Tensor]) -> Tensor:
+        """`n` gaps by this estimate."""
 
     @abstractmethod
     def information(self, directions: Directions | None) -> Tensor:
@@ -46,18 +90,3 @@ class Belief(ABC):
     @abstractmethod
     def tries(self, contender: int) -> Tensor:
         """A mask of the actions that put this contender to work."""
-
-    def root(self) -> Tensor:
-        """`k x r`, a matrix R such that R Rᵀ is the covariance of the contenders' differences."""
-        covariance, best = self.covariance(), int(self.mean.argmax())
-        column = covariance[best]
-        return root(covariance - column - column[:, None] + column[best])
-
-    def spread(self) -> Tensor:
-        """`k x k`, the standard deviation of the difference between two contenders."""
-        covariance = self.covariance()
-        return spread(covariance.diagonal(), covariance, covariance.diagonal())
-
-    def reward_spread(self) -> Tensor:
-        """`n x k`, that of the difference between an action's reward and a contender's."""
-        return spread(*self.reward_covariance(), self.covariance().diagonal())

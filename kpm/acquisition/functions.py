@@ -2,12 +2,12 @@
 
 Each takes `batch x q x d` actions of q points and returns `batch` values, differentiably. An action
 earns the average objective of its points. `optimize_acqf` maximises, so the gaps and the ratio
-are returned negated.
+are returned negated. A study values its candidates with the same `Gap` and `Gain`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,41 +16,101 @@ from botorch.acquisition import AcquisitionFunction
 from botorch.utils.transforms import t_batch_mode_transform
 from torch import Tensor
 
-from kpm.acquisition import gaps
-from kpm.acquisition.kernel_belief import KernelBelief
+from kpm.acquisition import estimates
+from kpm.acquisition.belief import Rewards
+from kpm.acquisition.estimates import GapEstimate, check_numbers, check_positive
+from kpm.acquisition.kernel_rewards import KernelContenders, KernelRewards
 from kpm.acquisition.measurements import Measurement, Target, gain
-from kpm.acquisition.policies import check_numbers
-from kpm.functionals import Functionals
-from kpm.models import FunctionalGP
+from kpm.functionals import Functionals, value
+from kpm.models.gp import FunctionalGP, process_of
 from kpm.models.likelihoods import Likelihood
 
 _batched: Any = t_batch_mode_transform()
 
 
-class _Gap(AcquisitionFunction):
+class Gap(AcquisitionFunction):
+    """−Δ by an `estimate`, for actions that earn a functional of their points or a constant."""
+
     model: FunctionalGP
 
-    def __init__(self, model: FunctionalGP, contenders: Tensor) -> None:
+    def __init__(
+        self,
+        model: FunctionalGP,
+        contenders: KernelContenders,
+        estimate: Callable[[Rewards], Tensor],
+        reward: Callable[[Tensor], Functionals] | float,
+    ) -> None:
         super().__init__(model)
-        self._belief = KernelBelief(model._process, model.objective(contenders.detach()))
+        self._contenders, self._estimate, self._reward = contenders, estimate, reward
 
     @_batched
     def forward(self, X: Tensor) -> Tensor:
-        process = self._belief.process
-        reward = process.project(self.model.objective(X).mean())
-        variance = process.covariance(reward, reward)[..., 0, 0]
-        cross = process.covariance(reward, self._belief.contenders)[..., 0, :]
-        return -self._gap(reward.mean[..., 0], variance, cross)
-
-    def _gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
-        raise NotImplementedError
+        if callable(self._reward):
+            rows, constant = self._reward(X), 0.0
+        else:
+            rows, constant = value(X[..., :1, :]) * 0, self._reward
+        rewards = KernelRewards(self._contenders, rows.flatten(), constant)
+        return -self._estimate(rewards).view(X.shape[:-2])
 
 
-class ConfidenceGap(_Gap):
+class Gain(AcquisitionFunction):
+    """The gain of all that `measure(X)` reads, for each unit of `cost`: full, or at a `target`."""
+
+    def __init__(
+        self,
+        model: FunctionalGP,
+        measure: Callable[[Tensor], Sequence[Measurement]],
+        target: Target | None,
+        cost: float = 1.0,
+    ) -> None:
+        super().__init__(model)
+        self._process, self._measure = process_of(model), measure
+        self._target, self._cost = target, cost
+
+    @_batched
+    def forward(self, X: Tensor) -> Tensor:
+        parts = self._measure(X)
+        if not parts:
+            return X.new_zeros(X.shape[:-2])
+        return gain(self._process, parts, self._target) / self._cost
+
+
+class _AverageGap(Gap):
+    """The gap of an action that earns the average objective of its points."""
+
+    _estimate: GapEstimate
+
+    def __init__(
+        self,
+        model: FunctionalGP,
+        contenders: Tensor,
+        estimate: Callable[[KernelContenders], GapEstimate],
+    ) -> None:
+        self._points = contenders.detach()
+        belief = KernelContenders(process_of(model), model.objective(self._points))
+        super().__init__(model, belief, estimate(belief), self._average)
+
+    def _average(self, X: Tensor) -> Functionals:
+        return self.model.objective(X).mean()
+
+    def directions(self) -> tuple[Functionals, Tensor]:
+        """The `directions` and `weights` at which IDS with this gap aims an `InformationGain`.
+
+        If the best contender is certain, they are its difference from itself, and gain nothing.
+        """
+        aim, first = self._estimate.directions(), self._points.new_zeros(1)
+        plus, minus, weights = aim or (first.long(), first.long(), first + 1)
+        objective = self.model.objective
+        return objective(self._points[plus]) - objective(self._points[minus]), weights
+
+
+class ConfidenceGap(_AverageGap):
     """−Δ for the paper's gap max_y [μ_y − μ_x + √β s(x, y)], over `k x d` `contenders` y.
 
-    Without a `root_beta` it is the paper's, for this `delta` and a function of norm 1.
+    The other arguments are those of `IDS`.
     """
+
+    _kind = estimates.ConfidenceEstimate
 
     def __init__(
         self,
@@ -58,51 +118,52 @@ class ConfidenceGap(_Gap):
         contenders: Tensor,
         root_beta: float | None = None,
         delta: float = 0.05,
+        *,
+        cap: float | None = None,
+        norm: float = 1.0,
     ) -> None:
-        super().__init__(model, contenders)
-        check_numbers(delta, 1.0, root_beta=root_beta)
-        paper = gaps.confidence_radius(self._belief.log_det(), delta, 1.0)
-        self._root_beta = paper if root_beta is None else root_beta
+        check_numbers(delta, norm, root_beta=root_beta, cap=cap)
 
-    def _gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
-        spread = gaps.spread(variance, cross, self._belief.covariance().diagonal())
-        return gaps.confidence_gap(mean, self._belief.mean, spread, self._root_beta).clamp_min(0)
+        def estimate(belief: KernelContenders) -> GapEstimate:
+            return self._kind(belief, cap, estimates.radius(belief, root_beta, delta, norm))
+
+        super().__init__(model, contenders, estimate)
 
 
 class RelaxedGap(ConfidenceGap):
     """−Δ for max_y UCB(y) − LCB(x). It shrinks only if the level of f is observed."""
 
-    def _gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
-        upper = gaps.upper_bound(
-            self._belief.mean, self._belief.covariance().diagonal(), self._root_beta
-        )
-        return gaps.relaxed_gap(mean, variance, upper, self._root_beta).clamp_min(0)
+    _kind = estimates.RelaxedEstimate
 
 
-class PosteriorGap(_Gap):
+class PosteriorGap(_AverageGap):
     """−Δ for E[max_y r_y − r_x] over `k x d` `contenders` y, from joint posterior `samples`."""
 
     def __init__(
-        self, model: FunctionalGP, contenders: Tensor, samples: int = 512, seed: int = 0
+        self,
+        model: FunctionalGP,
+        contenders: Tensor,
+        samples: int = 512,
+        seed: int = 0,
+        *,
+        cap: float | None = None,
     ) -> None:
-        super().__init__(model, contenders)
+        check_positive(cap=cap)
         rng = np.random.default_rng(seed)
-        self._regret = gaps.regret_shares(
-            self._belief.mean, self._belief.root(), rng, samples
-        ).sum()
-
-    def _gap(self, mean: Tensor, variance: Tensor, cross: Tensor) -> Tensor:
-        return gaps.posterior_gap(mean, self._belief.mean, self._regret)
+        super().__init__(
+            model, contenders, lambda belief: estimates.PosteriorEstimate(belief, cap, rng, samples)
+        )
 
 
-class InformationGain(AcquisitionFunction):
+class InformationGain(Gain):
     """The gain of reading `operator(X)` under `likelihood`: directed if `directions` are given.
 
     Args:
         operator: The functionals that an action reads, such as `kpm.functionals.gradient`.
-        directions: J functionals to learn about, such as differences of plausible maximisers.
-            Without them this is the full gain, log det(Σ⁻¹S).
+        directions: J functionals to learn about, such as a gap's `directions()`. Without them this
+            is the full gain, log det(Σ⁻¹S).
         weights: The directions' shares, equal by default.
+        cost: The action's relative duration, by which the gain is divided.
     """
 
     def __init__(
@@ -112,19 +173,21 @@ class InformationGain(AcquisitionFunction):
         likelihood: Likelihood,
         directions: Functionals | None = None,
         weights: Tensor | None = None,
+        *,
+        cost: float = 1.0,
     ) -> None:
-        super().__init__(model)
-        self._process, self._operator, self._likelihood = model._process, operator, likelihood
-        self._target = None
+        check_positive(cost=cost)
+        target = None
         if directions is not None:
-            projection = self._process.project(directions)
+            projection = process_of(model).project(directions)
             ones = torch.ones_like(projection.mean)
             weights = ones if weights is None else weights
-            self._target = Target(projection, ones.diag(), weights / weights.sum())
+            target = Target(projection, ones.diag(), weights / weights.sum())
+        super().__init__(model, self._read, target, cost)
+        self._operator, self._likelihood = operator, likelihood
 
-    @_batched
-    def forward(self, X: Tensor) -> Tensor:
-        return gain(self._process, [Measurement(self._operator(X), self._likelihood)], self._target)
+    def _read(self, X: Tensor) -> list[Measurement]:
+        return [Measurement(self._operator(X), self._likelihood)]
 
 
 class InformationRatio(AcquisitionFunction):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from kpm.acquisition.information import directed_gain, full_gain
-from kpm.functionals import Functionals, stack
-from kpm.models.likelihoods import Gaussian, Likelihood
+from kpm.functionals import Functionals, layout, stack
+from kpm.models.likelihoods import Gaussian, Likelihood, precision_of
 from kpm.models.posterior.process import Process, Projection
 
 TALL = 128
@@ -43,7 +43,7 @@ def gain(process: Process, parts: Sequence[Measurement], target: Target | None) 
     covariance, sizes = process.covariance(rows, rows), [len(part.rows) for part in parts]
     means, variances = rows.mean.split(sizes, -1), covariance.diagonal(0, -2, -1).split(sizes, -1)
     precisions = [
-        part.likelihood._precision(mean, variance.clamp_min(0))
+        precision_of(part.likelihood, mean, variance.clamp_min(0))
         for part, mean, variance in zip(parts, means, variances, strict=True)
     ]
     scale = torch.cat(precisions, -1).sqrt()
@@ -60,8 +60,8 @@ def _sketch(process: Process, part: Measurement, target: Target | None) -> Measu
 
     For a gradient that is a directional derivative. Its gain is a lower bound on the whole's.
     """
-    zeros = part.rows._level() * 0
-    precision = part.likelihood._precision(zeros, zeros)
+    zeros = layout.level(part.rows) * 0
+    precision = precision_of(part.likelihood, zeros, zeros)
     along = torch.ones_like(zeros)
     if target is not None:
         aim = target.projection.functionals.sum(target.weights @ target.contrast)

@@ -5,19 +5,14 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from numbers import Real
 from typing import Literal, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from kpm.acquisition import gaps
+from kpm.acquisition import estimates, gaps
 from kpm.acquisition.belief import Belief
-from kpm.acquisition.information import Directions, challenges, most_uncertain
+from kpm.acquisition.estimates import GapEstimate, check_numbers
 from kpm.acquisition.mixture import Array, timed_distribution
-
-SAMPLES = 512
 
 
 class Decision(NamedTuple):
@@ -90,7 +85,12 @@ class IDS(Policy):
     def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
-        gap, gain = self._assess(belief, rng)
+        estimate, directed = self._estimate(belief, rng), self.information == "directed"
+        gap, directions = belief.gaps(estimate).cpu().numpy(), None
+        if directed and (directions := estimate.directions()) is None:
+            gain = np.zeros_like(gap)
+        else:
+            gain = belief.information(directions).cpu().numpy()
         rate = gain if belief.cost is None else gain / belief.cost
         if goal == "best":
             return Decision.certain(rate if rate.any() else -gap, gap, gain)
@@ -106,37 +106,15 @@ class IDS(Policy):
                 'use gap="posterior" or gap="confidence"'
             )
 
-    def _assess(self, belief: Belief, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Every action's gap and information gain."""
-        gap, directions = self._gaps(belief, rng)
-        if self.information == "directed" and directions is None:
-            gain = torch.zeros_like(gap)
-        else:
-            gain = belief.information(directions)
-        return gap.clamp(0, self.cap).cpu().numpy(), gain.cpu().numpy()
-
-    def _gaps(self, belief: Belief, rng: np.random.Generator) -> tuple[Tensor, Directions | None]:
-        """Every action's gap and, for the directed gain, the differences that matter most."""
-        mean, directed = belief.mean, self.information == "directed"
+    def _estimate(self, belief: Belief, rng: np.random.Generator) -> GapEstimate:
+        contenders = belief.contenders
         if self.gap == "posterior":
-            shares = gaps.regret_shares(mean, belief.root(), rng, SAMPLES)
-            gap = gaps.posterior_gap(belief.reward_mean, mean, shares.sum())
-            return gap, challenges(shares, int(mean.argmax())) if directed else None
-        radius = _radius(belief, self.root_beta, self.delta, self.norm)
-        if self.gap == "confidence":
-            gap = gaps.confidence_gap(belief.reward_mean, mean, belief.reward_spread(), radius)
-        else:
-            if not belief.observes_level:
-                self._check_relative()
-            upper = gaps.upper_bound(mean, belief.covariance().diagonal(), radius)
-            gap = gaps.relaxed_gap(belief.reward_mean, belief.reward_covariance()[0], upper, radius)
-        if not directed:
-            return gap, None
-        spread = belief.spread()
-        plausible = gaps.plausible(mean, spread, radius)
-        if self.plausible == "exact":
-            plausible = gaps.exactly_plausible(mean, belief.root(), radius, plausible)
-        return gap, most_uncertain(spread, plausible)
+            return estimates.PosteriorEstimate(contenders, self.cap, rng, estimates.SAMPLES)
+        if not belief.observes_level:
+            self._check_relative()
+        root_beta = estimates.radius(contenders, self.root_beta, self.delta, self.norm)
+        kind = estimates.RelaxedEstimate if self.gap == "relaxed" else estimates.ConfidenceEstimate
+        return kind(contenders, self.cap, root_beta, self.plausible == "exact")
 
 
 @dataclass(frozen=True)
@@ -157,33 +135,32 @@ class UCB(Policy):
     def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
+        contenders = belief.contenders
         if belief.observes_level:
-            variance = belief.covariance().diagonal()
+            variance = contenders.covariance().diagonal()
         else:
-            variance = belief.spread()[belief.mean.argmax()].square()
-        radius = _radius(belief, self.root_beta, self.delta, self.norm)
-        bounds = gaps.upper_bound(belief.mean, variance, radius)
+            variance = contenders.spread()[contenders.mean.argmax()].square()
+        radius = estimates.radius(contenders, self.root_beta, self.delta, self.norm)
+        bounds = gaps.upper_bound(contenders.mean, variance, radius)
         while not (allowed := belief.tries(int(bounds.argmax()))).any():
             bounds[bounds.argmax()] = -math.inf
             if bounds.isinf().all():
-                return Decision.certain(belief.reward_mean.cpu().numpy())
-        return Decision.certain(belief.reward_mean.where(allowed, -math.inf).cpu().numpy())
+                return Decision.certain(belief.expected_rewards().cpu().numpy())
+        return Decision.certain(belief.expected_rewards().where(allowed, -math.inf).cpu().numpy())
 
 
-def _radius(belief: Belief, fixed: float | None, delta: float, norm: float) -> float:
-    return gaps.confidence_radius(belief.log_det(), delta, norm) if fixed is None else fixed
+def decide(
+    policy: Policy, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
+) -> Decision:
+    """How `policy` plays one round."""
+    return policy._decide(belief, rng, goal)
+
+
+def check_relative(policy: Policy) -> None:
+    """Refuse a policy that cannot do without the level of the rewards."""
+    policy._check_relative()
 
 
 def _check_choice(name: str, given: object, choices: tuple[object, ...]) -> None:
     if given not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
-
-
-def check_numbers(delta: float, norm: float, **optional: float | None) -> None:
-    """Refuse options that give no confidence set."""
-    if not isinstance(delta, Real) or not 0 < delta < 1:
-        raise ValueError(f"delta must lie between 0 and 1, not {delta!r}")
-    given = {name: number for name, number in optional.items() if number is not None}
-    for name, number in {"norm": norm, **given}.items():
-        if not isinstance(number, Real) or not 0 < float(number) < math.inf:
-            raise ValueError(f"{name} must be a positive number, not {number!r}")

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from kpm.study import Items
-from kpm.study.tables import sheets
-from kpm.study.tables.cells import as_number, decimal_mark, fold, is_blank, is_missing
+from kpm.study.checks import fold
+from kpm.study.internal import cells, sheets
 
 
 def read_items(
@@ -24,20 +24,22 @@ def read_items(
     rows, at = sheet.rows, {fold(name): i for i, name in enumerate(sheet.header)}
     texts = {at[fold(name)] for name in (index, pictures) if name}
     names = features or [n for i, n in enumerate(sheet.header) if n and i not in texts]
-    cells = {name: [(n, row[at[fold(name)]]) for n, row in rows] for name in names}
-    decimal = decimal_mark(((n, c, x) for c in cells for n, x in cells[c]), sheet.separator)
+    filled = {name: [(n, row[at[fold(name)]]) for n, row in rows] for name in names}
+    decimal = cells.decimal_mark(((n, c, x) for c in filled for n, x in filled[c]), sheet.separator)
 
     def text(name: str) -> list[Any]:
         column = [row[at[fold(name)]] for _, row in rows]
-        if blank := [n for (n, _), cell in zip(rows, column, strict=True) if is_blank(cell)]:
+        if blank := [n for (n, _), cell in zip(rows, column, strict=True) if cells.is_blank(cell)]:
             raise ValueError(f"row {blank[0]}, column {name!r} of {path.name} is blank: fill it in")
         return [cell.strip() if isinstance(cell, str) else cell for cell in column]
 
     def feature(name: str) -> list[Any]:
-        numbers = [None if is_missing(x) else as_number(x, decimal) for _, x in cells[name]]
+        numbers = [
+            None if cells.is_missing(x) else cells.as_number(x, decimal) for _, x in filled[name]
+        ]
         return text(name) if any(isinstance(x, str) for x in numbers) else numbers
 
-    table = pd.DataFrame({name: feature(name) for name in cells}, index=text(index))
+    table = pd.DataFrame({name: feature(name) for name in filled}, index=text(index))
     if pictures:
         table[pictures] = [str((path.parent / str(name)).absolute()) for name in text(pictures)]
     return Items(table, pictures)

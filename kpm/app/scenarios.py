@@ -11,7 +11,7 @@ import numpy as np
 from kpm.acquisition import UCB
 from kpm.problems import FUNCTIONS, Function, Laser
 from kpm.study import Duel, Gradient, Query, Study
-from kpm.study.space.parameters import Array
+from kpm.study.internal import Array
 
 SQUARE = {"x": (0, 1), "y": (0, 1)}
 

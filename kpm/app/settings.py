@@ -8,8 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 import kpm
 from kpm.app.items import read_items
 from kpm.study.checks import known_names, short
-from kpm.study.feedback.kinds import BUILT_IN
-from kpm.study.tables.cells import fold
+from kpm.study.internal import BUILT_IN, cells
 
 
 class Table(BaseModel):
@@ -55,8 +54,8 @@ class Named(Table):
 
     def build(self, what: str, names: list[str]) -> Any:
         classes = {name.lower(): name for name in names}
-        known_names(what, [fold(self.kind)], classes)
-        return self.call(getattr(kpm, classes[fold(self.kind)]), "kind")
+        known_names(what, [cells.fold(self.kind)], classes)
+        return self.call(getattr(kpm, classes[cells.fold(self.kind)]), "kind")
 
 
 class Feedback(Named):

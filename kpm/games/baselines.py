@@ -20,7 +20,7 @@ class Greedy(Policy):
     def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
-        return _best(belief, belief.mean, rng)
+        return _best(belief, belief.contenders.mean, rng)
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Thompson(Policy):
     def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
-        root = belief.root()
+        root = belief.contenders.root()
         normal = torch.from_numpy(rng.standard_normal(root.shape[1])).to(root.device)
-        return _best(belief, torch.addmv(belief.mean, root, normal), rng)
+        return _best(belief, torch.addmv(belief.contenders.mean, root, normal), rng)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,11 @@ class ExploreThenCommit(Policy):
     ) -> Decision:
         """How to explore."""
         informative = belief.information(None) > 0
-        return _evenly(informative) if informative.any() else _best(belief, belief.mean, rng)
+        return (
+            _evenly(informative)
+            if informative.any()
+            else _best(belief, belief.contenders.mean, rng)
+        )
 
 
 def _best(belief: Belief, scores: Tensor, rng: np.random.Generator) -> Decision:

@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dgeqrf
 from scipy.spatial.distance import cdist
 from torch import Tensor, from_numpy
 
-from kpm.acquisition.belief import Belief
+from kpm.acquisition.belief import Belief, Contenders, Rewards
 from kpm.acquisition.information import Directions, directed_gain, full_gain
 from kpm.acquisition.mixture import Array
 from kpm.games.linear import LinearGame
@@ -62,7 +62,7 @@ class Layout:
         self.observes_level = bool(np.linalg.norm(hidden, axis=1).max() <= resolution(contenders))
 
 
-class GameBelief(Belief):
+class GameBelief(Belief, Contenders, Rewards):
     """Everything follows from whitened functionals, whose inner products are covariances.
 
     The arrays are small, so they are sliced and multiplied in NumPy, whose calls cost less.
@@ -79,9 +79,19 @@ class GameBelief(Belief):
     def covariance(self) -> Tensor:
         return from_numpy(self._contenders @ self._contenders.T)
 
-    def reward_covariance(self) -> tuple[Tensor, Tensor]:
+    @property
+    def contenders(self) -> Contenders:
+        return self
+
+    def expected_rewards(self) -> Tensor:
+        return self.reward_mean
+
+    def gaps(self, estimate: Callable[[Rewards], Tensor]) -> Tensor:
+        return estimate(self)
+
+    def reward_variance(self) -> Tensor:
         rewards = self._rows[self.layout.position]
-        return from_numpy((rewards * rewards).sum(1)), from_numpy(rewards @ self._contenders.T)
+        return from_numpy((rewards * rewards).sum(1))
 
     def spread(self) -> Tensor:
         return from_numpy(self._spread[: self.layout.k])

@@ -91,8 +91,9 @@ class ContextualIDS(IDS):
         """What to do in each context."""
         gaps, differences, stakes = [], [], []
         for belief, probability in zip(beliefs, probabilities.tolist(), strict=True):
-            gap, directions = self._gaps(belief, rng)
-            gaps.append(gap.clamp(0, self.cap).numpy())
+            estimate = self._estimate(belief, rng)
+            directions = estimate.directions() if self.information == "directed" else None
+            gaps.append(belief.gaps(estimate).numpy())
             if directions is not None and (stake := probability * float(gaps[-1].min())) > 0:
                 differences.append(belief.differences(directions))
                 stakes.append(directions.weights * stake)

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from kpm.acquisition.mixture import Array
-from kpm.functionals import Functionals, Term
+from kpm.functionals import Functionals, layout
+from kpm.functionals.terms import Term
 from kpm.games import checks
 from kpm.games.linear import LinearGame
 from kpm.kernels import FunctionalKernel
@@ -42,12 +43,14 @@ class KernelGame(LinearGame):
         names: Iterable[str] | None = None,
     ) -> None:
         parts = [_checked(rewards, "rewards", None)]
-        terms = parts[0]._terms
+        terms = layout.terms(parts[0])
         width = terms[0].points.shape[-1] if terms else 0
         checks.listed(range(len(parts[0])), "rewards")
         for action, given in enumerate(checks.listed(operators, "operators", len(parts[0]))):
             parts.append(_checked(given, f"action {action}'s operator", width))
-        self._atoms, positions = _distinct_atoms([term for part in parts for term in part._terms])
+        self._atoms, positions = _distinct_atoms(
+            [term for part in parts for term in layout.terms(part)]
+        )
         with torch.no_grad():
             gram = FunctionalKernel(kernel).between(self._atoms, self._atoms)
         variances, axes = torch.linalg.eigh(gram)
@@ -56,7 +59,9 @@ class KernelGame(LinearGame):
         atoms = (self._features[position] for position in positions)
 
         def features(part: Functionals) -> Array:
-            blocks = [reduce(torch.add, (t.apply(next(atoms)) for t in b)) for b in part._blocks]
+            blocks = [
+                reduce(torch.add, (t.apply(next(atoms)) for t in b)) for b in layout.blocks(part)
+            ]
             return torch.cat([self._features[:0], *blocks]).detach().cpu().numpy()
 
         super().__init__(features(parts[0]), map(features, parts[1:]), noise, names)
@@ -65,7 +70,7 @@ class KernelGame(LinearGame):
     def theta(self, f: Callable[[Tensor], Tensor]) -> Array:
         """The θ that stands for `f`, a torch function from `n x d` points to n values."""
         values = []
-        for term in self._atoms._terms:
+        for term in layout.terms(self._atoms):
             x = term.points.clone().requires_grad_(term.order > 0)
             y = f(x)
             for along in term.directions:
@@ -80,7 +85,7 @@ def _checked(given: Functionals | None, what: str, width: int | None) -> Functio
         return Functionals()
     if not isinstance(given, Functionals) or given.batch_shape:
         raise ValueError(f"{what} must come from kpm.functionals, on points of shape n x d")
-    for term in given._terms:
+    for term in layout.terms(given):
         if not all(part.isfinite().all() for part in (term.points, term.weights, *term.directions)):
             raise ValueError(f"there is a point or a weight that is not finite in {what}")
         if term.points.dtype != torch.float64 or width not in (None, term.points.shape[-1]):

@@ -12,9 +12,7 @@ import pandas as pd
 from kpm._extras import require
 from kpm.study import Choice, Context, Feedback, Integer, Items, Real, Study, Value
 from kpm.study.checks import plain, short
-from kpm.study.feedback.base import ResultSchema
-from kpm.study.feedback.fields import Field
-from kpm.study.space.space import Params
+from kpm.study.internal import Core, Field, Params, ResultSchema, core_of
 
 gest_api = require("gest_api", "gest")
 specs = require("gest_api.vocs", "gest")
@@ -66,8 +64,12 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
                 space[name] = _parameter(name, variable)
         maximize = isinstance(sense, specs.MaximizeObjective)
         self.study = Study(space, feedback or Value(), maximize=maximize, **options)
-        if any(kind.points > 1 for kind in self.study._definition.feedback):
+        if any(kind.points > 1 for kind in self._core.definition.feedback):
             raise ValueError("a gest-api point is one setting: run duels with kpm.Study")
+
+    @property
+    def _core(self) -> Core:
+        return core_of(self.study)
 
     def _validate_vocs(self, vocs: Any) -> None:
         senses = list(vocs.objectives.values())
@@ -83,7 +85,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
 
     def suggest(self, num_points: int | None = None) -> list[Row]:
         """That many points, or one. Contextual variables are left for the evaluator to report."""
-        space, kinds = self.study._definition.space, self.study._definition.kinds
+        space, kinds = self._core.definition.space, self._core.definition.kinds
         queries = self.study.ask(1 if num_points is None else num_points, context=self._context())
         return [
             {name: query.params[name] for name in space.chosen}
@@ -96,7 +98,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
     def _context(self) -> Params:
         if self._present is not None:
             return self._present()
-        names, done = self.study._definition.space.contexts, self.study._history.sync().done
+        names, done = self._core.definition.space.contexts, self._core.history.sync().done
         if done:
             return {name: done[-1].params[name] for name in names}
         return {name: sum(self.vocs.variables[name].domain) / 2 for name in names}
@@ -106,9 +108,9 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
 
         NaN marks a missing number. A row with no number, or with `xopt_error`, is a failed query.
         """
-        with self.study._history.transaction():
+        with self._core.history.transaction():
             for (number, name, params), rows in groupby(results, self._identify):
-                for result in self._results(self.study._kind(name), list(rows)):
+                for result in self._results(self._core.definition.schema(name), list(rows)):
                     self._record(number, name, params, result)
                     number = None  # further shots at one setting are results of their own
 
@@ -119,14 +121,14 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
 
     def _identify(self, row: Row) -> tuple[int | None, str, Params]:
         """The query that a row answers, its kind of feedback, and where it was really measured."""
-        study, names = self.study, self.study._definition.space.parameters
+        names = self._core.definition.space.parameters
         params = {name: plain(row[name]) for name in names if not pd.isna(row.get(name))}
         if not pd.isna(number := plain(row.get("_id"))):
             whole = isinstance(number, float) and number.is_integer()  # as in a column with blanks
-            query = study._history.find(int(number) if whole else number)
+            query = self._core.history.find(int(number) if whole else number)
             return query.id, query.feedback, query.params | params
         if pd.isna(name := row.get("feedback")):  # made elsewhere: the first kind that it fits
-            kinds = list(study._definition.kinds.values())
+            kinds = list(self._core.definition.kinds.values())
             fits = (k for k in kinds if k.fields and all(self._has(f, row) for f in k.fields))
             name = next(fits, kinds[0]).name
         return None, str(name), params
@@ -169,15 +171,15 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
 
     def _record(self, number: int | None, name: str, params: Params, parts: Any) -> None:
         study = self.study
-        query = None if number is None else study._history.find(number)
+        query = None if number is None else self._core.history.find(number)
         if query is not None and query.status == "pending" and query.params != params:
             study.retract(query)  # the machine went elsewhere, or the context moved on
             query = None
-        query = query or study._enter(params, None, name)
+        query = query or self._core.enter([params], name)
         if parts is None:
             study.fail(query, "the evaluation failed")
         else:
-            study.tell(query, study._kind(name).join(parts))
+            study.tell(query, self._core.definition.schema(name).join(parts))
 
 
 def _parameter(name: str, variable: Any) -> Any:

@@ -13,8 +13,7 @@ from scipy.sparse import coo_array
 
 from kpm.study import Feedback, Gradient, Hessian, Linear, Study, Value
 from kpm.study.checks import count, known_names, number, plain, short
-from kpm.study.space.parameters import Array
-from kpm.study.storage.history import MAX_RECORDS
+from kpm.study.internal import MAX_RECORDS, Array, core_of
 
 __all__ = ["minimize"]
 
@@ -99,7 +98,9 @@ def minimize(
 
     status, message, settled = int(tol is not None), "", 0
     for step in range(budget):
-        query = study.ask() if step or box.start is None else study._enter(box.start, None, None)
+        query = (
+            study.ask() if step or box.start is None else core_of(study).enter([box.start], None)
+        )
         if (reading := oracle.read(box.point(query.params))) is None:
             study.fail(query, "not finite")
         else:

@@ -17,7 +17,7 @@ import torch
 from gpytorch import kernels
 from torch import Tensor
 
-from kpm.functionals import Term
+from kpm.functionals.terms import Term
 
 Profile = Callable[[Tensor, range], list[Tensor]]
 """The derivatives of φ at s, for a range of orders."""

@@ -9,7 +9,8 @@ import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor
 
-from kpm.functionals import Block, Functionals, Term
+from kpm.functionals import Functionals, layout
+from kpm.functionals.terms import Block, Term
 from kpm.kernels.forms import forms
 
 CACHE = 2**16
@@ -27,13 +28,15 @@ class Gram:
         if first and not second:
             return self(b, a).mT
         if second and not first:  # one large product is quicker than many small ones
-            parts = self(a, b.flatten()).split([second.numel() * m for m in b._sizes], -1)
+            parts = self(a, b.flatten()).split([second.numel() * m for m in layout.sizes(b)], -1)
             return _join([part.unflatten(-1, (*second, -1)) for part in parts], -1).movedim(0, -2)
-        return _join([_join([self._block(p, q) for q in b._blocks], -1) for p in a._blocks], -2)
+        return _join(
+            [_join([self._block(p, q) for q in layout.blocks(b)], -1) for p in layout.blocks(a)], -2
+        )
 
     def diagonal(self, a: Functionals) -> Tensor:
         """The variances of an unbatched operator's rows, without forming the whole matrix."""
-        rows = [Functionals((tuple(map(_row_by_row, block)),)) for block in a._blocks]
+        rows = [Functionals((tuple(map(_row_by_row, block)),)) for block in layout.blocks(a)]
         return torch.cat([self(each, each).flatten() for each in rows])
 
     def _block(self, a: Block, b: Block) -> Tensor:

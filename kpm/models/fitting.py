@@ -17,8 +17,7 @@ from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
 from kpm.models.gp import FunctionalGP
-from kpm.models.posterior.inference import log_evidence
-from kpm.models.posterior.process import Process
+from kpm.models.posterior.inference import condition
 from kpm.models.thinning import ROWS, groups
 
 STRIDE = 0.3
@@ -42,12 +41,15 @@ class Evidence(MarginalLogLikelihood):
             raise ValueError("only an unbatched model with readings can be fitted")
         super().__init__(model.likelihood, model)
         self._groups = groups(model.readings)
+        self._thinned = self._groups[0] is not model.readings
         self._rows = sum(r.values.numel() for group in self._groups for r in group)
         self._hyperpriors = list(Module.named_priors(model))
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
         process, tolerance = self.model._prior(), self.model._tolerance
-        total = torch.stack([log_evidence(process, g, tolerance).sum() for g in self._groups]).sum()
+        results = [condition(process, group, tolerance) for group in self._groups]
+        self._groups = [result.readings for result in results]  # the next call starts warm
+        total = torch.stack([result.evidence.sum() for result in results]).sum()
         for _, module, prior, closure, _ in self._hyperpriors:
             total = total + prior.log_prob(closure(module)).sum()
         return total / self._rows
@@ -68,6 +70,11 @@ class _Landscape:
         parts = np.split(vector, np.cumsum([p.numel() for p in self.parameters]))
         for parameter, part in zip(self.parameters, parts, strict=False):
             parameter.data.copy_(parameter.new_tensor(part).view_as(parameter))
+
+    def hand_over(self) -> None:
+        """Let the model start from the last sites, if they are those of all its readings."""
+        if not self.evidence._thinned:
+            self.evidence.model.readings = list(self.evidence._groups[0])
 
     def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
         """Its value and slope. Where it has none, this raises one of `_FAILURES`."""
@@ -101,9 +108,10 @@ def refit(model: FunctionalGP, steps: int) -> None:
                 minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
     finally:
         landscape.load(best[1])
+        landscape.hand_over()
 
 
-def alternatives(model: FunctionalGP) -> list[Process]:
+def alternatives(model: FunctionalGP) -> list[FunctionalGP]:
     """Posteriors under 8 sets of hyperparameters that the data also allow, or just the model's.
 
     They are opposite pairs, a standard deviation along every axis of a Laplace approximation. With
@@ -119,8 +127,9 @@ def alternatives(model: FunctionalGP) -> list[Process]:
             curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
             signs = hadamard(16)[:4, :count] / np.sqrt(curvature.clip(0.25))
             copy._tolerance = model._tolerance
+            landscape.hand_over()
             for move in np.vstack([signs, -signs]) @ axes.T:
                 landscape.load(start + move)
-                posteriors.append(deepcopy(copy)._process)
+                posteriors.append(deepcopy(copy))
             return posteriors
-    return [model._process]
+    return [model]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -13,17 +13,20 @@ from botorch.models.model import FantasizeMixin, Model
 from botorch.posteriors import GPyTorchPosterior, Posterior
 from gpytorch.distributions import MultivariateNormal
 from gpytorch.kernels import Kernel
-from gpytorch.means import ConstantMean
+from gpytorch.means import ConstantMean, ZeroMean
 from gpytorch.models import GP
 from linear_operator import to_linear_operator
 from torch import Tensor
 
-from kpm.functionals import Functionals, value
+from kpm.functionals import Functionals, layout, value
 from kpm.kernels.gram import Gram
-from kpm.models.likelihoods import Gaussian, Readings
-from kpm.models.posterior.inference import infer
+from kpm.models.likelihoods import Gaussian, Likelihood, Readings, Sites, reads_numbers
+from kpm.models.posterior.inference import anticipate, infer
 from kpm.models.posterior.process import Process
 from kpm.models.priors import default_kernel
+
+NEXT_TO_NONE = 1e-6
+"""The noise variance of a new value when none has been read: BoTorch's least fixed noise."""
 
 
 class FunctionalGP(Model, FantasizeMixin, GP):
@@ -37,10 +40,11 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         readings: What has been observed.
         kernel: Any GPyTorch kernel. The default suits inputs on the unit cube and readings of
             about unit size.
-        mean: The constant prior mean, learned from 0 by default.
+        mean: The prior mean: a constant, by default learned from 0, or `ZeroMean()`.
         objective: The functionals that `posterior` predicts at `... x n x d` points.
     """
 
+    _zero: Tensor
     _tolerance = 1e-6
     """How far expectation propagation converges, in posterior standard deviations."""
 
@@ -48,18 +52,22 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         self,
         readings: Sequence[Readings],
         kernel: Kernel | None = None,
-        mean: ConstantMean | None = None,
+        mean: ConstantMean | ZeroMean | None = None,
         objective: Callable[[Tensor], Functionals] = value,
     ) -> None:
         super().__init__()
         self.readings, self.objective = [replace(r) for r in readings], objective
         likelihoods = [r.likelihood for r in readings]
-        points = readings[0].functionals._terms[0].points if readings else None
+        points = layout.terms(readings[0].functionals)[0].points if readings else None
         if kernel is None:
             if points is None:
                 raise ValueError("a model with no readings needs a kernel")
-            numeric = any(isinstance(likelihood, Gaussian) for likelihood in likelihoods)
+            numeric = any(map(reads_numbers, likelihoods))
             kernel = default_kernel(points.shape[-1], votes=not numeric)
+        if mean is not None and not isinstance(mean, ConstantMean | ZeroMean):
+            raise ValueError(f"mean must be a ConstantMean or ZeroMean, not {type(mean).__name__}")
+        zero = next(kernel.parameters(), torch.zeros((), device="cpu")).new_zeros(())
+        self.register_buffer("_zero", zero, persistent=False)  # it follows the model's device
         self.covar_module, self.mean_module = kernel, ConstantMean() if mean is None else mean
         self.likelihoods = torch.nn.ModuleList(dict.fromkeys(likelihoods))
         self.to(device=None if points is None else points.device, dtype=torch.float64)
@@ -77,20 +85,23 @@ class FunctionalGP(Model, FantasizeMixin, GP):
     @property
     def datapoints(self) -> Tensor:
         """`n x d`, the points that the readings involve. BoTorch's EUBO takes its dtype from it."""
-        points = [t.points.flatten(0, -2) for r in self.readings for t in r.functionals._terms]
-        return torch.cat(points) if points else self.mean_module.constant.new_zeros(0, 0)
+        points = [
+            t.points.flatten(0, -2) for r in self.readings for t in layout.terms(r.functionals)
+        ]
+        return torch.cat(points) if points else self._zero.new_zeros(0, 0)
 
     @property
     def likelihood(self) -> Gaussian:
         """The noise of a new value: that of the values so far, or else next to none."""
         for r in self.readings:
-            if isinstance(r.likelihood, Gaussian) and r.functionals._level().all():
-                several = r.likelihood.variance.numel() > 1
-                return Gaussian(r.likelihood.variance.mean()) if several else r.likelihood
-        return Gaussian(self.mean_module.constant.new_tensor(1e-6))
+            noise = r.likelihood._for_new_value()
+            if noise is not None and layout.level(r.functionals).all():
+                return noise
+        return Gaussian(self._zero + NEXT_TO_NONE)
 
     def _prior(self) -> Process:
-        return Process(Gram(self.covar_module), self.mean_module.constant.clone())
+        constant = self._zero + getattr(self.mean_module, "constant", 0)
+        return Process(Gram(self.covar_module), constant)
 
     def _hyperparameters(self) -> Tensor:
         return torch.cat([t.detach().flatten() for t in (*self.parameters(), *self.buffers())])
@@ -100,7 +111,8 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         now = self._hyperparameters()
         if self._cache is None or not torch.equal(self._cache[0], now):
             with torch.no_grad():
-                self._cache = now, infer(self._prior(), self.readings, self._tolerance)
+                process, self.readings = infer(self._prior(), self.readings, self._tolerance)
+            self._cache = now, process
         return self._cache[1]
 
     def forward(self, x: Tensor) -> MultivariateNormal:
@@ -139,14 +151,14 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         kernel, mean, *likelihoods = deepcopy(modules)
         every = [replace(r, likelihood=new) for r, new in zip(every, likelihoods, strict=True)]
         child = FunctionalGP(every, kernel, mean, self.objective)
-        exact = all(isinstance(r.likelihood, Gaussian) for r in every)
+        exact = all(r.likelihood._conjugate for r in every)
         if exact or all(r._batched for r in readings):
             child.requires_grad_(False)  # so that only the new points carry gradients
             new = child.readings[len(self.readings) :]
-            child._cache = child._hyperparameters(), infer(parent, new, self._tolerance)
+            child._cache = child._hyperparameters(), infer(parent, new, self._tolerance)[0]
             originals = torch.nn.ModuleList(modules).parameters()
-            for copy, original in zip(child.parameters(), originals, strict=True):
-                copy.requires_grad_(original.requires_grad)
+            for own, original in zip(child.parameters(), originals, strict=True):
+                own.requires_grad_(original.requires_grad)
         return child
 
     def condition_on_observations(
@@ -158,6 +170,32 @@ class FunctionalGP(Model, FantasizeMixin, GP):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_cache": None}
+
+
+def process_of(model: FunctionalGP) -> Process:
+    """The posterior at the model's present hyperparameters."""
+    return model._process
+
+
+def sites_of(model: FunctionalGP) -> list[Sites | None]:
+    """For each set of readings, where expectation propagation ended, if it was needed."""
+    process_of(model)
+    return [r._sites for r in model.readings]
+
+
+def start_from(model: FunctionalGP, sites: Sequence[Sites | None], tolerance: float) -> None:
+    """Have a new model's expectation propagation go on from `sites`, as far as `tolerance`."""
+    model.readings = [r._starting_from(each) for r, each in zip(model.readings, sites, strict=True)]
+    model._tolerance = tolerance
+
+
+def anticipating(
+    model: FunctionalGP, planned: Sequence[tuple[Functionals, Likelihood]]
+) -> FunctionalGP:
+    """A view of `model` as it will be once these have been read and came out as expected."""
+    process, view = anticipate(model._process, planned), copy(model)
+    view._cache = model._hyperparameters(), process
+    return view
 
 
 def _distribution(

@@ -6,6 +6,8 @@ Each presents a reading to the posterior as a Gaussian *site* exp(c − precisio
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,11 +15,18 @@ import gpytorch
 import torch
 from torch import Tensor
 
-from kpm.functionals import Functionals
+from kpm.functionals import Functionals, layout
 from kpm.models.priors import LogScalePrior
 
 NOISE_FLOOR = 1e-8
 """The least noise variance, which keeps noise-free and repeated readings solvable."""
+
+
+FAINT = 1e-12
+"""The precision of a site that says nothing yet. At 0 its mean would be undefined."""
+
+MARGIN = 1e-9
+"""The least that 1 − variance × precision is taken to be, where rounding would make it negative."""
 
 
 class Sites(NamedTuple):
@@ -42,7 +51,7 @@ class Readings:
     likelihood: Likelihood
     count: Tensor | None = None
     scatter: Tensor | None = None
-    # Where expectation propagation starts for the first rows. It is kept up to date.
+    # Where expectation propagation starts, for the first rows.
     _sites: Sites | None = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -51,7 +60,7 @@ class Readings:
                 f"{len(self.functionals)} functionals need as many values, "
                 f"not a tensor of shape {tuple(self.values.shape)}"
             )
-        if not all(term.points.isfinite().all() for term in self.functionals._terms):
+        if not all(term.points.isfinite().all() for term in layout.terms(self.functionals)):
             raise ValueError("points must be finite: leave out the rows whose place is unknown")
         self.values = self.values.double()
         self.likelihood._check(self.values)
@@ -64,29 +73,73 @@ class Readings:
     def _batched(self) -> bool:
         return self.values.ndim > 1 or bool(self.functionals.batch_shape)
 
+    def _starting_from(self, sites: Sites | None) -> Readings:
+        """A copy for which expectation propagation starts from these sites."""
+        started = copy(self)
+        started._sites = sites
+        return started
+
     def _select(self, rows: Tensor) -> Readings:
         """The rows at these ascending positions."""
         count, scatter = (None if t is None else t[rows] for t in (self.count, self.scatter))
-        likelihood = self.likelihood._select(rows)
+        likelihood = self.likelihood._rearranged(lambda each: each[rows])
         return Readings(
-            self.functionals._select(rows), self.values[rows], likelihood, count, scatter
+            layout.select(self.functionals, rows), self.values[rows], likelihood, count, scatter
         )
 
 
 class Likelihood(gpytorch.Module):
-    """The base of `Gaussian` and `Probit`."""
+    """How readings depend on their functionals. Inference knows nothing else of them.
+
+    A subclass gives `_tilt` and `_precision`, and expectation propagation does the rest.
+
+    Attributes:
+        _conjugate: Whether `_first_sites` are exact already, whatever is believed.
+    """
+
+    _conjugate = False
+
+    def _tilt(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
+        """log p(values) for f ~ N(mean, variance), with its first and minus second mean slope."""
+        raise NotImplementedError(f"{type(self).__name__} does not say how probable a reading is")
 
     def _precision(self, mean: Tensor, variance: Tensor) -> Tensor:
         """The precision of a Gaussian reading as informative as one of a functional so believed."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} does not say how much a reading tells")
+
+    def _first_sites(self, readings: Readings) -> tuple[Sites, Tensor | float]:
+        """The sites of single readings before any iteration, and the part of Σ c that is known."""
+        values = readings.values
+        precision, mean = torch.full_like(values, FAINT), torch.zeros_like(values)
+        if readings._sites is not None:
+            known = readings._sites.mean.shape[-1]
+            precision[..., :known], mean[..., :known] = readings._sites
+        return Sites(precision, mean), 0.0
+
+    def _matched_sites(self, values: Tensor, mean: Tensor, variance: Tensor) -> Sites:
+        """The sites that give these cavities the moments that the true likelihood would."""
+        _, slope, curvature = self._tilt(values, mean, variance)
+        curvature = curvature.clamp_min(FAINT)
+        precision = curvature / (1 - variance * curvature).clamp_min(MARGIN)
+        return Sites(precision, mean + slope / curvature)
+
+    def _normalisers(self, values: Tensor, sites: Sites, mean: Tensor, variance: Tensor) -> Tensor:
+        """Each c, such that under its cavity the site integrates to what the likelihood does."""
+        width = 1 + sites.precision * variance
+        misfit = sites.precision * (mean - sites.mean).square() / width
+        return self._tilt(values, mean, variance)[0] + (width.log() + misfit) / 2
+
+    def _for_new_value(self) -> Gaussian | None:
+        """The noise of one more such reading, if readings are numbers in the units of f."""
+        return None
 
     def _check(self, values: Tensor) -> None:
         """Refuse readings that cannot occur."""
         if not values.isfinite().all():
             raise ValueError("values must be finite: leave out the rows that were not read")
 
-    def _select(self, rows: Tensor) -> Likelihood:
-        """This likelihood for some of its rows."""
+    def _rearranged(self, arrange: Callable[[Tensor], Tensor]) -> Likelihood:
+        """This likelihood once its rows have been selected or moved by `arrange`."""
         return self
 
     def _positive(self, name: str, fixed: Tensor | float | None, prior: LogScalePrior) -> None:
@@ -121,6 +174,8 @@ class _Access(NamedTuple):
 class Gaussian(Likelihood):
     """Additive noise of a known `variance`, one number or one for each row; learned if None."""
 
+    _conjugate = True
+
     def __init__(self, variance: Tensor | float | None = None) -> None:
         super().__init__()
         self._positive("variance", variance, LogScalePrior(0.1**2, 3.0))
@@ -141,11 +196,13 @@ class Gaussian(Likelihood):
                 f"{tuple(values.shape)}, not {tuple(shape)}"
             )
 
-    def _select(self, rows: Tensor) -> Likelihood:
-        return Gaussian(self.variance[rows]) if self.raw_variance.numel() > 1 else self
+    def _for_new_value(self) -> Gaussian:
+        return Gaussian(self.variance.mean()) if self.raw_variance.numel() > 1 else self
 
-    def _exact(self, readings: Readings) -> tuple[Sites, Tensor]:
-        """The sites of single readings, and the sum of all readings' log normalisers c."""
+    def _rearranged(self, arrange: Callable[[Tensor], Tensor]) -> Likelihood:
+        return Gaussian(arrange(self.variance)) if self.raw_variance.numel() > 1 else self
+
+    def _first_sites(self, readings: Readings) -> tuple[Sites, Tensor]:
         variance = self.variance
         normaliser = readings._repeats * (2 * math.pi * variance).log()
         if readings.scatter is not None:
@@ -178,15 +235,14 @@ class Probit(Likelihood):
                 "which needs a threshold: Probit(threshold=None) learns one"
             )
 
-    def _tilt(self, outcome: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
-        """log P(outcome) for d ~ N(mean, variance), and its first and minus second mean derivative.
+    def _tilt(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
+        """Every outcome is an interval of a standard normal.
 
-        Every outcome is an interval of a standard normal. A tie is mirrored into the lower tail,
-        where its probability is computed accurately.
+        A tie is mirrored into the lower tail, where its probability is computed accurately.
         """
-        scale, tie = self.raw_scale.exp(), outcome == 0
+        scale, tie = self.raw_scale.exp(), values == 0
         threshold, total = self.raw_threshold.exp() * scale, (variance + scale.square()).sqrt()
-        sign = torch.where(tie, torch.where(mean > 0, -1.0, 1.0), outcome)
+        sign = torch.where(tie, torch.where(mean > 0, -1.0, 1.0), values)
         low = (sign * mean - threshold) / total
         log_p = log_low = torch.special.log_ndtr(low)
         if not tie.any():
@@ -207,7 +263,17 @@ class Probit(Likelihood):
         outcomes = mean.new_tensor([1, -1, 0] if self.raw_threshold.isfinite() else [1, -1])
         log_p, slope, _ = self._tilt(outcomes, mean[..., None], variance[..., None])
         fisher = (log_p.exp() * slope.square()).sum(-1).clamp_min(1e-200)
-        return fisher / (1 - fisher * variance).clamp_min(1e-9)
+        return fisher / (1 - fisher * variance).clamp_min(MARGIN)
+
+
+def precision_of(likelihood: Likelihood, mean: Tensor, variance: Tensor) -> Tensor:
+    """The precision with which a functional so believed would in effect be read."""
+    return likelihood._precision(mean, variance)
+
+
+def reads_numbers(likelihood: Likelihood) -> bool:
+    """Whether its readings are in the units of f, and do not just compare."""
+    return likelihood._for_new_value() is not None
 
 
 def _density_over(z: Tensor, log_p: Tensor) -> Tensor:

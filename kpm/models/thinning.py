@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kpm.functionals import directional
-from kpm.models.likelihoods import Gaussian, Readings
+from kpm.functionals import directional, layout
+from kpm.models.likelihoods import Readings
 from kpm.models.posterior.inference import has_few_atoms
 
 ROWS = 600
@@ -34,9 +34,9 @@ def groups(readings: Sequence[Readings]) -> list[Sequence[Readings]]:
 
 
 def _long_gradients(readings: Readings) -> bool:
-    term, *others = readings.functionals._terms
+    term, *others = layout.terms(readings.functionals)
     return (
-        isinstance(readings.likelihood, Gaussian)
+        readings.likelihood._conjugate
         and not others
         and term.order == term.weights.shape[-1] == len(term.directions[0]) == 1
         and term.per_point * POINTS > ROWS
@@ -48,8 +48,7 @@ def _by_axis(readings: Readings) -> Readings:
 
     No axis may be left out, for only its own partials pin down its lengthscale.
     """
-    term, likelihood = readings.functionals._terms[0], readings.likelihood
-    assert isinstance(likelihood, Gaussian)
+    term, likelihood = layout.terms(readings.functionals)[0], readings.likelihood
     count = len(term.points)
     points = np.linspace(0, count - 1, min(count, POINTS)).astype(int).tolist()
 
@@ -57,8 +56,7 @@ def _by_axis(readings: Readings) -> Readings:
         cells = rows.new_full((term.atoms,), missing).index_copy(0, term.indices()[:, 0], rows)
         return cells.view(count, -1)[points].T
 
-    if likelihood.variance.numel() > 1:
-        likelihood = Gaussian(table(likelihood.variance, 1.0))
+    likelihood = likelihood._rearranged(lambda each: table(each, 1.0))
     rows = directional(term.points[points], term.directions[0][0, :, None])
     scatter = None if readings.scatter is None else table(readings.scatter)
     rows = rows * table(term.weights[:, 0])
@@ -67,7 +65,7 @@ def _by_axis(readings: Readings) -> Readings:
 
 def _spread(readings: Readings, count: int) -> Tensor:
     """About `count` rows: all of those at evenly spread points."""
-    size, width = len(readings.values), min(readings.functionals._terms[0].per_point, count)
+    size, width = len(readings.values), min(layout.terms(readings.functionals)[0].per_point, count)
     first = np.linspace(0, size // width - 1, count // width).astype(int) * width
     rows = (first[:, None] + np.arange(width)).ravel()
     return torch.as_tensor(rows, device=readings.values.device)

@@ -11,11 +11,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from kpm.plot.style import BLUE, GREY, INK, Z, canvas, key, label, legend, note
 from kpm.plot.view import Scale, View
-from kpm.study import Choice, Study
+from kpm.study import Choice, Study, inspection
 from kpm.study.checks import count, known_names
-from kpm.study.planning import initial_design
-from kpm.study.space.parameters import Array
-from kpm.study.space.space import Params
+from kpm.study.internal import Array, Params
 
 BARS = 20
 STEPS = np.linspace(0, 1, 200) ** 6
@@ -105,16 +103,14 @@ def draw_gap(view: View, ax: Axes) -> Axes:
 def draw_tradeoff(view: View, ax: Axes) -> Axes:
     if view.best is None:
         return note(ax)
-    with view.fit() as fit:
-        if initial_design.kind(fit):
-            return note(ax, "The next query is a first look, chosen by distance")
-        verdict = view.planner(fit).round()
+    if (verdict := inspection.next_round(view.core, view.context)) is None:
+        return note(ax, "The next query is a first look, chosen by distance")
     probability, gaps, gains = verdict.decision
     if gaps is None or gains is None:
         return note(ax, "This policy weighs neither gap nor information")
-    kinds = [name for name, uses in verdict.uses.items() for _ in uses]
+    kinds = [name for name, sets in verdict.sets.items() for _ in sets]
     cost = np.array([view.definition.kinds[name].feedback.cost for name in kinds])
-    gaps, rates = gaps * abs(fit.unit), gains / cost
+    gaps, rates = gaps * verdict.unit, gains / cost
     share = probability * cost / (probability @ cost)  # of the time
     rate, loss = share @ rates, share @ gaps
     entries = _by_kind(ax, view, kinds, rates, gaps, alpha=0.4, s=9, rasterized=True)
@@ -176,7 +172,7 @@ def draw_relevance(view: View, ax: Axes) -> Axes:
 def draw_ranking(view: View, ax: Axes, name: str, top: int = BARS) -> Axes:
     if view.best is None:
         return note(ax)
-    scale = Scale(view, name, 0, most=int(view.space.parameters[name]._size))
+    scale = Scale(view, name, 0, most=int(view.space.axes[name].size))
     mean, std = (view.predict(view.through(scale), std) for std in (False, True))
     order = np.argsort(-view.sign * mean, kind="stable")
     order = order[view.allowed(scale)[order]][:top]

@@ -18,8 +18,7 @@ from kpm.plot import queries
 from kpm.plot.style import BLUE, GREY, STAR, Z, canvas, key, label, legend, note
 from kpm.plot.view import Scale, View
 from kpm.study import Study
-from kpm.study.space.space import Params
-from kpm.study.summary import brief
+from kpm.study.internal import Params, summary
 
 SLICES = 12
 BARRED = "#dfb8b4"
@@ -98,7 +97,7 @@ def draw_posterior(view: View, ax: Axes | None, names: Sequence[str], std: bool 
     else:
         entries = _map(ax, view, Scale(view, names[0], 41), Scale(view, names[1], 41), std)
     held = {name: value for name, value in view.best.params.items() if name not in names}
-    notes = [f"at {label(brief(held, 3), 50)}"] * bool(held)
+    notes = [f"at {label(summary.brief(held, 3), 50)}"] * bool(held)
     if len(view.records) > queries.MOST:
         notes.append(f"the latest {queries.MOST} of {len(view.records):,} queries")
     legend(ax, {**entries, "recommended": key(GREY, **{**STAR, "ms": 11})}, "\n".join(notes))

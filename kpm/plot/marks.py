@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
-import torch
 from scipy.sparse.linalg import lsqr
 
-from kpm.functionals import Block, Functionals, Term
-from kpm.study import Observation
-from kpm.study.definition.definition import Definition
-from kpm.study.feedback.builder import FunctionalBuilder
-from kpm.study.space.parameters import Array
+from kpm.functionals import layout
+from kpm.functionals.terms import Block, Term
+from kpm.study import Observation, inspection
+from kpm.study.internal import Array, Definition
 
 Shape = Literal["dot", "grid", "segment", "arrow", "ring", "visit", "failed", "pending"]
 
@@ -36,7 +34,6 @@ class Mark(NamedTuple):
     numbers: Array = np.empty(0)
 
 
-@torch.no_grad()
 def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
     kind, unit_x = definition.kinds[record.feedback], definition.space.encode(record.points)
     if record.status in ("failed", "pending"):
@@ -45,19 +42,17 @@ def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
     if not kind.fields:
         yield Mark("visit", unit_x)
         return
-    # With no stencil, a reading of the objective shows at its setting.
-    observed = kind.feedback.observe(
-        FunctionalBuilder(definition.space, None), torch.tensor(unit_x)[None]
-    )
-    operators = [observed] if isinstance(observed, Functionals) else observed
-    for field, rows, read in zip(kind.fields, operators, kind.readings(record.result), strict=True):
-        better = -1 if field._has_units and not definition.maximize else 1
-        parts = np.split(read, np.cumsum(rows._sizes)[:-1])
-        for block, readings in zip(rows.flatten()._blocks, parts, strict=True):
+    operators = inspection.operators(definition, kind.name, unit_x)
+    for has_units, rows, read in zip(
+        kind.has_units, operators, kind.readings(record.result), strict=True
+    ):
+        better = -1 if has_units and not definition.maximize else 1
+        parts = np.split(read, np.cumsum(layout.sizes(rows))[:-1])
+        for block, readings in zip(layout.blocks(rows.flatten()), parts, strict=True):
             if np.isnan(readings).all():
                 continue
             for mark in _block_marks(block, readings, better):
-                if not field._has_units and mark.shape in ("dot", "grid"):
+                if not has_units and mark.shape in ("dot", "grid"):
                     mark = mark._replace(numbers=mark.numbers * np.nan)  # only a sign was told
                 elif mark.shape == "dot" and not np.isclose(mark.points, unit_x).all(1).any():
                     mark = mark._replace(shape="grid")

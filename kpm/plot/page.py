@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 
 from kpm.plot import charts, maps
 from kpm.plot.view import View
-from kpm.study import Study, summary
-from kpm.study.space.space import Params
+from kpm.study import Study
+from kpm.study.internal import Params, summary
 
 QUERIES = 50
 RANKINGS = 4
@@ -33,7 +33,7 @@ def report(study: Study, path: str | os.PathLike[str], *, context: Params | None
         raise ValueError(f"the report needs a file of its own that ends in .html, not {path}")
     title = escape("kpm report" if view.path is None else f"kpm report: {view.path.name}")
     figures = "".join(_figure(*picture) for picture in _pictures(view)) if view.best else ""
-    queries = summary.latest(study, QUERIES)
+    queries = summary.latest(view.core, QUERIES)
     page = f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -42,7 +42,7 @@ def report(study: Study, path: str | os.PathLike[str], *, context: Params | None
 <title>{title}</title>
 <style>{files("kpm.plot").joinpath("page.css").read_text("utf-8")}</style></head>
 <body><main><h1>{title}</h1>
-<section>{summary.overview(study, view.best)}</section>
+<section>{summary.overview(view.core, view.best)}</section>
 <div class="pictures">{figures}</div>
 {queries and f"<section><h2>Latest queries</h2>{queries}</section>"}
 </main></body></html>

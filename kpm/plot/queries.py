@@ -16,7 +16,7 @@ from kpm.plot.marks import Mark, marks
 from kpm.plot.style import INK, key
 from kpm.plot.view import Scale, View
 from kpm.study import Real
-from kpm.study.space.parameters import Array
+from kpm.study.internal import Array
 
 MOST = 300
 """Only the latest queries are drawn: more would hide the posterior."""

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import cycle
 
 import numpy as np
-import torch
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
 from kpm.plot.style import KINDS, label
-from kpm.study import Choice, Items, Real, Study
+from kpm.study import Choice, Real, Study, inspection
 from kpm.study.checks import known_names, short
-from kpm.study.planning.planner import Planner
-from kpm.study.planning.recommend import means, stds
-from kpm.study.space.parameters import Array
-from kpm.study.space.space import Params
-from kpm.study.summary import standing, standpoint
-from kpm.study.surrogate.fitter import Fit
+from kpm.study.internal import Array, Params, core_of, summary
 
 OPTIONS = 25
 """An axis shows at most this many options of a choice: the best."""
@@ -39,35 +32,21 @@ class View:
     """
 
     def __init__(self, study: Study, context: Params | None) -> None:
-        if not isinstance(study, Study):
-            raise ValueError(f"expected a kpm.Study, not {short(study)}")
-        self._study, self.definition = study, study._definition
-        self.path = study._history.database.path
+        self.core = core = core_of(study)
+        self.definition, self.path = core.definition, core.path
         self.space, self.sign = self.definition.space, 1 if self.definition.maximize else -1
-        self.records = standing(study)
-        self.context, self.best = standpoint(study, context)
+        self.records = summary.standing(core)
+        self.context, self.best = summary.standpoint(core, context)
         self.relative = self.best is not None and self.best.relative
         self.centre = self.space.encode([self.best.params] if self.best else [])
         self.names = list(self.space.chosen if self.relative else self.space.parameters)
         self.colours = dict(zip(self.definition.kinds, cycle(KINDS)))
         self.quantity = "difference from the best" if self.relative else "objective"
 
-    @contextmanager
-    def fit(self) -> Iterator[Fit]:
-        """The study's model, which no other thread refits meanwhile."""
-        with self._study._model_lock, torch.no_grad():
-            yield self._study._fit()
-
-    def planner(self, fit: Fit) -> Planner:
-        """The one that `ask` would use next."""
-        with self._study._history.current() as history:
-            return Planner(fit, history, self._study.seed, self.context)
-
     def predict(self, unit_x: Array, std: bool = False) -> Array:
         """The objective's mean or standard deviation at `n x d` unit points, in user units."""
         origins = self.centre.repeat(len(unit_x), 0) if self.relative else None
-        with self.fit() as fit:
-            return (stds if std else means)(fit, unit_x, origins)
+        return (inspection.stds if std else inspection.means)(self.core, unit_x, origins)
 
     def through(self, *scales: Scale) -> Array:
         """The unit points of a grid through the recommendation, the first scale running fastest."""
@@ -108,8 +87,7 @@ class View:
 
     def feature_effects(self, name: str) -> dict[str, float]:
         """The total effect of each feature that varies among the items of a table."""
-        items, start = self.space.parameters[name], self.space.columns[name].start
-        features = items._features if isinstance(items, Items) else {}
+        features, start = self.space.axes[name].features, self.space.columns[name].start
         varying = [feature for feature, column in features.items() if np.ptp(column) > 0]
         columns = [slice(start + i, start + i + 1) for i in range(len(varying))]
         return dict(zip(varying, self._total_effects(columns), strict=True))
@@ -120,14 +98,14 @@ class View:
         unit_x = self.centre.repeat(2 * count, 0)
         for name in self.names:
             quantiles = rng.random(2 * count)
-            unit_x[:, self.space.columns[name]] = self.space.parameters[name]._draw(quantiles)
-        with self.fit() as fit:
-            plain, effects = fit.mean(unit_x), []
-            for group in groups:
-                swapped = unit_x[:count].copy()
-                swapped[:, group] = unit_x[count:, group]
-                effects.append(np.mean((fit.mean(swapped) - plain[:count]) ** 2) / 2)
-        return [float(effect / plain.var()) if plain.var() > 1e-24 else 0.0 for effect in effects]
+            unit_x[:, self.space.columns[name]] = self.space.axes[name].draw(quantiles)
+        plain, effects = self.predict(unit_x), []
+        for group in groups:
+            swapped = unit_x[:count].copy()
+            swapped[:, group] = unit_x[count:, group]
+            effects.append(np.mean((self.predict(swapped) - plain[:count]) ** 2) / 2)
+        varies = plain.std() > 1e-12 * np.abs(plain).max()
+        return [float(effect / plain.var()) if varies else 0.0 for effect in effects]
 
 
 class Scale:
@@ -142,9 +120,10 @@ class Scale:
     def __init__(self, view: View, name: str, count: int, most: int = OPTIONS) -> None:
         self.name, self.columns = name, view.space.columns[name]
         self.parameter = parameter = view.space.parameters[name]
-        self.smooth = isinstance(parameter, Real) and parameter._size > count
+        self.axis = axis = view.space.axes[name]
+        self.smooth = isinstance(parameter, Real) and axis.size > count
         if isinstance(parameter, Choice):
-            self.options, self.unit_x = parameter.options, parameter._unit_x
+            self.options, self.unit_x = parameter.options, axis.encode(parameter.options)
             self.at = np.arange(len(self.unit_x), dtype=float)
             if len(self.options) > most:
                 self.keep(np.argsort(-view.sign * view.predict(view.through(self)))[:most])
@@ -152,7 +131,7 @@ class Scale:
         if self.smooth:
             self.unit_x = np.linspace(0, 1, count)[:, None]
         else:
-            self.unit_x = parameter._draw((np.arange(parameter._size) + 0.5) / parameter._size)
+            self.unit_x = axis.draw((np.arange(axis.size) + 0.5) / axis.size)
         self.at = self.coordinates(self.unit_x[:, 0])
 
     def keep(self, indices: np.ndarray) -> None:
@@ -162,18 +141,16 @@ class Scale:
 
     def coordinates(self, u: Array) -> Array:
         """Those of positions on a numeric parameter's side of the cube, even beyond its ends."""
-        real = self.parameter
+        real, span = self.parameter, self.axis.span
         assert isinstance(real, Real)
-        return real.low * np.exp(u * real._span) if real.log else real.low + u * real._span
+        return real.low * np.exp(u * span) if real.log else real.low + u * span
 
     def locate(self, unit_x: Array) -> Array:
         """The coordinates of `n x d` settings; NaN for an option that is not shown."""
         if isinstance(self.parameter, Real):
             return self.coordinates(unit_x[:, self.columns.start])
         place = dict(zip(self.options, self.at, strict=True))
-        return np.array(
-            [place.get(v, np.nan) for v in self.parameter._decode(unit_x[:, self.columns])]
-        )
+        return np.array([place.get(v, np.nan) for v in self.axis.decode(unit_x[:, self.columns])])
 
     def dress(self, axis: Axis) -> None:
         """Give the axis its name, scale, ticks and limits."""
@@ -192,6 +169,6 @@ class Scale:
             if letter == "x" and len(names) * max(map(len, names)) > 28:
                 for tick in axis.get_ticklabels():
                     tick.set(rotation=50, ha="right", rotation_mode="anchor")
-            if len(names) < parameter._size:
-                name += f" ({len(names)} best of {parameter._size:,})"
+            if len(names) < self.axis.size:
+                name += f" ({len(names)} best of {self.axis.size:,})"
         ax.set(**{f"{letter}lim": limits, f"{letter}label": name})

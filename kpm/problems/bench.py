@@ -13,7 +13,7 @@ from scipy.signal import fftconvolve
 
 from kpm._extras import require
 from kpm.study import Context, Query, Screen, Study, Value
-from kpm.study.space.parameters import Array
+from kpm.study.internal import Array
 
 # Lengths are in mm. A mirror turned by 1 mrad moves the focus by 2 × 500 mm × 0.001 = 1 mm.
 WAVELENGTH, FOCAL_LENGTH, WAIST, IRIS_RADIUS, PINHOLE_RADIUS = 633e-6, 500.0, 1.0, 0.6, 0.075

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -36,11 +37,12 @@ class Query:
     probability: float | None = None
     reason: str = field(default="", repr=False)
     _study: str = field(default="", repr=False, compare=False)
+    _further: tuple[Params, ...] = field(default=(), repr=False, kw_only=True)
 
     @property
     def points(self) -> list[Params]:
-        """`params`, and `other` if there is one."""
-        return [self.params] if self.other is None else [self.params, self.other]
+        """As many settings as the kind takes. `params` and `other` are the first two."""
+        return [self.params] if self.other is None else [self.params, self.other, *self._further]
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,24 @@ class Observation(Query):
     status: Literal["pending", "done", "failed", "retracted"] = "pending"
     note: str = ""
 
-    def _query(self) -> Query:
-        return Query(**deepcopy({each.name: getattr(self, each.name) for each in fields(Query)}))
+
+def observation(
+    id: int, feedback: str, points: Sequence[Params], study: str = "", **more: Any
+) -> Observation:
+    """The record of a query at these points, in the study of this identity."""
+    other = points[1] if len(points) > 1 else None
+    further = tuple(points[2:])
+    return Observation(id, feedback, points[0], other, _study=study, _further=further, **more)
+
+
+def as_query(record: Query) -> Query:
+    """A copy of what was asked."""
+    return Query(**deepcopy({each.name: getattr(record, each.name) for each in fields(Query)}))
+
+
+def study_of(query: Query) -> str:
+    """The identity of the study that asked it."""
+    return query._study
 
 
 @dataclass(frozen=True)

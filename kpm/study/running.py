@@ -17,7 +17,7 @@ from concurrent.futures import (
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from rich.console import Console
 from rich.progress import (
@@ -29,14 +29,12 @@ from rich.progress import (
 )
 
 from kpm.study.checks import LARGEST, count, number, plain, short
-from kpm.study.feedback.base import NoReading
-from kpm.study.records import Best, Observation, Query
+from kpm.study.core import Core
+from kpm.study.feedback.schema import NoReading
+from kpm.study.records import Best, Observation, Query, as_query
 from kpm.study.space.space import Params
 from kpm.study.storage.history import MAX_RECORDS
-from kpm.study.storage.run_lock import is_gone, present
-
-if TYPE_CHECKING:
-    from kpm.study.study import Study
+from kpm.study.storage.run_lock import present
 
 PATIENCE = 10
 """After this many exceptions in a row the fault is taken to be the program's, not the settings'."""
@@ -47,11 +45,20 @@ TRUSTED = 10
 log = logging.getLogger("kpm")
 
 
+class Recorder(Protocol):
+    """The methods of a `Study` through which a run reports."""
+
+    def tell(self, query: Query, result: Any) -> Observation: ...
+    def fail(self, query: Query, note: str) -> Observation: ...
+    def best(self, *, context: Params | None) -> Best: ...
+
+
 @dataclass
 class Run:
     """One call of `Study.optimize`, whose arguments these are."""
 
-    study: Study
+    study: Recorder
+    core: Core
     evaluate: Callable[[Query], Any]
     budget: int
     executor: Executor | None
@@ -70,14 +77,14 @@ class Run:
                 raise ValueError(f"{name} must be a function, not {short(given)}")
         if self.tolerance is not None and number("tolerance", self.tolerance) <= 0:
             raise ValueError(f"tolerance must be positive, not {self.tolerance}")
-        self.history = self.study._history
+        self.history = self.core.history
         self.running: dict[Future[Any], Query] = {}
         self.started = self.finished = self.failed = self.streak = 0
         self.error: Exception | None = None
         self.note, self.stopping = "", False
 
     def run(self) -> Best:
-        with present(self.history.database.path) as name, _bar(self.progress) as bar:
+        with present(self.core.path) as name, _bar(self.progress) as bar:
             try:
                 self._loop(name, bar)
             except BaseException:
@@ -114,18 +121,18 @@ class Run:
         return not self.stopping and self.started < self.budget and len(self.running) < self.slots
 
     def _context(self) -> Params:
-        return self.study._context(None if self.context is None else self.context())
+        return self.core.definition.context(None if self.context is None else self.context())
 
     def _next(self, name: str) -> Query:
         """A query that an ended run left pending, or else a new one."""
         context, history = self._context(), self.history
         with history.transaction():
-            for record in abandoned(self.study, name):
-                if still_stands(self.study, record, context):
+            for record in self.core.abandoned(name):
+                if self.core.still_stands(record, context):
                     history.claim(record.id, name)
-                    return record._query()
+                    return as_query(record)
                 history.retract(record)
-        return self.study._ask(context, name)
+        return self.core.ask(context, name)
 
     def _submit(self, query: Query) -> Future[Any]:
         if self.executor is not None:
@@ -192,24 +199,6 @@ class Run:
                     self.study.tell(self.running[future], future.result())
 
 
-def abandoned(study: Study, name: str) -> list[Observation]:
-    """The queries that ended runs left pending, as the run called `name` sees them."""
-    history = study._history
-    latest = list(history.runs)[-1:]  # if its run was killed, this clears that run's file
-    runs = {history.runs.get(i, name) for i in [*history.pending, *latest]} - {name}
-    gone = {run for run in runs if is_gone(history.database.path, run)}
-    return [record for record in history.pending.values() if history.runs.get(record.id) in gone]
-
-
-def still_stands(study: Study, query: Query, context: Params) -> bool:
-    """Whether the context, the bounds and the machine's last move leave it fit to run."""
-    definition = study._definition
-    return all(
-        context.items() <= point.items() and definition.space.contains(point)
-        for point in query.points
-    ) and (not definition.max_step or query.id == study._history.next_id - 1)
-
-
 def _slots(executor: Any, workers: int | None) -> int:
     """How many evaluations to keep running. Executors have no public way to tell their size."""
     if executor is None:
@@ -221,8 +210,8 @@ def _slots(executor: Any, workers: int | None) -> int:
             "executor must be a concurrent.futures.Executor (for Dask, client.get_executor()), "
             f"not {short(executor)}"
         )
-    if workers is None and hasattr(executor, "_client"):
-        workers = sum(executor._client.nthreads().values()) or None
+    if workers is None and (client := getattr(executor, "_client", None)):
+        workers = sum(client.nthreads().values()) or None
     if workers is None and (workers := getattr(executor, "_max_workers", None)) is None:
         raise ValueError("give workers=: how many queries this executor runs at once")
     return count("workers", workers, 1, MAX_RECORDS)

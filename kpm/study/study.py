@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import secrets
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -12,17 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from kpm.study import summary
-from kpm.study.checks import count, known_names
+from kpm.study.checks import count, short
+from kpm.study.core import Core
 from kpm.study.definition.definition import Definition, describe_policy
-from kpm.study.definition.differences import require_same
-from kpm.study.feedback.base import Feedback, ResultSchema
+from kpm.study.feedback.base import Feedback
 from kpm.study.feedback.kinds import BUILT_IN
 from kpm.study.feedback.offsets import Stencil
-from kpm.study.records import Best, Imported, Observation, Prediction, Query
+from kpm.study.records import Best, Imported, Observation, Prediction, Query, as_query
 from kpm.study.space.constraints import Constraint
 from kpm.study.space.space import Params, Space, SpaceLike
 from kpm.study.storage.database import Database
-from kpm.study.storage.history import History
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -33,7 +31,6 @@ if TYPE_CHECKING:
 
     from kpm.acquisition import IDS, UCB
     from kpm.models import FunctionalGP
-    from kpm.study.surrogate.fitter import Fit, Fitter
 
 MAX_BATCH = 1_000
 
@@ -92,12 +89,12 @@ class Study:
         described = {**definition.describe(), "seed": drawn, "identity": secrets.token_hex(8)}
         unusual = any(k.invasive or type(k) not in BUILT_IN.values() for k in definition.feedback)
         if unusual or not (policy is kernel is device is None):  # checks that need torch
-            from kpm.study.surrogate.fitter import Fitter
+            from kpm.study.surrogate.spec import ModelSpec
 
-            Fitter(definition, device)
+            ModelSpec(definition, device)
         database = Database(None if storage is None else _path(storage))
         database.found(described)
-        self._open(database, definition, device)
+        self._core = Core(database, definition, device)
         if seed is not None and drawn != self.seed:
             raise ValueError(f"the stored study has seed {self.seed}, not {seed}")
 
@@ -114,53 +111,8 @@ class Study:
         """Open a stored study. Code is never stored: give your own kinds, kernel and functions."""
         database, study = Database(_path(path), create=False), cls.__new__(cls)
         own = _listed(feedback), deepcopy(kernel), _listed(constraints)
-        study._open(database, Definition.restore(database.get("definition"), *own), device)
+        study._core = Core(database, Definition.restore(database.get("definition"), *own), device)
         return study
-
-    def _open(self, database: Database, definition: Definition, device: Any) -> None:
-        stored = database.get("definition")
-        self._history = History(database, Space.restore(stored["space"]), stored["identity"])
-        require_same(stored, definition.describe(), self._history.spaces)
-        self._given, self._device, self._seed = definition, device, int(stored["seed"])
-        self._learner: Fitter | None = None
-        self._model_lock = threading.RLock()  # results can be told while the model is at work
-
-    @property
-    def _definition(self) -> Definition:
-        """The definition, with the bounds as they now stand."""
-        with self._history.current() as history:
-            if (space := history.spaces[-1]) is not self._given.space:
-                self._given = replace(self._given, space=space)
-            return self._given
-
-    def _kind(self, name: str | None) -> ResultSchema:
-        kinds = self._definition.kinds
-        if name is None and len(kinds) > 1:
-            raise ValueError(f"say which kind this is: feedback= one of {list(kinds)}")
-        known_names("feedback", [] if name is None else [name], list(kinds))
-        return next(iter(kinds.values())) if name is None else kinds[name]
-
-    def _fit(self) -> Fit:
-        """The model of the results so far. It depends on them and on the stored state alone."""
-        import torch
-
-        from kpm.study.surrogate.fitter import Fitter
-
-        with self._model_lock, torch.inference_mode(False):  # the caller's mode would stop the fit
-            with self._history.database.lock:
-                state = self._history.database.get("state")  # first: never ahead of the results
-                definition = self._definition
-                done, epoch = list(self._history.done), self._history.epoch
-            learner = self._learner
-            if learner is None or learner.definition is not definition or learner.epoch != epoch:
-                learner = Fitter(definition, self._device, epoch)
-            self._learner = None  # an interrupted update is not used again
-            fit, self._learner = learner.fit(done, state), learner
-            return fit
-
-    def _context(self, context: Params | None) -> Params:
-        space = self._definition.space
-        return space.check({} if context is None else context, space.contexts)
 
     @overload
     def ask(self, n: None = None, *, context: Params | None = None) -> Query: ...
@@ -171,68 +123,52 @@ class Study:
 
         `context` gives the present value of each `Context`. A query is stored, then returned.
         """
-        context = self._context(context)
+        context = self._core.definition.context(context)
         if n is None:
-            return self._ask(context)
-        return [self._ask(context) for _ in range(count("n", n, 0, MAX_BATCH))]
-
-    def _ask(self, context: Params, run: str | None = None) -> Query:
-        from kpm.study.planning.asking import ask
-
-        with self._model_lock:
-            return ask(self._fit, self._history, self.seed, context, run)._query()
+            return self._core.ask(context)
+        return [self._core.ask(context) for _ in range(count("n", n, 0, MAX_BATCH))]
 
     def tell(self, query: Query | int, result: Any = None) -> Observation:
         """Record the result of a query, or of the query with this id."""
-        with self._history.current() as history:
-            kind = self._kind(history.find(query).feedback)
+        with self._core.history.current() as history:
+            kind = self._core.definition.schema(history.find(query).feedback)
         result = kind.parse(result)
-        return deepcopy(self._history.close(query, status="done", result=result))
+        return deepcopy(self._core.history.close(query, status="done", result=result))
 
     def add(
         self,
-        params: Params,
+        params: Params | Sequence[Params],
         result: Any = None,
         *,
         other: Params | None = None,
         feedback: str | None = None,
     ) -> Observation:
         """Record a result that nobody asked for. It may lie outside the bounds."""
-        result = self._kind(feedback).parse(result)
-        with self._history.transaction():
-            record = self._enter(params, other, feedback)
-            return deepcopy(self._history.close(record, status="done", result=result))
-
-    def _enter(self, params: Params, other: Params | None, feedback: str | None) -> Observation:
-        """Open a query that the study did not choose."""
-        kind, space = self._kind(feedback), self._definition.space
-        if (other is None) != (kind.feedback.points == 1):
-            raise ValueError(
-                f"{kind.name} takes {'a' if other is None else 'no'} second point, other="
-            )
-        other = None if other is None else space.check(other)
-        return self._history.open(feedback=kind.name, params=space.check(params), other=other)
+        result = self._core.definition.schema(feedback).parse(result)
+        points = _listed(params) + ([] if other is None else [other])
+        with self._core.history.transaction():
+            record = self._core.enter(points, feedback)
+            return deepcopy(self._core.history.close(record, status="done", result=result))
 
     def fail(self, query: Query | int, note: str = "") -> Observation:
         """Record that a query gave no result. Settings near it are avoided until some succeed."""
-        return deepcopy(self._history.close(query, status="failed", note=str(note)))
+        return deepcopy(self._core.history.close(query, status="failed", note=str(note)))
 
     def retract(self, query: Query | int) -> None:
         """Undo a result or a failure, or drop a pending query. It stays in `history`."""
-        self._history.retract(query)
+        self._core.history.retract(query)
 
     def set_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> None:
         """Widen or narrow numeric parameters. Results outside the new bounds still count."""
-        with self._history.transaction():
-            space = self._definition.space.with_bounds(bounds)
-            self._history.rebound(replace(self._definition, space=space).space)  # checks it
+        with self._core.history.transaction():
+            space = self._core.definition.space.with_bounds(bounds)
+            self._core.history.rebound(
+                replace(self._core.definition, space=space).space
+            )  # checks it
 
     def best(self, *, context: Params | None = None) -> Best:
         """The recommendation, in this context if the space has one."""
-        from kpm.study.planning.recommend import best
-
-        with self._model_lock:
-            return best(self._fit(), self._history, self.seed, self._context(context))
+        return self._core.best(self._core.definition.context(context))
 
     def predict(self, points: Sequence[Params] | Params | pd.DataFrame) -> Prediction:
         """The posterior of the objective at these settings. With no result it has no units yet."""
@@ -243,38 +179,38 @@ class Study:
             rows = rows.to_dict("records")
         elif hasattr(rows, "keys") or not isinstance(rows, Iterable):
             rows = [rows]
-        checked = list(map(self._definition.space.check, rows))
-        with self._model_lock:
-            return predict(self._fit(), self._history, self.seed, checked)
+        checked = list(map(self._core.definition.space.check, rows))
+        with self._core.fitted({}) as (fit, situation):
+            return predict(fit, situation, checked)
 
     @property
     def seed(self) -> int:
         """The one that was given, or else the one that was drawn."""
-        return self._seed
+        return self._core.seed
 
     @property
     def observations(self) -> list[Observation]:
         """The results that count, in the order told."""
-        with self._history.current() as history:
+        with self._core.history.current() as history:
             return deepcopy(history.done)
 
     @property
     def pending(self) -> list[Query]:
         """The queries that await a result."""
-        with self._history.current() as history:
-            return [record._query() for record in history.pending.values()]
+        with self._core.history.current() as history:
+            return [as_query(record) for record in history.pending.values()]
 
     @property
     def history(self) -> list[Observation]:
         """Every query by id, whether pending, done, failed or retracted."""
-        with self._history.current() as history:
+        with self._core.history.current() as history:
             return deepcopy(list(history.records.values()))
 
     @property
     def model(self) -> FunctionalGP:
         """A copy of the BoTorch model: on the unit cube, rescaled, and always maximising."""
-        with self._model_lock:
-            return deepcopy(self._fit().model)
+        with self._core.fitted({}) as (fit, _):
+            return deepcopy(fit.model)
 
     def import_table(
         self,
@@ -300,14 +236,20 @@ class Study:
         """
         from kpm.study.tables.transfer import import_table
 
-        options = feedback and self._kind(feedback).name, repeats, decimal, sheet, encoding
-        return import_table(self._definition, self._history, table, rename, *options)
+        options = (
+            feedback and self._core.definition.schema(feedback).name,
+            repeats,
+            decimal,
+            sheet,
+            encoding,
+        )
+        return import_table(self._core.definition, self._core.history, table, rename, *options)
 
     def export_table(self, path: str | os.PathLike[str] | None = None) -> pd.DataFrame:
         """Every query as a row, also written to `path` if given: .csv, .tsv or .xlsx."""
         from kpm.study.tables.transfer import export_table
 
-        return export_table(self._definition, self._history, path)
+        return export_table(self._core.definition, self._core.history, path)
 
     def optimize(
         self,
@@ -340,23 +282,20 @@ class Study:
         from kpm.study.running import Run
 
         options = executor, workers, callback, tolerance, context, progress
-        return Run(self, evaluate, budget, *options).run()
+        return Run(self, self._core, evaluate, budget, *options).run()
 
     def __repr__(self) -> str:
-        return f"<Study: {summary.line(self)}>"
+        return f"<Study: {summary.line(self._core)}>"
 
     def _repr_html_(self) -> str:
-        return summary.notebook(self)
+        return summary.notebook(self._core)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            "database": self._history.database,
-            "definition": self._definition,
-            "device": self._device,
-        }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._open(**state)
+def core_of(study: Study) -> Core:
+    """The workings of a study, for the rest of kpm."""
+    if not isinstance(study, Study):
+        raise ValueError(f"expected a kpm.Study, not {short(study)}")
+    return study._core
 
 
 def _path(given: str | os.PathLike[str]) -> Path:

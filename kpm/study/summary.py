@@ -6,14 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from kpm.study.core import Core
 from kpm.study.records import Best, Observation
 from kpm.study.space.parameters import Choice, Items, Parameter, Real
 from kpm.study.space.space import Params
-
-if TYPE_CHECKING:
-    from kpm.study.study import Study
 
 MOST = 30
 """The most parameters listed in a table."""
@@ -22,23 +20,23 @@ QUICK = 500
 """The most readings to which a model is fitted just to show a study in a notebook."""
 
 
-def standing(study: Study) -> list[Observation]:
+def standing(core: Core) -> list[Observation]:
     """The queries that were not retracted, by id."""
-    with study._history.current() as history:
+    with core.history.current() as history:
         return [record for record in history.records.values() if record.status != "retracted"]
 
 
-def has_readings(study: Study, least: int = 1) -> bool:
+def has_readings(core: Core, least: int = 1) -> bool:
     """Whether its results come to at least this many numbers or votes."""
-    kinds = study._definition.kinds
-    with study._history.current() as history:
+    kinds = core.definition.kinds
+    with core.history.current() as history:
         parts = (part for r in history.done for part in kinds[r.feedback].readings(r.result))
         return any(total >= least for total in accumulate(map(len, parts)))
 
 
-def line(study: Study) -> str:
+def line(core: Core) -> str:
     """What it optimises and how far it has come. This fits no model."""
-    definition, counts = study._definition, Counter(record.status for record in standing(study))
+    definition, counts = core.definition, Counter(record.status for record in standing(core))
     names, done = list(definition.space.chosen), counts.pop("done", 0)
     over = ", ".join(names) if len(names) <= 6 else f"{len(names):,} parameters"
     state = [f"{done:,} result{'s' * (done != 1)}", *(f"{n:,} {s}" for s, n in counts.items())]
@@ -46,20 +44,20 @@ def line(study: Study) -> str:
     return f"{verb} over {over} from {', '.join(definition.kinds)}; {', '.join(state)}"
 
 
-def standpoint(study: Study, context: Params | None) -> tuple[Params, Best | None]:
+def standpoint(core: Core, context: Params | None) -> tuple[Params, Best | None]:
     """The context, by default the latest query's, and the recommendation there if there is one."""
-    definition, records = study._definition, standing(study)
+    definition, records = core.definition, standing(core)
     if context is None:
         if not records:
             return {}, None
         context = {name: records[-1].params[name] for name in definition.space.contexts}
-    context = study._context(context)
-    return context, study.best(context=context) if has_readings(study) else None
+    context = definition.context(context)
+    return context, core.best(context) if has_readings(core) else None
 
 
-def overview(study: Study, best: Best | None) -> str:
+def overview(core: Core, best: Best | None) -> str:
     """HTML: the recommendation beside the space, and how good it is."""
-    space = study._definition.space
+    space = core.definition.space
     columns = {"recommended": best and best.params, "best tried": best and best.tried}
     settings = {title: params for title, params in columns.items() if params}
     rows = [
@@ -69,7 +67,7 @@ def overview(study: Study, best: Best | None) -> str:
     ]
     if len(space.parameters) > MOST:
         rows.append([f"and {len(space.parameters) - MOST:,} more"])
-    kinds = Counter(r.feedback for r in standing(study) if r.status == "done")
+    kinds = Counter(r.feedback for r in standing(core) if r.status == "done")
     facts = [f"Results: {', '.join(f'{n:,} {k}' for k, n in kinds.items())}."] * (len(kinds) > 1)
     if best is not None:
         facts.append(
@@ -78,14 +76,14 @@ def overview(study: Study, best: Best | None) -> str:
             else f"The objective at the recommendation is {best.mean:.5g} ± {best.std:.2g}."
         )
         facts.append(f"The expected gap to the optimum is {best.regret:.2g}.")
-    heading = f"<p><strong>Study:</strong> {escape(line(study))}</p>"
+    heading = f"<p><strong>Study:</strong> {escape(line(core))}</p>"
     parameters = table(["parameter", "range", *settings], rows)
     return f"{heading}{parameters}<p>{escape(' '.join(facts))}</p>"
 
 
-def latest(study: Study, count: int) -> str:
+def latest(core: Core, count: int) -> str:
     """HTML: the last `count` queries, newest first."""
-    records = standing(study)[: -count - 1 : -1]
+    records = standing(core)[: -count - 1 : -1]
     rows = [
         [str(r.id), r.feedback, " vs ".join(map(brief, r.points)), _outcome(r), brief(r.gap)]
         for r in records
@@ -93,13 +91,13 @@ def latest(study: Study, count: int) -> str:
     return table(["id", "feedback", "setting", "result", "expected gap"], rows) if rows else ""
 
 
-def notebook(study: Study) -> str:
+def notebook(core: Core) -> str:
     """HTML. The classes keep Jupyter's MathJax, in both its versions, off users' dollar signs."""
-    if has_readings(study, QUICK + 1):
-        body = overview(study, None) + "<p>For the recommendation, call best().</p>"
+    if has_readings(core, QUICK + 1):
+        body = overview(core, None) + "<p>For the recommendation, call best().</p>"
     else:
-        body = overview(study, standpoint(study, None)[1])
-    return f'<div class="tex2jax_ignore mathjax_ignore">{body}{latest(study, 5)}</div>'
+        body = overview(core, standpoint(core, None)[1])
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}{latest(core, 5)}</div>'
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -138,5 +136,5 @@ def _extent(parameter: Parameter) -> str:
         return f"{parameter.low:g} to {parameter.high:g}{step}{', log scale' * parameter.log}"
     assert isinstance(parameter, Choice)
     if isinstance(parameter, Items):
-        return f"{parameter._size:,} items"
+        return f"{len(parameter.options):,} items"
     return _some([brief(option) for option in parameter.options])

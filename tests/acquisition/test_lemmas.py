@@ -83,11 +83,14 @@ def test_a_cost_shares_time_not_draws():
 @pytest.mark.parametrize("seed", range(5))
 def test_the_relaxed_gap_over_the_variance_picks_what_ucb_picks(seed):
     x = points(30, 2, seed=seed)
-    reads = [Measurement(value(x[:, None]), Gaussian(NOISE))]
-    actions = [Actions(torch.arange(30)[:, None], value(x[:, None]), reads)]
-    belief = KernelBelief(read(prior(), value(x[:6]))._process, value(x), actions)
+    at = torch.arange(30)[:, None]
+    actions = [Actions(at, x[at], value, lambda x: [Measurement(value(x), Gaussian(NOISE))])]
+    belief = KernelBelief(read(prior(), value(x[:6])), value(x), actions)
     rng = np.random.default_rng(0)
-    ratio = IDS(gap="relaxed")._decide(belief, rng).gap ** 2 / belief.covariance().diag().numpy()
+    ratio = (
+        IDS(gap="relaxed")._decide(belief, rng).gap ** 2
+        / belief.contenders.covariance().diag().numpy()
+    )
     assert ratio.argmin() == UCB()._decide(belief, rng).probability.argmax()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from kpm.acquisition import IDS, gaps, ids_distribution, policies
+from kpm.acquisition import IDS, estimates, gaps, ids_distribution
 from kpm.acquisition.kernel_belief import Actions, KernelBelief
 from kpm.acquisition.measurements import Measurement
 from kpm.models import Gaussian
@@ -24,9 +24,10 @@ def belief_of(title):
     for i, action in enumerate(case["actions"]):
         rows = operator_of(action["operator"]) * torch.ones(1, 1) if action["operator"] else None
         reads = [Measurement(rows, Gaussian(action["noise_variance"]))] if rows else []
-        actions.append(Actions(torch.tensor([[i]]), functional_of(action["reward"]), reads))
+        reward, x = functional_of(action["reward"]), torch.zeros(1, 1, 1)
+        actions.append(Actions(torch.tensor([[i]]), x, lambda _, r=reward: r, lambda _, r=reads: r))
     rewards = operator_of([action["reward"] for action in case["actions"]])
-    return KernelBelief(model_of(case)._process, rewards, actions)
+    return KernelBelief(model_of(case), rewards, actions)
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +43,7 @@ def decide(case, **options):
 
 @cases
 def test_gaps(case, monkeypatch):
-    monkeypatch.setattr(policies, "SAMPLES", 200_000)
+    monkeypatch.setattr(estimates, "SAMPLES", 200_000)
     for gap, tolerance in [("confidence", 1e-7), ("relaxed", 1e-7), ("posterior", 0.01)]:
         assert decide(case, gap=gap).gap == pytest.approx(case[f"{gap}_gap"], abs=tolerance)
 
@@ -50,10 +51,13 @@ def test_gaps(case, monkeypatch):
 @cases
 def test_radius_plausible_set_and_direction(case):
     belief = belief_of(case["title"])
-    radius = gaps.confidence_radius(belief.log_det(), case["delta"], 1)
+    radius = gaps.confidence_radius(belief.contenders.log_det(), case["delta"], 1)
     assert radius == pytest.approx(case["root_beta"], abs=1e-7)
-    assert gaps.plausible(belief.mean, belief.spread(), radius).tolist() == case["plausible"]
-    _, (plus, minus, _) = IDS(gap="confidence")._gaps(belief, np.random.default_rng(0))
+    assert (
+        gaps.plausible(belief.contenders.mean, belief.contenders.spread(), radius).tolist()
+        == case["plausible"]
+    )
+    plus, minus, _ = IDS(gap="confidence")._estimate(belief, None).directions()
     assert {plus.item(), minus.item()} == set(case["direction"])
 
 

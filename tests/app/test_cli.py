@@ -44,7 +44,7 @@ def study(cli):
     cli("new s.db --feedback value --param x=-1:1 --seed 0")
     study = kpm.Study.load("s.db")
     for x in (0.25, 0.5):
-        study._enter({"x": x}, None, None)
+        study._core.enter([{"x": x}], None)
     return study
 
 

@@ -53,7 +53,7 @@ def test_a_kernel_game_has_the_posterior_of_the_gaussian_process(kernel):
     posterior = model.posterior_of(value(X))
     player = told(KernelGame(kernel(), value(X), OPERATORS, 0.5))
     assert np.allclose(player.means(), posterior.mean.detach())
-    assert np.allclose(player._belief(0).reward_covariance()[0], posterior.variance.detach())
+    assert np.allclose(player._belief(0).reward_variance(), posterior.variance.detach())
 
 
 def test_kernel_duels_are_locally_observable():

@@ -4,7 +4,7 @@ import torch
 from gpytorch import kernels
 from torch.testing import assert_close
 
-from kpm.functionals import difference, directional, gradient, hessian, stack, value
+from kpm.functionals import difference, directional, gradient, hessian, layout, stack, value
 from kpm.kernels import DerivativeKernel, DuelingKernel, FunctionalKernel
 from kpm.kernels.gram import Gram
 from tests.conftest import reference
@@ -101,10 +101,10 @@ def test_operations_on_functionals_are_the_same_operations_on_their_gram_rows():
     rows, weights, some = gram(a, probe), points(len(a), seed=4), torch.tensor([1, 4, 5, 11, 22])
     assert_close(gram(a * weights - a, probe), rows * (weights[:, None] - 1))
     assert_close(gram(a.sum(weights), probe)[0], weights @ rows)
-    assert_close(gram(a._select(some), probe), rows[some])
-    assert_close(gram(a._select(some).mean(), probe)[0], rows[some].mean(0))
+    assert_close(gram(layout.select(a, some), probe), rows[some])
+    assert_close(gram(layout.select(a, some).mean(), probe)[0], rows[some].mean(0))
     assert_close(gram.diagonal(a), gram(a, a).diagonal())
-    assert a._level().tolist() == [1] * 3 + [0] * 21
+    assert layout.level(a).tolist() == [1] * 3 + [0] * 21
     offsets = points(2, 2, seed=5)
     shifted = gradient(x + offsets[0]) * 2.0 - gradient(x + offsets[1])
     assert_close(gram(gradient(x).convolve(offsets, tensor([2, -1])), a), gram(shifted, a))
@@ -118,7 +118,7 @@ def test_a_batch_is_its_members_even_where_they_share_points():
         return stack([difference(x[..., :1, :], x[..., 1:, :]), gradient(x)])
 
     probe = gradient(points(3, 2, seed=1))
-    assert operator(x).flatten()._terms[0].atoms <= 5
+    assert layout.terms(operator(x).flatten())[0].atoms <= 5
     assert_close(gram(operator(x), probe), torch.stack([gram(operator(p), probe) for p in x]))
     each = torch.stack([gram(operator(p), operator(p)) for p in x])
     assert_close(gram(operator(x), operator(x)), each)

@@ -4,23 +4,22 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from kpm.functionals import difference, gradient, stack, value
+from kpm.functionals import difference, gradient, layout, stack, value
 from kpm.models import (
     Evidence,
     FunctionalGP,
     Gaussian,
     Probit,
     Readings,
-    inference,
-    solvers,
     thinning,
 )
+from kpm.models.posterior import inference, solvers
 from kpm.models.posterior.gradients import GradientGrid
 from tests.references import points
 
 
 def compare(readings, kind, monkeypatch, atol):
-    d = readings[0].functionals._terms[0].points.shape[-1]
+    d = layout.terms(readings[0].functionals)[0].points.shape[-1]
     x = points(3, d, seed=7)
     probe = stack([value(x), gradient(x[:1], [0, 1])])
     with monkeypatch.context() as patch:
@@ -77,12 +76,12 @@ def test_past_the_rank_limit_the_posterior_stays_close(monkeypatch):
 def test_a_thinned_fit_counts_every_axis_of_long_gradients_and_skips_what_is_missing():
     x, read = points(40, 20), torch.arange(800)[points(800, seed=1) < 0.9]
     readings = Readings(
-        gradient(x)._select(read), points(len(read)), Gaussian(0.1 + points(len(read)))
+        layout.select(gradient(x), read), points(len(read)), Gaussian(0.1 + points(len(read)))
     )
     model = FunctionalGP([readings])
     axes = [readings._select((read % 20 == axis).nonzero().flatten()) for axis in range(20)]
-    expected = sum(inference.log_evidence(model._prior(), [axis], 0) for axis in axes)
+    expected = sum(inference.condition(model._prior(), [axis], 0).evidence for axis in axes)
     ((batch,),) = thinning.groups([readings])
-    assert inference.log_evidence(model._prior(), [batch], 0).sum().item() == pytest.approx(
+    assert inference.condition(model._prior(), [batch], 0).evidence.sum().item() == pytest.approx(
         expected.item()
     )

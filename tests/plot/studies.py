@@ -24,8 +24,8 @@ def texts(ax):
 
 def filled(study, result, count=12, feedback=None):
     """Add `result(*settings)` at random settings."""
-    space, rng = study._definition.space, np.random.default_rng(0)
-    points = study._kind(feedback).feedback.points
+    space, rng = study._core.definition.space, np.random.default_rng(0)
+    points = study._core.definition.schema(feedback).feedback.points
     for _ in range(count):
         codes = np.hstack([p._draw(rng.random(points)) for p in space.parameters.values()])
         a, *b = space.decode(codes, {})

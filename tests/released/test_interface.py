@@ -21,7 +21,7 @@ def breaks(old, new):
         if p == "common VAR_KEYWORD":
             if p not in new and not {each.split()[0] for each in new} >= COMMON:
                 yield "the common arguments are gone"
-        elif p not in positional[0] and p not in new:
+        elif p not in positional[0] and p not in new and not p.startswith("_"):
             yield f"{p} is gone"
     yield from (f"{p} is required" for p in new if p not in old and "=" not in p and "VAR" not in p)
 

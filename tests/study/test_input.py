@@ -136,9 +136,9 @@ def mixed(tmp_path_factory):
     study = kpm.Study(BOX, kinds, storage=path, start=MIDDLE)
     study.add(MIDDLE, 1, feedback="value")
     study.retract(study.add(MIDDLE, 2, feedback="value"))
-    study.fail(study._enter(MIDDLE, None, "value"))
+    study.fail(study._core.enter([MIDDLE], "value"))
     for kind in kinds:
-        study._enter(MIDDLE, MIDDLE if kind.points == 2 else None, kind.name)
+        study._core.enter([MIDDLE] * kind.points, kind.name)
     return study, path
 
 

@@ -43,7 +43,7 @@ def test_a_notebook_fits_no_large_model(monkeypatch):
     study = kpm.Study(space, kpm.Gradient())
     for step in range(6):
         study.add(dict.fromkeys(space, step / 6), [1] * 100)
-    monkeypatch.delattr(kpm.Study, "_fit")
+    monkeypatch.delattr(type(study._core), "_now")
     assert "call best()" in study._repr_html_()
     assert cells(study)[0] == ["parameter", "range"]
     assert cells(study)[-1][:2] == ["2", "gradient"]

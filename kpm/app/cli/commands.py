@@ -19,8 +19,7 @@ from kpm.app.cli.terminal import (
 )
 from kpm.study import Observation, Study
 from kpm.study.checks import short
-from kpm.study.tables.cells import as_result
-from kpm.study.tables.columns import STATUSES
+from kpm.study.internal import STATUSES, cells, core_of
 
 Id = Annotated[int, typer.Argument(metavar="ID", help="The query's id.")]
 Result = Annotated[
@@ -59,8 +58,8 @@ def tell(
 ) -> None:
     """Record the result of a query."""
     study, told = Study.load(file), _result(result)
-    with study._history.transaction():
-        old = study._history.find(number)
+    with core_of(study).history.transaction():
+        old = core_of(study).history.find(number)
         if old.status == "pending":
             record = study.tell(number, told)
         elif not replace:
@@ -68,7 +67,7 @@ def tell(
         else:
             if old.status != "retracted":
                 study.retract(number)
-            record = study.add(old.params, told, other=old.other, feedback=old.feedback)
+            record = study.add(old.points, told, feedback=old.feedback)
     show(as_json, _data(record), [_line(record)])
 
 
@@ -117,7 +116,7 @@ def undo(
     They stay in the history, and no longer count.
     """
     study = Study.load(file)
-    history = study._history
+    history = core_of(study).history
     with history.transaction():
         standing = [i for i in history.closed if history.records[i].status != "retracted"]
         if not (numbers := numbers or standing[-1:]):
@@ -137,7 +136,7 @@ def best(file: File, context: Contexts = None, as_json: Json = False) -> None:
 def status(file: File, as_json: Json = False) -> None:
     """Count the results, and list the pending queries."""
     study = Study.load(file)
-    definition, records = study._definition, list(study._history.records.values())
+    definition, records = core_of(study).definition, list(core_of(study).history.records.values())
     tally = Counter[str](record.status for record in records)
     pending = [record for record in records if record.status == "pending"]
     space = definition.space
@@ -167,7 +166,7 @@ def status(file: File, as_json: Json = False) -> None:
 
 
 def _result(text: str | None) -> Any:
-    return None if text is None else as_result(sys.stdin.read() if text == "-" else text)
+    return None if text is None else cells.as_result(sys.stdin.read() if text == "-" else text)
 
 
 def _data(record: Observation) -> dict[str, Any]:

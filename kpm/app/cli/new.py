@@ -8,7 +8,7 @@ import typer
 
 from kpm.app.cli.commands import status
 from kpm.app.cli.terminal import File, Json, pairs, pairs_option
-from kpm.study.tables.cells import as_number
+from kpm.study.internal import cells
 
 SPECS = "LOW:HIGH, with :log, :int or :STEP if wanted; A,B,C; or @TABLE of items"
 
@@ -82,7 +82,7 @@ def _parameter(name: str, spec: str) -> dict[str, Any]:
     if "," in spec and ":" not in spec:
         options = [option.strip() for option in spec.split(",")]
         return {"options": [_option(option) for option in options if option]}
-    parts = [as_number(part.strip()) for part in spec.split(":")]
+    parts = [cells.as_number(part.strip()) for part in spec.split(":")]
     settings = dict(zip(("low", "high"), parts, strict=False))
     for part in parts[2:]:
         settings[{"log": "log", "int": "integer"}.get(part, "step")] = (
@@ -95,6 +95,6 @@ def _parameter(name: str, spec: str) -> dict[str, Any]:
 
 def _option(text: str) -> Any:
     """A number only if it prints as it was typed: 007 and 1.10 are names."""
-    if isinstance(value := as_number(text), float) and abs(value) < 1e15:
+    if isinstance(value := cells.as_number(text), float) and abs(value) < 1e15:
         return next((each for each in (int(value), value) if str(each) == text), text)
     return text

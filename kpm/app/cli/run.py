@@ -12,7 +12,7 @@ from kpm.app.cli.terminal import Contexts, File, Json, query_data, setting, show
 from kpm.app.program import Program
 from kpm.study import Query, Study
 from kpm.study.checks import short
-from kpm.study.tables.cells import as_result
+from kpm.study.internal import cells, core_of
 
 
 def run(
@@ -58,7 +58,7 @@ def run(
 def _measure(program: Program, study: Study, query: Query) -> Any:
     output = program.output(query_data(query)).decode("utf-8-sig", "replace").strip()
     line = output.splitlines()[-1] if output else ""
-    kind, result = study._kind(query.feedback), as_result(line)
+    kind, result = core_of(study).definition.schema(query.feedback), cells.as_result(line)
     if not kind.fields:
         return None
     if result is None or isinstance(result, str):

@@ -9,7 +9,7 @@ from kpm.app.cli.terminal import Contexts, File, setting
 from kpm.app.program import Program
 from kpm.study import Study
 from kpm.study.checks import known_names
-from kpm.study.space.space import Params
+from kpm.study.internal import Params
 
 
 def serve(

@@ -9,8 +9,7 @@ import typer
 
 from kpm.study import Best, Query, Study
 from kpm.study.checks import known_names
-from kpm.study.space.space import Params
-from kpm.study.tables.cells import reader
+from kpm.study.internal import SIDES, Params, cells, core_of
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The study's file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
@@ -38,9 +37,9 @@ def pairs(given: Sequence[str] | None) -> dict[str, str]:
 
 def setting(study: Study, given: Sequence[str] | None) -> Params:
     """Arguments of the form NAME=VALUE, as values of the study's parameters."""
-    parameters, named = study._definition.space.parameters, pairs(given)
+    parameters, named = core_of(study).definition.space.parameters, pairs(given)
     known_names("parameter", named, parameters)
-    return {name: reader(name, parameters[name])(text) for name, text in named.items()}
+    return {name: cells.reader(name, parameters[name])(text) for name, text in named.items()}
 
 
 def show(as_json: bool, data: Any, lines: Sequence[str]) -> None:
@@ -48,11 +47,12 @@ def show(as_json: bool, data: Any, lines: Sequence[str]) -> None:
 
 
 def query_data(query: Query) -> dict[str, Any]:
-    return {name: getattr(query, name) for name in ("id", "feedback", "params", "other")}
+    names = ["id", "feedback", "params", "other"] + ["points"] * (len(query.points) > 2)
+    return {name: getattr(query, name) for name in names}
 
 
 def query_lines(query: Query) -> list[str]:
-    sides = [""] if query.other is None else ["a: ", "b: "]
+    sides = [f"{side}: " for side in SIDES[: len(query.points)]] if query.other else [""]
     points = [f"  {side}{spelled(point)}" for side, point in zip(sides, query.points, strict=True)]
     return [f"query {query.id}: {query.feedback}", *points]
 

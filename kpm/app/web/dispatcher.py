@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,10 +12,8 @@ from typing import Any
 from kpm.app.web import forms
 from kpm.app.web.throttle import RefreshThrottle
 from kpm.app.web.views import Views
-from kpm.study.records import Query
-from kpm.study.running import abandoned, still_stands
-from kpm.study.space.space import Params
-from kpm.study.study import Study
+from kpm.study import Study
+from kpm.study.internal import Params, core_of
 
 LEASE = 180.0
 """A tab that is silent for this many seconds gives up its query. Hidden tabs call once a minute."""
@@ -30,15 +29,16 @@ class QueryDispatcher:
     """
 
     def __init__(self, study: Study, views: Views, run: str, context: Callable[[], Params]) -> None:
-        self.study, self.history, self.views, self.run = study, study._history, views, run
-        self._context = lambda: study._context(context())
-        self._lock = self.history.database.lock
+        self.study, self.core, self.views, self.run = study, core_of(study), views, run
+        self.history = self.core.history
+        self._context = lambda: self.core.definition.context(context())
+        self._lock = threading.RLock()  # of the seats; always taken before the study's own
         self._seats: dict[str, tuple[int, float]] = {}  # each tab's query, and when it last called
         self._rendered: dict[int, dict[str, Any]] = {}
         self._unseen: set[int] = set()
         self._favourite: tuple[str, dict[str, Any] | None] = "", None
         self._throttle = RefreshThrottle()
-        definition = study._definition
+        definition = self.core.definition
         # Only votes are planned ahead: a reading is dear, and should inform the very next query.
         self._ahead = all(map(forms.is_vote, definition.kinds.values())) and not definition.max_step
         self._context()
@@ -50,7 +50,7 @@ class QueryDispatcher:
     def close(self) -> None:
         """Drop the queries that nobody saw. Those on a screen stay pending for the next server."""
         self._worker.shutdown(cancel_futures=True)
-        with self.history.transaction():
+        with self._lock, self.history.transaction():
             for number in self._unseen & self.history.pending.keys():
                 self.history.retract(number)
 
@@ -85,39 +85,41 @@ class QueryDispatcher:
 
         If someone else settled the query meanwhile, the answer goes to a copy of it.
         """
-        database, key = self.history.database, f"page/{voter}/{number}"
-        with self.history.transaction():
-            if database.get(key) is not None:
+        key = f"{voter}/{number}"
+        with self._lock, self.history.transaction():
+            if self.core.receipt(key) is not None:
                 return False
             query = self.history.find(number)
-            query = query if query.status == "pending" else self.history.find(self._copy(query))
+            query = query if query.status == "pending" else self.core.ask_again(query, self.run)
             if action == "tell":
-                self.study.tell(query, forms.result(self.study._kind(query.feedback), entries))
+                self.study.tell(
+                    query, forms.result(self.core.definition.schema(query.feedback), entries)
+                )
             elif action == "fail":
                 self.study.fail(query, "reported on the page")
             else:
                 self.study.retract(query)
-            database.put(key, {"record": query.id})
+            self.core.keep_receipt(key, {"record": query.id})
             self._throttle.answered()
         return True
 
     def undo(self, voter: str, number: int) -> int:
         """Take back this tab's answer to a query. Returns the id under which it is asked again."""
-        database, key = self.history.database, f"page/{voter}/{number}"
-        with self.history.transaction():
-            if (receipt := database.get(key)) is None:
+        key = f"{voter}/{number}"
+        with self._lock, self.history.transaction():
+            if (receipt := self.core.receipt(key)) is None:
                 raise ValueError(f"This tab has no answer to query {number} to undo.")
             if "again" not in receipt:
                 if (record := self.history.find(receipt["record"])).status != "retracted":
                     self.study.retract(record)
-                receipt["again"] = self._copy(record)
-                database.put(key, receipt)
+                receipt["again"] = self.core.ask_again(record, self.run).id
+                self.core.keep_receipt(key, receipt)
             self.seat(voter, receipt["again"])
         return receipt["again"]
 
     def status(self, known: str | None) -> dict[str, Any]:
         """The progress, and the favourite unless the tab has this version of it. It never plans."""
-        with self._lock:
+        with self.history.current():
             current, done = self._version(), self.done
         version, favourite = self._favourite
         if version != current:
@@ -151,7 +153,7 @@ class QueryDispatcher:
         return self._render(number)
 
     def _ask(self) -> int:
-        number = self.study._ask(self._context(), self.run).id
+        number = self.core.ask(self._context(), self.run).id
         with self._lock:
             if number in self._free(None):
                 self._unseen.add(number)
@@ -177,31 +179,28 @@ class QueryDispatcher:
     def _spare(self, voter: str | None) -> int | None:
         """A free query: this tab's own, or else the latest. Those gone stale are dropped."""
         context = self._context()
-        with self._lock:
+        with self._lock, self.history.current():
             own = self._seats.get(voter or "", (0,))[0]
             for number in sorted(self._free(voter), key=lambda i: (i != own, -i)):
-                if still_stands(self.study, self.history.records[number], context):
+                if self.core.still_stands(self.history.records[number], context):
                     return number
                 self.history.retract(number)
         return None
 
     def _free(self, voter: str | None) -> list[int]:
         """This run's pending queries that no other tab is showing."""
-        history, since = self.history.sync(), time.monotonic() - LEASE
+        since = time.monotonic() - LEASE
         self._seats = {tab: seat for tab, seat in self._seats.items() if seat[1] > since}
         taken = {number for tab, (number, _) in self._seats.items() if tab != voter}
-        return [i for i in history.pending if history.runs.get(i) == self.run and i not in taken]
+        with self.history.current() as history:
+            return [
+                i for i in history.pending if history.runs.get(i) == self.run and i not in taken
+            ]
 
     def _adopt(self) -> None:
-        with self.history.transaction():
-            for query in abandoned(self.study, self.run):
+        with self._lock, self.history.transaction():
+            for query in self.core.abandoned(self.run):
                 self.history.claim(query.id, self.run)
-
-    def _copy(self, query: Query) -> int:
-        kept = ("feedback", "params", "other", "gap", "information", "probability", "reason")
-        number = self.history.open(**{name: getattr(query, name) for name in kept}).id
-        self.history.claim(number, self.run)
-        return number
 
     def _version(self) -> str:
         """It changes whenever the favourite may have."""

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from kpm.study import Outcome
 from kpm.study.checks import short
-from kpm.study.feedback.base import NoReading, ResultSchema
-from kpm.study.feedback.fields import Field, Outcome, Symmetric
+from kpm.study.internal import OUTCOMES, Field, NoReading, ResultSchema, Symmetric
 
 MAX_BOXES = 64
 """A field with more entries than this is pasted into one box."""
@@ -29,7 +29,7 @@ def describe(field: Field, points: int, reals: list[str]) -> dict[str, Any]:
         words = (
             ("A", "About the same", "B") if points == 2 else ("Positive", "Cannot tell", "Negative")
         )
-        described["choices"] = list(zip(field._options, words, strict=True))
+        described["choices"] = list(zip(OUTCOMES, words, strict=True))
     elif not _is_pasted(field):
         described["boxes"] = _labels(field, reals)
     return described

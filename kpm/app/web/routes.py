@@ -40,7 +40,7 @@ def application(dispatcher: QueryDispatcher) -> FastAPI:
 
     def query_of(visit: Visit) -> int | None:
         """A tab can outlive its server, and meet another study at the same address."""
-        return visit.query if visit.study == dispatcher.history.identity else None
+        return visit.query if visit.study == dispatcher.core.history.identity else None
 
     def required(visit: Undo) -> int:
         if query_of(visit) is None:

@@ -17,10 +17,9 @@ from typing import Any
 from kpm._extras import require
 from kpm.app.web.dispatcher import QueryDispatcher
 from kpm.app.web.views import Views
+from kpm.study import Study
 from kpm.study.checks import count
-from kpm.study.space.space import Params
-from kpm.study.storage.run_lock import present
-from kpm.study.study import Study
+from kpm.study.internal import Params, core_of, present
 
 
 def serve(
@@ -85,7 +84,7 @@ def serving(
         )
     with (
         _listen(host, port) as listener,
-        present(study._history.database.path) as run,
+        present(core_of(study).path) as run,
         closing(QueryDispatcher(study, views, run, context or dict)) as dispatcher,
     ):
         app = Guard(application(dispatcher), host, token, views.largest_answer)

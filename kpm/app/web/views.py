@@ -9,16 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from kpm.app.web import forms, media
+from kpm.study import Items, Query, Real, Study
 from kpm.study.checks import count, short
-from kpm.study.records import Best, Query
-from kpm.study.space.parameters import Items, Parameter, Real
-from kpm.study.space.space import Params
-from kpm.study.storage.history import MAX_RECORDS
-from kpm.study.study import Study
-from kpm.study.summary import has_readings
+from kpm.study.internal import MAX_RECORDS, Axis, Params, core_of, summary
 
 log = logging.getLogger("kpm")
 
@@ -41,14 +35,11 @@ class Views:
     ) -> None:
         if render is not None and not callable(render):
             raise ValueError(f"render must be a function of params, not {short(render)}")
-        self.study, self.render, self.title = study, render, str(title)
-        file, definition = study._history.database.path, study._definition
+        self.core, self.render, self.title = core_of(study), render, str(title)
+        file, definition = self.core.path, self.core.definition
         self.assets = Path(assets or (file.parent if file else ".")).expanduser().resolve()
-        self.pictures = {
-            name: dict(zip(items.options, items._pictures, strict=True))
-            for name, items in definition.space.parameters.items()
-            if isinstance(items, Items) and items._pictures
-        }
+        axes = definition.space.axes
+        self.pictures = {name: axis.pictures for name, axis in axes.items() if axis.pictures}
         for pictures in self.pictures.values():
             for item, path in pictures.items():
                 self._picture(item, path)
@@ -62,9 +53,12 @@ class Views:
         self.largest_answer = 2**14 + 40 * entries
 
     def question(self, query: Query) -> dict[str, Any]:
-        kind, reals = self.study._kind(query.feedback), list(self.study._definition.space.reals)
+        kind, reals = (
+            self.core.definition.schema(query.feedback),
+            list(self.core.definition.space.reals),
+        )
         return {
-            "study": query._study,
+            "study": self.core.history.identity,
             "id": query.id,
             "title": self.title if forms.is_vote(kind) else f"Measure: {kind.name}",
             "vote": forms.is_vote(kind),
@@ -80,13 +74,15 @@ class Views:
 
     def favourite(self, context: Callable[[], Params]) -> dict[str, Any] | None:
         """None until there is a result to go on."""
-        kinds = self.study._definition.kinds
-        if not has_readings(self.study):
+        from kpm.study import inspection
+
+        kinds = self.core.definition.kinds
+        if not summary.has_readings(self.core):
             return None
         try:
             present = context()
-            best = self.study.best(context=present)
-            sure = _sureness(self.study, best, present)
+            best = self.core.best(self.core.definition.context(present))
+            sure = inspection.sureness(self.core, present, best)
         except Exception as error:
             return {"fault": _explained("Cannot find the favourite", error)}
         figures = {}
@@ -94,17 +90,17 @@ class Views:
             figures["Expected value"] = " ± ".join(
                 _rounded(x, best.std, 2) for x in (best.mean, best.std)
             )
-        if any(field._has_units for kind in kinds.values() for field in kind.fields):
+        if any(any(kind.has_units) for kind in kinds.values()):
             figures["Expected gap"] = f"{best.regret:.2g}"
         return {**self._option(best.params), "sure": sure, "figures": figures}
 
     def _option(self, params: Params) -> dict[str, Any]:
         """A setting. With a `fault`, it could not be shown and must not be voted on."""
-        parameters = self.study._definition.space.parameters
-        items = [name for name, each in parameters.items() if isinstance(each, Items)]
+        space = self.core.definition.space
+        items = [name for name, each in space.parameters.items() if isinstance(each, Items)]
         option = {
             "name": ", ".join(str(params[name]) for name in items),
-            "rows": [_row(n, p, params[n]) for n, p in parameters.items() if [n] != items],
+            "rows": [_row(n, space.axes[n], params[n]) for n in space.parameters if [n] != items],
             "media": [],
             "fault": None,
         }
@@ -132,25 +128,13 @@ class Views:
         return file
 
 
-def _sureness(study: Study, best: Best, context: Params) -> float:
-    """The favourite's expected share of the way from an average setting to the optimum."""
-    from kpm.study.planning.candidates import CandidateSearch
-
-    with study._model_lock:
-        fit, rng = study._fit(), np.random.default_rng(0)
-        search = CandidateSearch(fit, study._history, context, rng)
-        top = fit.mean(study._definition.space.encode([best.params]))[0]
-        gain = float(top - fit.mean(search.region.spread(256, rng)).mean()) * abs(fit.unit)
-    return gain / (gain + best.regret) if gain > 0 else 0.0
-
-
-def _row(name: str, parameter: Parameter, value: Any) -> dict[str, Any]:
+def _row(name: str, axis: Axis, value: Any) -> dict[str, Any]:
     """A real is shown to a thousandth of its range or better, with its `position` in that range."""
-    if not isinstance(parameter, Real):
+    if not isinstance(parameter := axis.parameter, Real):
         return {"name": name, "text": str(value), "position": None}
-    span = parameter._span * (value if parameter.log else 1)
+    span = axis.span * (value if parameter.log else 1)
     text = f"{value:.15g}" if parameter.step else _rounded(value, span, 4)
-    position = float(parameter._encode([value])[0, 0].clip(0, 1))
+    position = float(axis.encode([value])[0, 0].clip(0, 1))
     return {"name": name, "text": text, "position": position}
 
 

@@ -3,23 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
+from kpm.acquisition.mixture import Array
+from kpm.games.structure.geometry import Hull
 from kpm.games.structure.observability import alignment_bound, observers, resolution, unseen
-
-if TYPE_CHECKING:
-    from kpm.games.linear import LinearGame
 
 Regime = Literal["trivial", "local", "global", "hopeless"]
 Pair = tuple[int, int]
 
 RATES = {"trivial": "0", "local": "n^(1/2)", "global": "n^(2/3)", "hopeless": "n"}
+
+
+class Game(Protocol):
+    """What is needed of a game to classify it."""
+
+    rewards: Array
+    names: list[str] | None
+
+    def __len__(self) -> int: ...
+    @property
+    def _hull(self) -> Hull: ...
+    @property
+    def _pareto(self) -> list[int]: ...
+    @property
+    def _spans(self) -> list[Array]: ...
+    @property
+    def _whitened(self) -> list[Array]: ...
 
 
 @dataclass(frozen=True)
@@ -45,7 +61,7 @@ class Classification:
     neighbours: list[Pair]
     pair: Pair | None
     observers: list[int]
-    _game: LinearGame = field(repr=False, compare=False)
+    _game: Game = field(repr=False, compare=False)
 
     @property
     def rate(self) -> str:
@@ -75,7 +91,7 @@ class Classification:
         )
 
 
-def classify(game: LinearGame) -> Classification:
+def classify(game: Game) -> Classification:
     hull, label = game._hull, game._hull.label[: len(game)]
     pareto = game._pareto
     inside = [i for i in np.setdiff1d(label, hull.vertices) if hull.is_interior(i)]
@@ -89,7 +105,7 @@ def classify(game: LinearGame) -> Classification:
     )
 
 
-def blind_pair(game: LinearGame, world: list[LinearGame]) -> Pair | None:
+def blind_pair(game: Game, world: Sequence[Game]) -> Pair | None:
     """Two Pareto optimal actions that all the actions of the games `world` cannot tell apart."""
     operators = [span for each in world for span in each._spans]
     hidden = unseen(game.rewards - game.rewards[0], operators)
@@ -101,14 +117,14 @@ def blind_pair(game: LinearGame, world: list[LinearGame]) -> Pair | None:
     return (pareto[0], pareto[distance.argmax()]) if distance.max() > tolerance else None
 
 
-def hopeless_reason(game: LinearGame, pair: Pair) -> str:
+def hopeless_reason(game: Game, pair: Pair) -> str:
     return (
         f"Either of {_named(game, list(pair))} may be the best, and no observation can tell them "
         "apart, so regret may grow linearly. Add an action that observes their difference."
     )
 
 
-def neighbourhood(game: LinearGame, x: int, y: int) -> list[int]:
+def neighbourhood(game: Game, x: int, y: int) -> list[int]:
     """The actions on the line through x and y. For neighbours, that is N_xy."""
     hull, label = game._hull, game._hull.label[: len(game)]
     if label[x] == label[y]:
@@ -120,7 +136,7 @@ Edge = tuple[list[int], list[int], list[int]]
 """The actions at one end of an edge of the hull, at the other, and on all of it: N_xy."""
 
 
-def _edges(game: LinearGame) -> Iterator[Edge]:
+def _edges(game: Game) -> Iterator[Edge]:
     hull, label = game._hull, game._hull.label[: len(game)]
     at: dict[int, list[int]] = {}
     for action, point in enumerate(label.tolist()):
@@ -131,7 +147,7 @@ def _edges(game: LinearGame) -> Iterator[Edge]:
             yield at[x], at[y], [z for i in (x, y, *hull.between(x, y, others)) for z in at[i]]
 
 
-def _verdict(game: LinearGame, edges: list[Edge]) -> tuple[Regime, str, Pair | None, list[int]]:
+def _verdict(game: Game, edges: list[Edge]) -> tuple[Regime, str, Pair | None, list[int]]:
     if not edges:
         best = _named(game, game._pareto[:1])
         return "trivial", f"Whatever the truth, {best} is optimal: play it every round.", None, []
@@ -154,7 +170,7 @@ def _verdict(game: LinearGame, edges: list[Edge]) -> tuple[Regime, str, Pair | N
     return "local", reason, None, []
 
 
-def _named(game: LinearGame, actions: list[int]) -> str:
+def _named(game: Game, actions: list[int]) -> str:
     names = [f"{z} ({game.names[z]})" if game.names else str(z) for z in actions]
     if len(names) == 1:
         return f"action {names[0]}"

@@ -9,7 +9,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kpm.functionals import Functionals
+from kpm.functionals import Functionals, layout
 from kpm.kernels.forms import ClosedForm
 from kpm.kernels.gram import Gram
 from kpm.models.likelihoods import Sites
@@ -21,7 +21,7 @@ WOODBURY_POINTS = 56
 
 def is_gradient_grid(gram: Gram, functionals: Functionals) -> bool:
     """Whether the rows are partial derivatives along shared axes, under one radial kernel."""
-    (form, *more_forms), (term, *more_terms) = gram.forms, functionals._terms
+    (form, *more_forms), (term, *more_terms) = gram.forms, layout.terms(functionals)
     if more_forms or more_terms or not isinstance(form, ClosedForm):
         return False
     if not form.radial or form.columns is not None or term.order != 1 or term.weights.shape[-1] > 1:
@@ -51,7 +51,7 @@ class GradientGrid(Update):
     iterative = True
 
     def __init__(self, gram: Gram, rows: Projection, sites: Sites) -> None:
-        form, term = gram.forms[0], rows.functionals._terms[0]
+        form, term = gram.forms[0], layout.terms(rows.functionals)[0]
         assert isinstance(form, ClosedForm)
         axes, x = term.directions[0][0].argmax(-1), form.stretch(term.points)
         slope, curvature = form.profile(form.argument(x, x, 2), range(1, 3))

@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from kpm.functionals import Functionals
+from kpm.functionals import Functionals, layout
 from kpm.kernels.gram import Gram
 
 
@@ -30,7 +30,9 @@ class Projection:
         """The rows at these ascending positions."""
         crosses = [cross[..., rows] for cross in self.crosses]
         factors = [(left[..., rows], right[..., rows]) for left, right in self.factors]
-        return Projection(self.functionals._select(rows), self.mean[..., rows], crosses, factors)
+        return Projection(
+            layout.select(self.functionals, rows), self.mean[..., rows], crosses, factors
+        )
 
 
 class Update(ABC):
@@ -75,7 +77,7 @@ class Process:
         return any(update.iterative for update in self.updates)
 
     def project(self, functionals: Functionals) -> Projection:
-        mean = self.constant * functionals._level()
+        mean = self.constant * layout.level(functionals)
         result = Projection(functionals, mean)
         for update in self.updates:
             cross = self.covariance(update.anchors, result)
@@ -97,7 +99,7 @@ class Process:
 
     def mean(self, functionals: Functionals) -> Tensor:
         """The mean alone, which needs no solve. The process must be unbatched."""
-        mean = self.constant * functionals._level()
+        mean = self.constant * layout.level(functionals)
         for representer in self._representers:
             mean = mean + self.gram(representer, functionals).squeeze(-2)
         return mean

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from kpm.study.checks import as_json, flag, fold, known_names, number, short
 from kpm.study.definition.differences import kind_names
-from kpm.study.feedback.base import Feedback, ResultSchema
+from kpm.study.feedback.base import Feedback
 from kpm.study.feedback.kinds import BUILT_IN
-from kpm.study.feedback.offsets import Stencil, on_cube
+from kpm.study.feedback.offsets import Stencil, describe_stencil, on_cube
+from kpm.study.feedback.schema import ResultSchema
 from kpm.study.space.constraints import Constraint, Constraints, Linear
 from kpm.study.space.space import Params, Space
 
@@ -65,18 +66,29 @@ class Definition:
             )
         self.limits = Constraints(self.space, self.constraints, self.max_step)
         self.max_step = self.limits.max_step
-        if len(self.space.chosen) == 1 and any(kind.points == 2 for kind in self.feedback):
+        if len(self.space.chosen) == 1 and any(kind.points > 1 for kind in self.feedback):
             for name, step in self.max_step.items():  # only a pair itself is in reach of both
                 if step < 2 * (self.limits.numeric[name].step or 0):
                     raise ValueError(f"for pairs to move, max_step must span two steps of {name}")
         if self.start is not None:
             self.start = self.space.check(self.start, list(self.space.chosen))
 
+    def schema(self, name: str | None) -> ResultSchema:
+        """The kind of this name, which may be left out if there is only one."""
+        if name is None and len(self.kinds) > 1:
+            raise ValueError(f"say which kind this is: feedback= one of {list(self.kinds)}")
+        known_names("feedback", [] if name is None else [name], list(self.kinds))
+        return next(iter(self.kinds.values())) if name is None else self.kinds[name]
+
+    def context(self, context: Params | None) -> Params:
+        """A value for each `Context`, checked."""
+        return self.space.check({} if context is None else context, self.space.contexts)
+
     def check_columns(self) -> None:
         """For new studies only: a column that a later release adds must not lock out old ones."""
         reserved = set(RESERVED_COLUMNS)
-        if any(kind.points == 2 for kind in self.feedback):
-            reserved |= {fold(f"{side}_{name}") for side in "ab" for name in self.space.parameters}
+        sides = {side for kind in self.kinds.values() for side in kind.sides if side}
+        reserved |= {fold(side + name) for side in sides for name in self.space.parameters}
         taken = set(reserved)
         for kind in self.kinds.values():  # kinds may share a column, since a row has one kind
             own = [column for field in kind.fields for column in field.columns or ()]
@@ -88,7 +100,7 @@ class Definition:
         return {
             "space": self.space.describe(),
             "feedback": [_describe_kind(kind) for kind in self.kinds.values()],
-            "objective": self.objective and self.objective._options(),
+            "objective": self.objective and describe_stencil(self.objective),
             "maximize": self.maximize,
             "goal": self.goal,
             "downtime": self.downtime,
@@ -168,7 +180,7 @@ def describe_policy(policy: Any) -> dict[str, Any] | None:
 
 def _describe_kind(kind: ResultSchema) -> dict[str, Any]:
     own = type(kind.feedback)
-    entry = {"type": own.__name__, "options": kind.feedback._options()}
+    entry = {"type": own.__name__, "options": kind.options()}
     if BUILT_IN.get(own.__name__) is own:
         return entry
     return {**entry, "fields": [[field.name, list(field.shape)] for field in kind.fields]}

@@ -47,7 +47,7 @@ def _between(stored: Space, given: Space) -> str:
         old, new = stored.parameters.get(name), given.parameters.get(name)
         if old is None or new is None:
             return f"it {'has no' if old is None else 'also has the'} parameter {name!r}"
-        if old._describe() == new._describe():
+        if stored.axes[name].describe() == given.axes[name].describe():
             continue
         if repr(old) == repr(new):
             return f"{name!r} has other items, features or pictures: open it with Study.load"

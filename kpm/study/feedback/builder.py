@@ -58,7 +58,10 @@ class FunctionalBuilder:
         """The axes u of these parameters p, with du/dp and d²u/dp² at x."""
         axes, reals = [self._space.columns[n].start for n in names], self._space.reals
         table = np.array(
-            [(reals[n]._span, reals[n].log, reals[n].low if reals[n].log else 1) for n in names]
+            [
+                (self._space.axes[n].span, reals[n].log, reals[n].low if reals[n].log else 1)
+                for n in names
+            ]
         )
         span, log, low = x.new_tensor(table).T
         inverse = (-log * span * x[..., axes]).exp() / low  # 1/p on a log scale, else 1

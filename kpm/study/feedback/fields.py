@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from kpm.models.likelihoods import Likelihood
 
 MAX_NUMBERS = 1_100_000
+"""The most entries of a field: a camera of a megapixel, with room to spare."""
+
+OUTCOMES = ("a", "tie", "b")
 
 
 class Field(ABC):
@@ -147,7 +150,6 @@ class Outcome(Field):
     `likelihood` is "probit", or "least-squares" for the paper's readings of ±1 with unit noise.
     """
 
-    _options = ("a", "tie", "b")
     _has_units = False
 
     def __init__(self, name: str = "winner", likelihood: str = "probit") -> None:
@@ -156,12 +158,12 @@ class Outcome(Field):
         self.name, self.columns, self._probit = name, [name], likelihood == "probit"
 
     def _parse(self, told: Any) -> Any:
-        if not isinstance(told, str) or told.strip().lower() not in self._options:
+        if not isinstance(told, str) or told.strip().lower() not in OUTCOMES:
             raise ValueError(f"{self.name} must be 'a', 'b' or 'tie', not {short(told)}")
         return told.strip().lower()
 
     def _readings(self, parsed: Any) -> Array:
-        return np.array([1.0 - self._options.index(parsed)])
+        return np.array([1.0 - OUTCOMES.index(parsed)])
 
     def _likelihood(self, beside_units: bool) -> Likelihood:
         from kpm.models import Gaussian, Probit

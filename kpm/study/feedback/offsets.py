@@ -37,8 +37,10 @@ class Stencil:
                 f"{count} offsets are past the limit of {MAX_STENCIL}: use fewer nodes"
             )
 
-    def _options(self) -> dict[str, Any]:
-        return {"offsets": self.offsets.tolist(), "weights": self.weights.tolist()}
+
+def describe_stencil(stencil: Stencil) -> dict[str, Any]:
+    """The arguments that rebuild it."""
+    return {"offsets": stencil.offsets.tolist(), "weights": stencil.weights.tolist()}
 
 
 def checked(offsets: ArrayLike) -> Array:
@@ -73,7 +75,7 @@ def on_cube(offsets: Array, space: Space) -> Array:
             raise ValueError(
                 f"only plain real parameters can have offsets, and {name!r} is not one"
             )
-        unit_x[:, space.columns[name]] = column[:, None] / real._span
+        unit_x[:, space.columns[name]] = column[:, None] / space.axes[name].span
     return unit_x.round(12)
 
 

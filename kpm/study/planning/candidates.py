@@ -6,17 +6,21 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from kpm.acquisition.gaps import expected_improvement
+from kpm.functionals import layout
+from kpm.models.gp import process_of
 from kpm.models.posterior.process import Process, Projection
 from kpm.study.planning.region import Region, distinct
+from kpm.study.planning.situation import Situation
 from kpm.study.space.parameters import Array
-from kpm.study.space.space import Params
-from kpm.study.storage.history import History
-from kpm.study.surrogate.fitter import Fit
+from kpm.study.surrogate.fit import Fit
 
 POOL = 512
 CONTENDERS = 64
 WORK = 2**19
 """About the most kernel evaluations between the pool and the data."""
+
+FIRST_STEP = 0.1
+"""A climb measures its moves in tenths of the cube, since L-BFGS-B first tries a step of 1."""
 
 LISTED = 4096
 """A finite space of up to this many settings is searched whole."""
@@ -26,25 +30,16 @@ class CandidateSearch:
     """One round's search of the allowed region, under the model `fit`.
 
     Attributes:
-        tried: The unit points of the settings with a result, the latest last.
         size: About how many settings a pool has, unless the space is `listed` whole.
         count: How many contenders a round has.
     """
 
-    def __init__(
-        self, fit: Fit, history: History, context: Params, rng: np.random.Generator
-    ) -> None:
-        self.fit, self.rng = fit, rng
-        learner = fit.learner
-        space = learner.definition.space
-        failed = space.encode(
-            [p for record in list(history.failed.values()) for p in record.points]
-        )
-        self.tried = np.array([*learner.tried.values()]).reshape(-1, space.width)
-        self.region = Region(learner.definition, context, failed, self.tried)
-        self.atoms = fit.objective(np.zeros((1, space.width)))._terms[0].atoms
-        updates = fit.model._process.updates
-        data = sum(t.atoms for u in updates for t in u.anchors.functionals._terms)
+    def __init__(self, fit: Fit, situation: Situation, rng: np.random.Generator) -> None:
+        self.fit, self.rng, space = fit, rng, fit.spec.definition.space
+        self.region = Region.of(fit, situation)
+        self.atoms = layout.terms(fit.objective(np.zeros((1, space.width))))[0].atoms
+        updates = process_of(fit.model).updates
+        data = sum(t.atoms for u in updates for t in layout.terms(u.anchors.functionals))
         least = min(64 * space.width, POOL // 2)
         self.size = int(np.clip(WORK / (self.atoms * max(data, 1)), least, POOL))
         self.count = CONTENDERS // (1 if self.atoms == 1 else 2)
@@ -54,7 +49,9 @@ class CandidateSearch:
         """Allowed settings, spread out and gathered about the good ones, the best mean first."""
         region, size = self.region, self.size
         spread = region.spread(LISTED if self.listed else size // 2, self.rng)
-        unit_x = region.safe(distinct(np.vstack([region.admit(self.tried[-size // 4 :]), spread])))
+        unit_x = region.safe(
+            distinct(np.vstack([region.admit(self.fit.data.tried[-size // 4 :]), spread]))
+        )
         order = np.argsort(-(mean := self.fit.mean(unit_x)), kind="stable")
         unit_x, mean = unit_x[order], mean[order]
         if self.listed:
@@ -71,21 +68,22 @@ class CandidateSearch:
     def _climb(self, start: Array, steps: int) -> Array:
         """Points on the way from `start` to the nearest peak of the mean, the peak first."""
         free = self.region.space.continuous
-        axes = np.eye(len(start))[free]
-        probes = 1e-4 * np.vstack([0 * start, axes, -axes])
-
-        def descent(move: Array) -> tuple[float, Array]:
-            # Central differences are one batched call, and work with every kernel.
-            heights = self.fit.mean(start + 0.1 * move @ axes + probes)
-            return -heights[0], np.subtract(*np.split(heights[1:], 2)) / -2e-3
-
         if not free.any():
             return start[None]
-        # A move is in tenths of the cube, which is the size of the first step.
-        bounds = Bounds(-10 * start[free], 10 - 10 * start[free])
+
+        def moved(move: Array) -> Array:
+            point = start.copy()
+            point[free] += FIRST_STEP * move
+            return point
+
+        def descent(move: Array) -> tuple[float, Array]:
+            height, slope = self.fit.mean_and_slope(moved(move))
+            return -height, -FIRST_STEP * slope[free]
+
+        bounds = Bounds(-start[free] / FIRST_STEP, (1 - start[free]) / FIRST_STEP)
         options = {"maxfun": steps, "maxls": 4, "ftol": 1e-10, "gtol": 1e-6}
         move = minimize(descent, 0 * start[free], jac=True, bounds=bounds, options=options).x
-        return start + np.array([[0.1], [0.075], [0.05], [0.025]]) * (move @ axes)
+        return np.array([moved(share * move) for share in (1, 0.75, 0.5, 0.25)])
 
     def contenders(self, process: Process, pool: Array) -> Array:
         """The incumbent, which leads the `pool`, then its likeliest rivals under `process`."""

@@ -2,48 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from kpm.acquisition.gaps import expected_regret
-from kpm.functionals import Functionals
+from kpm.models.gp import FunctionalGP, process_of
 from kpm.study.planning.candidates import LISTED, CandidateSearch
+from kpm.study.planning.region import Region
+from kpm.study.planning.situation import Situation
 from kpm.study.records import Best, Prediction
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params
-from kpm.study.storage.history import History
-from kpm.study.surrogate.fitter import Fit
+from kpm.study.surrogate.fit import Fit
 
 
-def _search(
-    fit: Fit, history: History, seed: int, context: Params
-) -> tuple[CandidateSearch, Array]:
+def _search(fit: Fit, situation: Situation) -> tuple[CandidateSearch, Array]:
     """A thorough search, and its pool. The same results give the same one, wherever it is asked."""
     if not fit.model.readings:
         raise ValueError("there is no result yet: tell at least one before asking what is best")
-    search = CandidateSearch(fit, history, context, np.random.default_rng([seed, 0]))
+    search = CandidateSearch(fit, situation, np.random.default_rng([situation.seed, 0]))
     return search, search.pool(starts=4, steps=40)
 
 
-@torch.no_grad()
-def best(fit: Fit, history: History, seed: int, context: Params) -> Best:
-    search, pool = _search(fit, history, seed, context)
-    if (key := (pool[0].tobytes(), *history.failed)) not in fit.regrets:
-        fit.regrets[key] = _regret(search, pool[:1])
-    space, regret = fit.learner.definition.space, fit.regrets[key]
+def best(fit: Fit, situation: Situation) -> Best:
+    search, pool = _search(fit, situation)
+    regret = _regret(search, pool[:1]) * abs(fit.unit)
     mean, std = (f(fit, pool[:1], pool[:1] if fit.relative else None) for f in (means, stds))
-    params = space.decode(pool[:1], context)[0]
-    tried = _best_tried(search, history)
-    return Best(params, float(mean[0]), float(std[0]), regret * abs(fit.unit), tried, fit.relative)
+    params = fit.spec.definition.space.decode(pool[:1], situation.context)[0]
+    tried = _best_tried(fit, situation)
+    return Best(params, float(mean[0]), float(std[0]), regret, tried, fit.relative)
+
+
+def sureness(fit: Fit, situation: Situation, best: Best) -> float:
+    """The recommendation's expected share of the way from an average setting to the optimum."""
+    region = Region.of(fit, situation)
+    top = fit.mean(region.space.encode([best.params]))[0]
+    gain = float(top - fit.mean(region.spread(256, np.random.default_rng(0))).mean()) * abs(
+        fit.unit
+    )
+    return gain / (gain + best.regret) if gain > 0 else 0.0
 
 
 def _regret(search: CandidateSearch, incumbent: Array) -> float:
     """E[max r − r(incumbent)]. Each posterior looks for the maximum in a wide pool of its own."""
     fit, regrets = search.fit, []
-    for process in fit.doubts:
+    for process in map(process_of, fit.doubts):
         pool = _wide_pool(search, incumbent)
         pool = search.contenders(process, pool) if process.iterative else pool
         rows = process.project(fit.objective(pool))
@@ -65,10 +71,9 @@ def _wide_pool(search: CandidateSearch, incumbent: Array) -> Array:
     return np.vstack([incumbent, region.safe(np.vstack([spread, near]))])
 
 
-def _best_tried(search: CandidateSearch, history: History) -> Params | None:
+def _best_tried(fit: Fit, situation: Situation) -> Params | None:
     """Among the settings at which production ran, or failing that, all."""
-    definition, context = search.fit.learner.definition, search.region.context
-    done = list(history.done)
+    definition, context, done = fit.spec.definition, situation.context, situation.done
     ran = [o for o in done if not definition.kinds[o.feedback].feedback.invasive]
     settings = [{**point, **context} for o in ran or done for point in o.points]
     unit_x = definition.space.encode(settings)
@@ -76,49 +81,50 @@ def _best_tried(search: CandidateSearch, history: History) -> Params | None:
     inside = ((unit_x >= 0) & (unit_x <= 1))[:, chosen].all(1)
     if not (allowed := inside & definition.limits.allowed(unit_x, context)).any():
         return None
-    return settings[np.where(allowed, search.fit.mean(unit_x), -np.inf).argmax()]
+    return settings[np.where(allowed, fit.mean(unit_x), -np.inf).argmax()]
 
 
-@torch.no_grad()
-def predict(fit: Fit, history: History, seed: int, points: Sequence[Params]) -> Prediction:
-    space = fit.learner.definition.space
+def predict(fit: Fit, situation: Situation, points: Sequence[Params]) -> Prediction:
+    space = fit.spec.definition.space
     unit_x, origins = space.encode(points), None
     if fit.relative:
         origins, found = np.empty_like(unit_x), {}
         for i, point in enumerate(points):
             context = {name: point[name] for name in space.contexts}
             if (key := tuple(context.values())) not in found:
-                found[key] = _search(fit, history, seed, context)[1][0]
+                found[key] = _search(fit, situation._replace(context=context))[1][0]
             origins[i] = found[key]
     return Prediction(means(fit, unit_x, origins), stds(fit, unit_x, origins), fit.relative)
 
 
 def means(fit: Fit, unit_x: Array, origins: Array | None) -> Array:
     """The posterior mean of the objective at `unit_x`, less that at `origins`."""
-    level = fit.offset if origins is None else 0.0
-    return level + fit.unit * _each(fit.model._process.mean, fit, unit_x, origins)
+
+    def mean(x: Array) -> Array:
+        return np.concatenate([np.zeros(0), *(fit.mean(x[part]) for part in _parts(len(x)))])
+
+    if origins is None:
+        return fit.offset + fit.unit * mean(unit_x)
+    return fit.unit * (mean(unit_x) - mean(origins)) * (unit_x != origins).any(1)
 
 
 def stds(fit: Fit, unit_x: Array, origins: Array | None) -> Array:
     """The root mean square error of `means`, with the doubt about the hyperparameters."""
+    x = unit_x[:, None] if origins is None else np.stack([unit_x, origins], 1)
+    signs, result = fit.spec.tensor([1.0, -1.0][: x.shape[1]]).double(), np.zeros(len(x))
 
-    def error(rows: Functionals) -> Tensor:
-        centre = fit.model._process.mean(rows)
-        each = [(process, process.project(rows)) for process in fit.doubts]
-        squares = torch.stack([p.variance(view) + (view.mean - centre) ** 2 for p, view in each])
-        return squares.mean(0).sqrt()
+    def moments(model: FunctionalGP, part: slice) -> tuple[Tensor, Tensor]:
+        joint = model.posterior(fit.spec.tensor(x[part])).distribution  # type: ignore[attr-defined]
+        return joint.mean @ signs, (signs @ joint.covariance_matrix @ signs).clamp_min(0)
 
-    return abs(fit.unit) * _each(error, fit, unit_x, origins)
+    for part in _parts(len(x)):
+        centre = moments(fit.model, part)[0]
+        each = (moments(model, part) for model in fit.doubts)
+        squares = torch.stack([variance + (mean - centre) ** 2 for mean, variance in each])
+        result[part] = squares.mean(0).sqrt().cpu().numpy()
+    return abs(fit.unit) * (result if origins is None else result * (unit_x != origins).any(1))
 
 
-def _each(
-    moment: Callable[[Functionals], Tensor], fit: Fit, unit_x: Array, origins: Array | None
-) -> Array:
-    """A moment of each row, a few rows at a time. A setting's difference from itself is just 0."""
-    result = np.zeros(len(unit_x))
-    for start in range(0, len(unit_x), 256):
-        part = slice(start, start + 256)
-        rows = fit.objective(unit_x[part])
-        rows = rows if origins is None else rows - fit.objective(origins[part])
-        result[part] = moment(rows).cpu().numpy()
-    return result if origins is None else result * (unit_x != origins).any(1)
+def _parts(count: int) -> list[slice]:
+    """A few rows at a time, which bounds the memory."""
+    return [slice(start, start + 256) for start in range(0, count, 256)]

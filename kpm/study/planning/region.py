@@ -10,11 +10,16 @@ from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
 from kpm.study.definition.definition import Definition
+from kpm.study.planning.situation import Situation
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params
+from kpm.study.surrogate.fit import Fit
 
 SAME = 0.02
 """Real settings closer than this on the unit cube count as the same query."""
+
+IDENTICAL = 1e-9
+"""And closer than this, they differ by rounding alone."""
 
 ODDS = 0.4
 """The greatest odds of failure at which a setting is still asked for."""
@@ -29,6 +34,12 @@ class Region:
         self.space, self.limits, self.context = definition.space, definition.limits, context
         self.failed, self.worked = failed, worked
         self.needed = min(kind.points for kind in definition.feedback)  # for any query at all
+
+    @classmethod
+    def of(cls, fit: Fit, situation: Situation) -> Region:
+        definition = fit.spec.definition
+        failed = definition.space.encode([p for record in situation.failed for p in record.points])
+        return cls(definition, situation.context, failed, fit.data.tried)
 
     def admit(self, unit_x: Array) -> Array:
         """The distinct allowed settings among those nearest to `unit_x`, in order. Maybe none."""
@@ -52,7 +63,7 @@ class Region:
 
     def spread(self, count: int, rng: np.random.Generator) -> Array:
         """Up to `count` settings that fill the region. A small finite space is listed whole."""
-        sizes = [p._size for p in self.space.chosen.values()]
+        sizes = [self.space.axes[name].size for name in self.space.chosen]
         tries: Iterable[Array]
         if self.space.size <= count:
             steps = np.meshgrid(*((np.arange(size) + 0.5) / size for size in sizes))
@@ -70,7 +81,7 @@ class Region:
         """A setting near each of `centres`, at a random scale. Some take a value from `others`."""
         scales = np.exp(rng.uniform(np.log(0.005), np.log(0.3), (len(centres), 1)))
         unit_x = centres + scales * rng.standard_normal(centres.shape)
-        discrete = [name for name, p in self.space.chosen.items() if p._size < np.inf]
+        discrete = [name for name in self.space.chosen if self.space.axes[name].size < np.inf]
         for name in discrete:
             swap, at = rng.random(len(unit_x)) < 0.3 / len(discrete), self.space.columns[name]
             unit_x[swap, at] = others[rng.integers(len(others), size=swap.sum()), at]

@@ -22,6 +22,11 @@ Array = NDArray[np.float64]
 MAX_OPTIONS = 20_000
 MAX_COLUMNS = 2_000
 
+DIGITS = 7
+"""Queries are rounded to this many places of the unit cube, so that units do not change them."""
+
+ROUNDING = 10.0**-DIGITS
+
 
 class Parameter(ABC):
     """Values are in the user's units. Unit points are `n x width` arrays on the unit cube."""
@@ -120,7 +125,9 @@ class Real(Parameter):
     def _snap(self, unit_x: Array) -> Array:
         # Rounding keeps floating-point noise, as from a change of units, out of the queries.
         return (
-            unit_x.clip(0, 1).round(7) if self.step is None else self._encode(self._numbers(unit_x))
+            unit_x.clip(0, 1).round(DIGITS)
+            if self.step is None
+            else self._encode(self._numbers(unit_x))
         )
 
     def _describe(self) -> dict[str, Any]:

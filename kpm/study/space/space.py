@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kpm.study.checks import known_names, mapping, plain, same_names, short
+from kpm.study.space.axis import Axis
 from kpm.study.space.parameters import (
     MAX_COLUMNS,
     Array,
@@ -30,6 +31,7 @@ class Space:
     """Parameters by name, in order. An item table alone is the parameter "item".
 
     Attributes:
+        axes: Each parameter's map to the unit cube.
         contexts: The names that are observed, not chosen.
         reals: The chosen real parameters, to which derivatives apply.
         columns: Each parameter's slice of the unit cube.
@@ -45,6 +47,7 @@ class Space:
                 f"{len(given):,} parameters are more than the limit of {MAX_COLUMNS:,}"
             )
         self.parameters = {name: _parameter(name, spec) for name, spec in given.items()}
+        self.axes = {name: Axis(parameter) for name, parameter in self.parameters.items()}
         self.contexts = [name for name, spec in given.items() if isinstance(spec, Context)]
         self.chosen = {n: p for n, p in self.parameters.items() if n not in self.contexts}
         if not self.chosen:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 APPLICATION_ID = int.from_bytes(b"kpm1")
-FORMAT = 1
+FORMAT = 2
 """Raise it when anything new is stored, and add a file to tests/study/storage/formats."""
 
 MAX_BYTES = 4 * 2**30
@@ -27,7 +27,7 @@ class Database:
     """
 
     def __init__(self, path: Path | None, create: bool = True) -> None:
-        self.path, self.lock = path, threading.RLock()
+        self.path, self.lock, self._stamped = path, threading.RLock(), True
         if path is not None:
             _check_path(path, create)
         with self._errors():
@@ -52,6 +52,7 @@ class Database:
             raise ValueError(
                 f"{self.path} has format {version}, newer than this kpm's {FORMAT}: upgrade kpm"
             )
+        self._stamped = version == FORMAT
         return True
 
     def found(self, definition: dict[str, Any]) -> None:
@@ -94,6 +95,9 @@ class Database:
             )
 
     def append(self, event: dict[str, Any]) -> None:
+        """An older file takes on the present format, which its release will then refuse to open."""
+        if not self._stamped:
+            self._run(f"PRAGMA user_version = {FORMAT}")
         self._run("INSERT INTO events (body) VALUES (?)", json.dumps(event, allow_nan=False))
 
     def since(self, seq: int) -> list[tuple[int, dict[str, Any]]]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from kpm.study.records import Observation, Query
-from kpm.study.space.space import Space
+from kpm.study.records import Observation, Query, observation, study_of
+from kpm.study.space.space import Params, Space
 from kpm.study.storage.database import Database, ctrl_c_deferred
 
 MAX_RECORDS = 100_000
@@ -83,7 +83,7 @@ class History:
         return len(self.records) + 1
 
     def find(self, query: Query | int) -> Observation:
-        if isinstance(query, Query) and query._study != self.identity:
+        if isinstance(query, Query) and study_of(query) != self.identity:
             raise ValueError(f"query {query.id} belongs to another study")
         number = query.id if isinstance(query, Query) else query
         if (
@@ -96,12 +96,12 @@ class History:
             )
         return self.records[int(number)]
 
-    def open(self, **query: Any) -> Observation:
-        """Record a new pending query, given the fields of `Query` but its id."""
+    def open(self, feedback: str, points: Sequence[Params], **why: Any) -> Observation:
+        """Record a new pending query, with the other fields of `Query` that it has."""
         with self.transaction():
             if (number := self.next_id) > MAX_RECORDS:
                 raise ValueError(f"this study is at the limit of {MAX_RECORDS:,} queries")
-            self._write(event="open", id=number, **query)
+            self._write(event="open", id=number, feedback=feedback, points=points, **why)
             return self.records[number]
 
     def close(self, query: Query | int, **outcome: Any) -> Observation:
@@ -141,7 +141,9 @@ class History:
             self.runs[body["id"]] = body["run"]
             return
         old = self.records.get(body["id"])
-        new = replace(old, **body) if old else Observation(**body, _study=self.identity)
+        if "params" in body:  # format 1 had two points at most
+            body["points"] = [*filter(None, (body.pop("params"), body.pop("other", None)))]
+        new = replace(old, **body) if old else observation(**body, study=self.identity)
         self.records[new.id] = new
         if old and old.status == "done":
             self.done, self.epoch = [o for o in self.done if o is not old], self.seq

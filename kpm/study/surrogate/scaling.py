@@ -8,6 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+LEVEL = 1e-9
+"""A row that reads less than this of the constant 1 is a difference, but for rounding."""
+
 
 class Rows(NamedTuple):
     """Numeric readings, each divided by its functional's size so that they are comparable.

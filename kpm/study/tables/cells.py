@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from kpm.study.checks import fold, plain
+from kpm.study.space.axis import Axis
 from kpm.study.space.parameters import Choice, Parameter
 
 MISSING = {"", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null"}
@@ -101,11 +102,11 @@ def reader(name: str, parameter: Parameter, decimal: str | None = None) -> Calla
     """From a cell to a checked value of this parameter."""
     if isinstance(parameter, Choice):
         choose = chooser(parameter.options, decimal)
-        return lambda cell: parameter._check(name, choose("" if cell is None else cell))
+        return lambda cell: Axis(parameter).check(name, choose("" if cell is None else cell))
 
     def read(cell: Any) -> Any:
         if is_blank(cell):
             raise ValueError(f"{name} is blank: fill it in, or delete the row")
-        return parameter._check(name, as_number(cell, decimal))
+        return Axis(parameter).check(name, as_number(cell, decimal))
 
     return read

@@ -10,9 +10,9 @@ import numpy as np
 
 from kpm.study.checks import fold, number, short
 from kpm.study.definition.definition import Definition
-from kpm.study.feedback.base import ResultSchema
 from kpm.study.feedback.fields import Field, Numbers
-from kpm.study.records import Observation
+from kpm.study.feedback.schema import ResultSchema
+from kpm.study.records import Observation, observation
 from kpm.study.space.parameters import Real
 from kpm.study.tables import cells
 from kpm.study.tables.cells import is_blank, is_missing
@@ -35,8 +35,9 @@ class Columns:
         self.space, self.kinds = definition.space, definition.kinds
         self.settings, self.readings = {}, {}
         for name, kind in self.kinds.items():
-            sides = [""] if kind.feedback.points == 1 else ["a_", "b_"]
-            self.settings[name] = [{p: side + p for p in self.space.parameters} for side in sides]
+            self.settings[name] = [
+                {p: side + p for p in self.space.parameters} for side in kind.sides
+            ]
             own = [column for field in kind.fields for column in field.columns or ()]
             self.readings[name] = own if all(f.columns for f in kind.fields) else ["result"]
         settings = [c for points in self.settings.values() for p in points for c in p.values()]
@@ -114,7 +115,7 @@ class Reader(Columns):
         numeric = {c for f in fields if isinstance(f, Numbers) for c in f.columns or ()} | {
             side + name
             for name, parameter in self.space.parameters.items()
-            for side in ("", "a_", "b_")
+            for side in {"", *(side for kind in self.kinds.values() for side in kind.sides)}
             if isinstance(parameter, Real)
         }
         at = sorted(self.at[name] for name in {*numeric, "result"} & self.at.keys())
@@ -169,11 +170,10 @@ class Reader(Columns):
         elif status is None or (status == "pending" and result is not None):
             status = "failed" if result is None and kind.fields else "done"
         given = cells.as_number(row.get("id"))
-        return Observation(
+        return observation(
             int(given) if isinstance(given, int | float) and given % 1 == 0 else 0,
             kind.name,
-            points[0],
-            points[1] if len(points) == 2 else None,
+            points,
             result=result,
             status=status,
             note="" if is_blank(row.get("note")) or status == "done" else str(row["note"]),

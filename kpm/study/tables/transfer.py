@@ -85,7 +85,7 @@ def _store(
     queries = dict(awaited)
     for i in sorted(new, key=lambda i: rows[i].id or math.inf):
         row = rows[i]
-        queries[i] = history.open(feedback=row.feedback, params=row.params, other=row.other)
+        queries[i] = history.open(row.feedback, row.points)
     for i, query in sorted(queries.items()):
         if (row := rows[i]).status != "pending":
             history.close(query, status=row.status, result=row.result, note=row.note)

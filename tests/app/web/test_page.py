@@ -93,7 +93,7 @@ def test_undo_brings_back_the_pair_as_it_was_even_after_a_reload(study, serve, v
         assert settings(page) == pair
     expect(page.get_by_role("button", name="Undo")).to_be_disabled()
     press(page, "ArrowRight")
-    (kept,) = kpm.Study.load(study._history.database.path).observations
+    (kept,) = kpm.Study.load(study._core.history.database.path).observations
     assert pairs[0][1] == winner(kept)
     assert [each.status for each in study.history if each.result] == ["retracted"] * 2 + ["done"]
 
@@ -147,7 +147,7 @@ def test_two_voters_get_their_own_pairs_and_undo_their_own_votes(study, serve, v
 
 
 def test_the_command_is_killed_and_no_vote_is_lost(study, serve, visit):
-    file = study._history.database.path
+    file = study._core.history.database.path
     render = "import json, sys; print('sweetness', json.load(sys.stdin)['sugar'])"
     command = ["serve", file, "--port", "0", "--", sys.executable, "-S", "-c", render]
     with subprocess.Popen(

@@ -55,7 +55,7 @@ def test_a_vote_shows_the_next_pair_without_waiting_for_the_model(study, serve, 
             break
         time.sleep(0.05)
     tab.favourite()
-    with study._model_lock:
+    with study._core._model_lock:
         tab.answer(["a"])
         assert tab.question()["id"] == 3
 
@@ -207,7 +207,9 @@ def test_a_fault_in_render_is_reported_on_the_option(study, render, message):
 
 def test_entries_are_parsed_or_refused():
     def kind(feedback):
-        return kpm.Study({"x": (0, 1)}, [feedback, kpm.Duel()])._kind(feedback.name)
+        return kpm.Study({"x": (0, 1)}, [feedback, kpm.Duel()])._core.definition.schema(
+            feedback.name
+        )
 
     value, screen = kind(kpm.Value()), kind(kpm.Screen(np.arange(70)[:, None] / 70, invasive=False))
     assert forms.result(value, [[" −1.5e3 "]]) == -1500

@@ -248,17 +248,17 @@ def test_few_votes_are_planned_under_drawn_lengthscales_and_the_fit_is_kept():
         return fit.model.covar_module.base_kernel.lengthscale.detach().log().numpy()[0]
 
     study, rng = run(kpm.Study(BOX, kpm.Duel(), seed=0), vote, 4), np.random.default_rng(0)
-    fitted = lengthscales(fit := study._fit())
+    fitted = lengthscales(fit := study._core._now({})[0])
     drawn = np.array([lengthscales(fit.drawn(rng)) for _ in range(200)])
     assert drawn.mean(0) == pytest.approx(fitted, abs=0.1)
     assert np.cov(drawn.T) == pytest.approx(np.eye(2) / 4, abs=0.07)
     study.ask()
-    assert (lengthscales(study._fit()) == fitted).all()
+    assert (lengthscales(study._core._now({})[0]) == fitted).all()
 
 
 @pytest.mark.parametrize("options", [{"fit": False}, {"kernel": RBFKernel()}])
 def test_a_kernel_that_is_fixed_or_ones_own_is_not_drawn(options):
-    fit = run(kpm.Study(BOX, kpm.Duel(), seed=0, **options), vote, 2)._fit()
+    fit = run(kpm.Study(BOX, kpm.Duel(), seed=0, **options), vote, 2)._core._now({})[0]
     assert fit.drawn(np.random.default_rng(0)) is fit
 
 

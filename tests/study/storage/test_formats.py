@@ -16,9 +16,12 @@ import pytest
 from gpytorch.kernels import RBFKernel
 
 import kpm
+from kpm.app.web.dispatcher import QueryDispatcher
+from kpm.app.web.views import Views
 from kpm.study.definition import definition
 from kpm.study.feedback import kinds
 from kpm.study.storage.database import FORMAT
+from tests.conftest import ROOT
 from tests.study.helpers import BOX, Slope
 
 FORMATS = Path(__file__).parent / "formats"
@@ -83,7 +86,7 @@ def write(folder):
     """Every built-in kind, parameter, status and event, and then all that a user can supply."""
     study = kpm.Study(**built_in(), storage=folder / "built-in.db")
     for feedback, params, other, result, status, note in HISTORY:
-        query = study._enter(params, other, feedback)
+        query = study._core.enter([*filter(None, (params, other))], feedback)
         if status == "failed":
             study.fail(query, note)
         elif result is not None or status == "done":
@@ -91,9 +94,13 @@ def write(folder):
         if status == "retracted":
             study.retract(query)
     study.set_bounds({"n": (1, 6)})
-    study._ask({"hour": 12.0}, "ended")
+    study._core.ask({"hour": 12.0}, "ended")
     study = kpm.Study(BOX, **own(), goal="best", fit=False, seed=3, storage=folder / "own.db")
     study.add({"x": 0.5, "y": 0.5}, 0.25)
+    study.import_table(pd.DataFrame({"x": [0.1], "y": [0.2], "value": [0.5]}))
+    with closing(QueryDispatcher(study, Views(study), "page", dict)) as page:
+        page.answer("ab12cd34", page.question("ab12cd34", None)["id"], "tell", [["1"]])
+        page.undo("ab12cd34", 3)
 
 
 def sql(path, statement):
@@ -117,7 +124,7 @@ def test_every_format_opens_whole_and_goes_on(version, tmp_path):
     assert kpm.Study(**built_in(), storage=folder / "built-in.db").pending == [query]
     study.fail(query)
     assert study.ask(context={"hour": 9}).id == query.id + 1
-    assert study._definition.space.parameters["n"].high == 6
+    assert study._core.definition.space.parameters["n"].high == 6
     study = kpm.Study.load(folder / "own.db", **own())
     assert study.observations[0].result == 0.25 and study.ask().params["x"] < 0.9
 
@@ -128,7 +135,10 @@ def test_what_is_stored_today_is_the_newest_format(tmp_path):
         events = [json.loads(body) for (body,) in sql(path, "SELECT body FROM events")]
         why = {"gap", "information", "probability"}  # a query has those that played a part
         names = [(event["event"], event.keys() - why) for event in events]
-        return sql(path, "SELECT sql FROM sqlite_master"), json.loads(text) | {"identity": 0}, names
+        meta = dict(sql(path, "SELECT key, value FROM meta WHERE key != 'definition'"))
+        meta["state"] = None  # a release passes over one that it cannot use
+        tables = sql(path, "SELECT sql FROM sqlite_master")
+        return tables, json.loads(text) | {"identity": 0}, names, meta
 
     write(tmp_path)
     for path in tmp_path.iterdir():
@@ -136,6 +146,23 @@ def test_what_is_stored_today_is_the_newest_format(tmp_path):
             "see this file's docstring"
         )
     assert {type(kind) for kind in built_in()["feedback"]} == set(kinds.BUILT_IN.values())
+
+
+def test_the_manual_lists_every_stored_key_and_event():
+    manual = (ROOT / "docs" / "storage.md").read_text("utf-8")
+    for path in (FORMATS / str(FORMAT)).iterdir():
+        for (key,) in sql(path, "SELECT key FROM meta"):
+            assert f"| `meta` | `{key.split('/')[0]}" in manual
+        for (event,) in sql(path, "SELECT json_extract(body, '$.event') FROM events"):
+            assert f"| `events` | `{event}`" in manual
+
+
+def test_an_older_file_takes_the_newest_format_only_when_it_is_added_to(tmp_path):
+    study = kpm.Study.load(path := stored(1, tmp_path) / "built-in.db")
+    study.best(context={"hour": 9})
+    assert sql(path, "PRAGMA user_version") == [(1,)]
+    study.fail(study.pending[0])
+    assert sql(path, "PRAGMA user_version") == [(FORMAT,)]
 
 
 def test_a_later_release_may_add_options_and_columns(tmp_path, monkeypatch):

@@ -35,7 +35,7 @@ def test_50_kills_lose_no_acknowledged_result(path):
         study = kpm.Study(BOX, kpm.Value(), storage=path)
         pipe.send(None)
         for value in itertools.count(1000 * life):
-            told = study.tell(study._enter(POINT, None, None), value)
+            told = study.tell(study._core.enter([POINT], None), value)
             pipe.send((told.id, value))
 
     acknowledged, mid_write, rng = {}, 0, random.Random(0)
@@ -66,7 +66,7 @@ def test_4_processes_tell_200_results(inherited, path):
     def record(i):
         study = parent if inherited else kpm.Study.load(path)
         for value in range(50 * i, 50 * i + 50):
-            study.tell(study._enter(POINT, None, None), value)
+            study.tell(study._core.enter([POINT], None), value)
 
     together(record, 4)
     assert sorted(o.result for o in parent.observations) == list(range(200))
@@ -81,7 +81,7 @@ def test_16_processes_start_one_file_at_once(path):
 
 
 def test_of_two_answers_to_one_query_one_counts(path):
-    kpm.Study(BOX, kpm.Value(), storage=path)._enter(POINT, None, None)
+    kpm.Study(BOX, kpm.Value(), storage=path)._core.enter([POINT], None)
     accepted = FORK.Array("i", 4)
 
     def tell(i):
@@ -121,7 +121,7 @@ def test_others_can_write_during_a_fit_and_a_clash_is_planned_again(options, pat
 def test_a_reader_sees_all_of_a_large_write_or_none(path):
     def write():
         study = kpm.Study.load(path)
-        with study._history.transaction():
+        with study._core.history.transaction():
             for value in range(2000):
                 study.add(POINT, value)
 
@@ -160,7 +160,7 @@ def test_ctrl_c_at_any_moment_leaves_no_transaction_open_and_no_lock_held():
                 while True:
                     told.append(study.add(POINT, 1))
                     assert not any(study.pending for _ in range(20))
-            database = study._history.database
+            database = study._core.history.database
             assert not database._db.in_transaction and not database.lock._is_owned(), kept
             assert study.history == study.observations and study.history[: len(told)] == told
 
@@ -170,7 +170,7 @@ def test_ctrl_c_at_any_moment_leaves_no_transaction_open_and_no_lock_held():
 def test_a_second_ctrl_c_undoes_a_long_write():
     study = kpm.Study(BOX, kpm.Value())
     for presses in (1, 2):
-        with pytest.raises(KeyboardInterrupt), study._history.transaction():
+        with pytest.raises(KeyboardInterrupt), study._core.history.transaction():
             study.add(POINT, presses)
             for _ in range(presses):
                 signal.raise_signal(signal.SIGINT)
@@ -207,7 +207,7 @@ def test_a_write_that_the_system_cuts_short_leaves_the_file_whole(room, path):
 
 def test_a_full_disk_leaves_the_file_whole(path):
     study = kpm.Study(BOX, kpm.Value(), storage=path)
-    pragma = study._history.database._run
+    pragma = study._core.history.database._run
     pragma("PRAGMA max_page_count = 5")  # SQLite then reports that the disk is full
     fill(study, path, lambda: pragma("PRAGMA max_page_count = 100"))
     assert os.listdir(path.parent) == [path.name]

@@ -221,7 +221,7 @@ def test_an_earlier_recommendation_leaves_no_trace_in_a_later_one(tmp_path):
     regrets = set()
     for hour, fails in [(2, False), (20, False), (20, True)]:
         if fails:
-            study.fail(study._enter({"x": 0.9, "hour": 20}, None, "value"))
+            study.fail(study._core.enter([{"x": 0.9, "hour": 20}], "value"))
         best = study.best(context={"hour": hour})
         assert best == kpm.Study.load(file).best(context={"hour": hour})
         regrets.add(best.regret)

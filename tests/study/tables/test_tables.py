@@ -29,7 +29,7 @@ def results(study):
 
 
 def leave_pending(study, params, feedback=None):
-    return study._enter(params, None, feedback)
+    return study._core.enter([params], feedback)
 
 
 def mixed_study():
@@ -248,7 +248,7 @@ def test_a_reader_sees_all_of_an_import_or_none(tmp_path):
         while writer.returncode is None:
             with suppress(subprocess.TimeoutExpired):
                 writer.wait(0.005)
-            seen.add(len(study._history.sync().records))
+            seen.add(len(study._core.history.sync().records))
     assert writer.returncode == 0 and seen == {0, 2000}
 
 

@@ -1,0 +1,50 @@
+"""How an operator is laid out, for the layers that compute with it. None of this is public."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from kpm.functionals.operators import Functionals
+from kpm.functionals.terms import Block, Term
+
+
+def blocks(rows: Functionals) -> tuple[Block, ...]:
+    return rows._blocks
+
+
+def terms(rows: Functionals) -> list[Term]:
+    return rows._terms
+
+
+def sizes(rows: Functionals) -> list[int]:
+    """How many rows each block has."""
+    return rows._sizes
+
+
+def select(rows: Functionals, positions: Tensor) -> Functionals:
+    """The rows at these ascending positions."""
+    kept = []
+    for block, size, end in zip(rows._blocks, rows._sizes, accumulate(rows._sizes), strict=True):
+        inside = positions[(positions >= end - size) & (positions < end)] - (end - size)
+        if len(inside):
+            kept.append(block if len(inside) == size else tuple(t.select(inside) for t in block))
+    return Functionals(tuple(kept))
+
+
+def level(rows: Functionals) -> Tensor:
+    """`... x m`: the functionals applied to the constant 1."""
+    return _total(rows, lambda term: term.weights.sum(-1) * (term.order == 0))
+
+
+def magnitude(rows: Functionals, rate: float) -> Tensor:
+    """`... x m`: about the most that rows read on a function of size 1 and slope `rate`."""
+    return _total(rows, lambda term: term.weights.abs().sum(-1) * rate**term.order)
+
+
+def _total(rows: Functionals, each: Callable[[Term], Tensor]) -> Tensor:
+    parts = [sum(map(each, block[1:]), each(block[0])) for block in rows._blocks]
+    return torch.cat([part.expand(*rows.batch_shape, -1) for part in parts], -1)

@@ -1,0 +1,142 @@
+"""The workings of a study. `Study` is its public face, and the rest of kpm uses it directly."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from kpm.study.definition.definition import Definition
+from kpm.study.definition.differences import require_same
+from kpm.study.planning.situation import Situation
+from kpm.study.records import Best, Observation, Query, as_query
+from kpm.study.space.space import Params, Space
+from kpm.study.storage.database import Database
+from kpm.study.storage.history import History
+from kpm.study.storage.run_lock import is_gone
+
+if TYPE_CHECKING:
+    from kpm.study.surrogate.fit import Fit
+    from kpm.study.surrogate.fitter import Fitter
+
+
+class Core:
+    """One open study. Its methods may be called from any thread.
+
+    Attributes:
+        history: Its records. Read them inside `history.current()`, and join several changes with
+            `history.transaction()`.
+        path: Its file, or None.
+    """
+
+    def __init__(self, database: Database, definition: Definition, device: Any) -> None:
+        stored = database.get("definition")
+        self.history = History(database, Space.restore(stored["space"]), stored["identity"])
+        require_same(stored, definition.describe(), self.history.spaces)
+        self.path, self.seed = database.path, int(stored["seed"])
+        self._database, self._given, self._device = database, definition, device
+        self._fitter: Fitter | None = None
+        self._best: tuple[Fit, Any, Best] | None = None
+        self._model_lock = threading.RLock()  # results can be told while the model is at work
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Core, (self._database, self.definition, self._device)
+
+    @property
+    def definition(self) -> Definition:
+        """The definition, with the bounds as they now stand."""
+        with self.history.current() as history:
+            if (space := history.spaces[-1]) is not self._given.space:
+                self._given = replace(self._given, space=space)
+            return self._given
+
+    def enter(self, points: Sequence[Params], feedback: str | None) -> Observation:
+        """Open a query that the study did not choose."""
+        kind, space = self.definition.schema(feedback), self.definition.space
+        points = [space.check(point) for point in points]
+        if len(points) != kind.points:
+            wanted = {1: "no second point, other=", 2: "a second point, other="}
+            raise ValueError(
+                f"{kind.name} takes {wanted.get(kind.points, f'a list of {kind.points} points')}"
+            )
+        return self.history.open(kind.name, points)
+
+    def ask(self, context: Params, run: str | None = None) -> Query:
+        """The next query, in a checked context, for the `run` that will answer it."""
+        from kpm.study.planning.asking import ask
+
+        with self._computing():
+            return as_query(ask(lambda: self._now(context), self.history, run))
+
+    def best(self, context: Params) -> Best:
+        from kpm.study.planning.recommend import best
+
+        with self.fitted(context) as (fit, situation):
+            key = context, situation.failed
+            if self._best is None or self._best[0] is not fit or self._best[1] != key:
+                self._best = fit, key, best(fit, situation)
+            return deepcopy(self._best[2])
+
+    @contextmanager
+    def fitted(self, context: Params) -> Iterator[tuple[Fit, Situation]]:
+        """The model of the results so far, to compute with inside this block."""
+        with self._computing():
+            yield self._now(context)
+
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        """One thread at a time, and free of the caller's inference mode, which would stop a fit."""
+        import torch
+
+        with self._model_lock, torch.inference_mode(False), torch.no_grad():
+            yield
+
+    def _now(self, context: Params) -> tuple[Fit, Situation]:
+        from kpm.study.surrogate.fitter import Fitter
+        from kpm.study.surrogate.spec import ModelSpec
+
+        with self._database.lock:
+            state = self._database.get("state")  # first: never ahead of the results
+            definition = self.definition
+            situation = Situation.of(definition, self.history, self.seed, context)
+            epoch = self.history.epoch
+        fitter = self._fitter
+        if fitter is None or fitter.spec.definition is not definition or fitter.epoch != epoch:
+            fitter = Fitter(ModelSpec(definition, self._device), epoch)
+        self._fitter = None  # an interrupted update is not used again
+        fit, self._fitter = fitter.fit(situation.done, state), fitter
+        return fit, situation
+
+    def abandoned(self, run: str) -> list[Observation]:
+        """The queries that ended runs left pending, as this `run` sees them."""
+        history = self.history
+        latest = list(history.runs)[-1:]  # if its run was killed, this clears that run's file
+        runs = {history.runs.get(i, run) for i in [*history.pending, *latest]} - {run}
+        gone = {each for each in runs if is_gone(self.path, each)}
+        return [each for each in history.pending.values() if history.runs.get(each.id) in gone]
+
+    def still_stands(self, query: Query, context: Params) -> bool:
+        """Whether the context, the bounds and the machine's last move leave it fit to run."""
+        definition = self.definition
+        return all(
+            context.items() <= point.items() and definition.space.contains(point)
+            for point in query.points
+        ) and (not definition.max_step or query.id == self.history.next_id - 1)
+
+    def ask_again(self, query: Query, run: str) -> Observation:
+        """A new pending query like this one."""
+        why = {name: getattr(query, name) for name in ("gap", "information", "probability")}
+        with self.history.transaction():
+            record = self.history.open(query.feedback, query.points, reason=query.reason, **why)
+            self.history.claim(record.id, run)
+        return record
+
+    def receipt(self, key: str) -> dict[str, Any] | None:
+        """What the page noted of an answer, so as to record it only once."""
+        return self._database.get(f"page/{key}")
+
+    def keep_receipt(self, key: str, receipt: dict[str, Any]) -> None:
+        self._database.put(f"page/{key}", receipt)

@@ -1,0 +1,102 @@
+"""A kind of feedback in one space: how its results are told, stored and read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kpm.study.checks import count, number, short
+from kpm.study.feedback.base import Feedback
+from kpm.study.feedback.fields import Field
+from kpm.study.space.parameters import Array
+from kpm.study.space.space import Space
+
+if TYPE_CHECKING:
+    from kpm.models.likelihoods import Likelihood
+
+MAX_POINTS = 8
+"""The most settings in one query: about as many as a person can compare at once."""
+
+SIDES = "abcdefgh"
+"""What tables and the command line call the points of a query that has several."""
+
+
+class NoReading(ValueError):
+    """A result of the right shape, in which every entry is missing."""
+
+
+class ResultSchema:
+    """A kind of feedback in one space: the layout of its results.
+
+    Attributes:
+        points: How many settings a query has.
+        sides: For each of them, the prefix of its columns in a table.
+        fields: The parts of a result.
+        has_units: For each field, whether it is in the objective's units or only compares.
+        noise: For each field, its readings' told standard deviations, or None.
+    """
+
+    def __init__(self, feedback: Feedback, space: Space) -> None:
+        self.points = count(f"the points of {feedback.name}", feedback.points, 1, MAX_POINTS)
+        feedback._check(space)
+        self.feedback, self.name = feedback, feedback.name
+        self.fields = list(feedback.fields(list(space.reals)))
+        self.has_units = [field._has_units for field in self.fields]
+        self.sides = [f"{side}_" for side in SIDES[: self.points]] if self.points > 1 else [""]
+        told = feedback.noise
+        parts = self.split(told) if isinstance(told, list | dict) else [told] * len(self.fields)
+        self.noise = [self._noise(f, part) for f, part in zip(self.fields, parts, strict=True)]
+
+    def options(self) -> dict[str, Any]:
+        """The arguments that rebuild the kind."""
+        return self.feedback._options()
+
+    def heights(self) -> list[int]:
+        """For each field, how many rows it reads."""
+        return [len(field._noise(np.ones(field.shape))) for field in self.fields]
+
+    def likelihoods(self, beside_units: bool) -> list[Likelihood]:
+        """For each field, a new likelihood. `beside_units`: some field of the study has units."""
+        return [field._likelihood(beside_units) for field in self.fields]
+
+    def split(self, result: Any) -> list[Any]:
+        """One part for each field."""
+        if len(self.fields) == 1:
+            return [result]
+        if not self.fields and result is not None:
+            raise ValueError(f"{self.name} observes nothing: tell None, not {short(result)}")
+        parts = [] if result is None else result
+        if not isinstance(parts, list | tuple) or len(parts) != len(self.fields):
+            names = ", ".join(field.name for field in self.fields)
+            raise ValueError(f"{self.name} is told as ({names}), not {short(result)}")
+        return list(parts)
+
+    def join(self, parts: Sequence[Any]) -> Any:
+        """The result with these parts."""
+        return parts[0] if len(parts) == 1 else list(parts) or None
+
+    def parse(self, result: Any) -> Any:
+        """`result` as it is stored."""
+        parsed = self.join(
+            [f._parse(p) for f, p in zip(self.fields, self.split(result), strict=True)]
+        )
+        if self.fields and all(np.isnan(part).all() for part in self.readings(parsed)):
+            raise NoReading(f"this {self.name} has no reading: record the query with fail()")
+        return parsed
+
+    def readings(self, parsed: Any) -> list[Array]:
+        return [f._readings(part) for f, part in zip(self.fields, self.split(parsed), strict=True)]
+
+    def _noise(self, field: Field, told: Any) -> Array | None:
+        if told is None:
+            return None
+        try:
+            std = field._parse(told) if isinstance(told, list | dict) else number("noise", told)
+        except ValueError as error:
+            raise ValueError(f"the noise of {self.name}: {error}") from None
+        std = np.broadcast_to(np.array(std, dtype=float), field.shape)
+        if not field._has_units or not (std >= 0).all():
+            raise ValueError(f"noise {short(told)} is no standard deviation of {field.name}")
+        return field._noise(std)

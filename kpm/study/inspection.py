@@ -1,0 +1,49 @@
+"""A study's model as plots and the page look at it. Nothing here changes the study."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from kpm.functionals import Functionals
+from kpm.study.core import Core
+from kpm.study.definition.definition import Definition
+from kpm.study.feedback.builder import FunctionalBuilder
+from kpm.study.planning import initial_design, recommend
+from kpm.study.planning.planner import Planner, Round
+from kpm.study.records import Best
+from kpm.study.space.parameters import Array
+from kpm.study.space.space import Params
+
+
+def means(core: Core, unit_x: Array, origins: Array | None) -> Array:
+    """The objective's mean at unit points, less that at `origins`, in the user's units."""
+    with core.fitted({}) as (fit, _):
+        return recommend.means(fit, unit_x, origins)
+
+
+def stds(core: Core, unit_x: Array, origins: Array | None) -> Array:
+    """The error of `means`."""
+    with core.fitted({}) as (fit, _):
+        return recommend.stds(fit, unit_x, origins)
+
+
+def next_round(core: Core, context: Params) -> Round | None:
+    """The round that `ask` would play next, or None during the initial design."""
+    with core.fitted(context) as (fit, situation):
+        return None if initial_design.kind(fit) else Planner(fit, situation).round()
+
+
+def sureness(core: Core, context: Params, best: Best) -> float:
+    """The recommendation's expected share of the way from an average setting to the optimum."""
+    with core.fitted(context) as (fit, situation):
+        return recommend.sureness(fit, situation, best)
+
+
+@torch.no_grad()
+def operators(definition: Definition, kind: str, unit_x: Array) -> Sequence[Functionals]:
+    """What each field of one query reads. With no stencil, the objective shows at its setting."""
+    builder, x = FunctionalBuilder(definition.space, None), torch.tensor(unit_x)[None]
+    observed = definition.kinds[kind].feedback.observe(builder, x)
+    return [observed] if isinstance(observed, Functionals) else observed

@@ -1,0 +1,19 @@
+"""All that plots, integrations and the app may use of a study, beyond its public interface.
+
+It needs no torch. What does is in `kpm.study.inspection`. None of this is public.
+"""
+
+from kpm.study import summary
+from kpm.study.core import Core
+from kpm.study.definition.definition import Definition
+from kpm.study.feedback.fields import OUTCOMES, Field, Symmetric
+from kpm.study.feedback.kinds import BUILT_IN
+from kpm.study.feedback.schema import SIDES, NoReading, ResultSchema
+from kpm.study.space.axis import Axis
+from kpm.study.space.parameters import Array, Parameter
+from kpm.study.space.space import Params
+from kpm.study.storage.history import MAX_RECORDS
+from kpm.study.storage.run_lock import present
+from kpm.study.study import core_of
+from kpm.study.tables import cells, sheets
+from kpm.study.tables.columns import STATUSES

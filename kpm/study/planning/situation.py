@@ -1,0 +1,51 @@
+"""What planning needs of a study's history, copied so that planning holds no lock."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from kpm.study.definition.definition import Definition
+from kpm.study.records import Observation
+from kpm.study.space.space import Params
+from kpm.study.storage.history import History
+
+
+class Situation(NamedTuple):
+    """A study at one moment, in one context.
+
+    Attributes:
+        number: The id of the next query.
+        standing: Where the machine may stand, the likeliest last, if its steps are limited.
+    """
+
+    seed: int
+    context: Params
+    number: int
+    done: list[Observation]
+    pending: list[Observation]
+    failed: list[Observation]
+    standing: list[Params]
+
+    @classmethod
+    def of(cls, definition: Definition, history: History, seed: int, context: Params) -> Situation:
+        """The caller holds `history` still."""
+        groups = history.done, history.pending.values(), history.failed.values()
+        done, pending, failed = (list(group) for group in groups)
+        standing = _standing(definition, history)
+        return cls(seed, context, history.next_id, done, pending, failed, standing)
+
+
+def _standing(definition: Definition, history: History) -> list[Params]:
+    """Where the machine may stand, the likeliest last.
+
+    Results added before the first query may be old ones, so `start` overrules them. A query that
+    was dropped may or may not have been set.
+    """
+    if not definition.max_step:
+        return []
+    places = [] if definition.start is None else [definition.start]
+    known = definition.start is None
+    for record in history.records.values():
+        if known := known or bool(record.reason):
+            places = record.points + places if record.id in history.dropped else record.points
+    return places
