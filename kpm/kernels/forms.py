@@ -3,24 +3,29 @@
 Autograd through the stock kernels gives wrong second derivatives at x = y, the diagonal of every
 Gram matrix. So each supported kernel is written as φ(s) with s quadratic in (x, y), and Faà di
 Bruno's formula gives a derivative of any order: a sum over the ways to group the differentiations
-into singles and pairs.
+into singles and pairs. Products of kernels follow by Leibniz's rule, features by the chain rule.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from itertools import compress, product
 
 import torch
 from gpytorch import kernels
 from torch import Tensor
 
 from kpm.functionals.terms import Term
+from kpm.kernels.features import FeatureKernel, FeatureMap, SparseJacobian
 
 Profile = Callable[[Tensor, range], list[Tensor]]
 """The derivatives of φ at s, for a range of orders."""
+
+TINY_SQUARE = 1e-24
+"""The least r² of a Matérn kernel: r³ does not underflow, and r is lost beside 1 to 12 digits."""
 
 
 def _rbf(s: Tensor, orders: range) -> list[Tensor]:
@@ -43,7 +48,7 @@ _MATERN: dict[float, list[Callable[[Tensor], Tensor | float]]] = {
 
 def _matern(nu: float, s: Tensor, orders: range) -> list[Tensor]:
     # The poles at r = 0 are multiplied by powers of x − y that vanish faster.
-    r = (4 * nu * s).clamp_min(1e-24).sqrt()
+    r = (4 * nu * s).clamp_min(TINY_SQUARE).sqrt()
     decay = (-r).exp()
     return [decay * _MATERN[nu][n](r) for n in orders]
 
@@ -71,11 +76,7 @@ class ClosedForm:
 
     def __call__(self, a: Term, b: Term) -> Tensor:
         """The covariance of a's atoms with b's."""
-        if max(a.order, b.order) > self.smoothness:
-            raise ValueError(
-                f"{self.name} is too rough for derivatives of order {max(a.order, b.order)}: "
-                "use MaternKernel(nu=2.5) or RBFKernel"
-            )
+        self.require(max(a.order, b.order))
         x, y, n = self.stretch(a.points), self.stretch(b.points), a.order + b.order
         fewest = (n + 1) // 2
         phi = self.profile(self.argument(x, y, n), range(fewest, n + 1))
@@ -93,11 +94,40 @@ class ClosedForm:
             ]
             first = (phi[len(groups) - fewest] * self.scale)[..., :, None, :, None]
             products.append((math.prod(factors[:-1], start=first), factors[-1]))
-        total = torch.mul(*products[0])
-        for product in products[1:]:
-            total = torch.addcmul(total, *product)
+        result = torch.mul(*products[0])
+        for pair in products[1:]:
+            result = torch.addcmul(result, *pair)
         shape = (x.shape[-2], a.per_point, y.shape[-2], b.per_point)
-        return total.expand(*total.shape[:-4], *shape).flatten(-4, -3).flatten(-2)
+        return result.expand(*result.shape[:-4], *shape).flatten(-4, -3).flatten(-2)
+
+    def require(self, order: int) -> None:
+        """Refuse derivatives that the kernel's functions do not have."""
+        if order > self.smoothness:
+            raise ValueError(
+                f"{self.name} is too rough for derivatives of order {order}: "
+                "use MaternKernel(nu=2.5) or RBFKernel"
+            )
+
+    def pulled_back(self, x: Tensor, along: Callable[[Tensor], Tensor], b: Term) -> Tensor:
+        """As a call, for first derivatives at `p x d` points against b's values or first ones.
+
+        Their directions are never formed: `along` gives the `p x q x k` products with k vectors.
+        """
+        self.require(1)
+        x, y = self.stretch(x), self.stretch(b.points)
+        phi = self.profile(self.argument(x, y, 1 + b.order), range(1, 2 + b.order))
+        slope, *curvature = ((each * self.scale)[:, None, :, None] for each in phi)
+        right = [self.stretch(v).expand(len(y), -1, -1) for v in b.directions]
+        vectors = torch.cat([x, y, *(v.flatten(0, 1) for v in right)])
+        own, across, pair = along(vectors * self.metric).tensor_split([len(x), len(x) + len(y)], -1)
+        single = own.diagonal(0, 0, 2).T[..., None] - across if self.radial else across
+        if not right:
+            return (slope * single[..., None]).flatten(0, 1).flatten(1)
+        other = self._single(right[0], y, x).movedim(-1, 0)[:, None]
+        block = pair.unflatten(-1, (len(y), -1)) * (-slope if self.radial else slope)
+        return (
+            torch.addcmul(block, curvature[0] * single[..., None], other).flatten(0, 1).flatten(1)
+        )
 
     def stretch(self, vectors: Tensor) -> Tensor:
         return (vectors if self.columns is None else vectors[..., self.columns]) * self.metric
@@ -143,7 +173,8 @@ class Pointwise:
         if a.order or b.order:
             raise ValueError(
                 f"kpm has no exact derivatives for {type(self.kernel).__name__}: use RBFKernel, "
-                "MaternKernel, RQKernel, LinearKernel or PolynomialKernel, scaled or summed"
+                "MaternKernel, RQKernel, LinearKernel or PolynomialKernel, scaled, summed, "
+                "multiplied or in a FeatureKernel"
             )
         columns = slice(None) if self.columns is None else self.columns
         batch = torch.broadcast_shapes(a.points.shape[:-2], b.points.shape[:-2])
@@ -151,7 +182,82 @@ class Pointwise:
         return self.kernel.forward(x, y).to_dense() * self.scale
 
 
-Form = ClosedForm | Pointwise
+@dataclass(frozen=True)
+class Product:
+    """The product of two sums of forms: each differentiation falls on one or the other."""
+
+    first: list[Form]
+    second: list[Form]
+    scale: Tensor | float = 1.0
+    columns: Tensor | None = None
+
+    def __call__(self, a: Term, b: Term) -> Tensor:
+        a, b = _restricted(a, self.columns), _restricted(b, self.columns)
+        both = total(
+            _factor(self.first, p, q) * _factor(self.second, p_rest, q_rest)
+            for (p, p_rest), (q, q_rest) in product(_shares(a), _shares(b))
+        )
+        return both.flatten(-4, -3).flatten(-2) * self.scale
+
+
+@dataclass(frozen=True)
+class Chained:
+    """A sum of forms on features of the points."""
+
+    features: FeatureMap
+    inner: list[Form]
+    scale: Tensor | float = 1.0
+    columns: Tensor | None = None
+
+    def __call__(self, a: Term, b: Term) -> Tensor:
+        if b.per_point > a.per_point:
+            return self(b, a).mT
+        a, b = _restricted(a, self.columns), _restricted(b, self.columns)
+        closed = [f for f in self.inner if isinstance(f, ClosedForm) and f.columns is None]
+        simple = a.order == 1 >= b.order and not a.batch_shape and not b.batch_shape
+        wide = simple and a.per_point > 1 and len(closed) == len(self.inner)
+        jacobian = self.features.jacobian(a.points) if wide else None
+        if not isinstance(jacobian, SparseJacobian):
+            pairs = product(self.inner, self.features.push(a), self.features.push(b))
+            return total(form(p, q) for form, p, q in pairs) * self.scale
+        matrix = jacobian.matrix(a.points.shape[-1], transposed=True)
+
+        def along(vectors: Tensor) -> Tensor:
+            pulled = torch.sparse.mm(matrix, vectors.T.contiguous())
+            return a.directions[0] @ pulled.unflatten(0, a.points.shape)
+
+        x, (pushed,) = self.features(a.points), self.features.push(b)
+        return total(form.pulled_back(x, along, pushed) for form in closed) * self.scale
+
+
+Form = ClosedForm | Pointwise | Product | Chained
+
+
+def total(parts: Iterable[Tensor]) -> Tensor:
+    return reduce(torch.add, parts)
+
+
+def _restricted(term: Term, columns: Tensor | None) -> Term:
+    if columns is None:
+        return term
+    directions = tuple(v[..., columns] for v in term.directions)
+    return replace(term, points=term.points[..., columns], directions=directions)
+
+
+def _shares(term: Term) -> Iterator[tuple[Term, Term]]:
+    """Every way to deal a term's differentiations to two factors."""
+    for mine in product([True, False], repeat=term.order):
+        theirs = [not each for each in mine]
+        yield (
+            replace(term, directions=tuple(compress(term.directions, mine))),
+            replace(term, directions=tuple(compress(term.directions, theirs))),
+        )
+
+
+def _factor(summands: list[Form], a: Term, b: Term) -> Tensor:
+    """With the axes: a's points, a's directions, b's points, b's directions."""
+    block = total(form(a, b) for form in summands)
+    return block.unflatten(-1, (-1, b.per_point)).unflatten(-3, (-1, a.per_point))
 
 
 def forms(kernel: kernels.Kernel) -> list[Form]:
@@ -175,6 +281,10 @@ def _summands(kernel: kernels.Kernel) -> list[Form]:
         return [replace(form, scale=form.scale * scale) for form in _summands(kernel.base_kernel)]
     if kind is kernels.AdditiveKernel:
         return [form for part in kernel.kernels for form in forms(part)]
+    if kind is kernels.ProductKernel:
+        return reduce(lambda first, second: [Product(first, second)], map(forms, kernel.kernels))
+    if isinstance(kernel, FeatureKernel) and kind.forward is FeatureKernel.forward:
+        return [Chained(FeatureMap(kernel.features), forms(kernel.base_kernel))]
     if kind is kernels.RBFKernel:
         return [ClosedForm(name, _rbf, True, 1 / kernel.lengthscale[0])]
     if kind is kernels.MaternKernel:

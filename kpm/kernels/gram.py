@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import reduce
-
 import torch
 from gpytorch.kernels import Kernel
 from torch import Tensor
 
 from kpm.functionals import Functionals, layout
 from kpm.functionals.terms import Block, Term
-from kpm.kernels.forms import forms
+from kpm.kernels.forms import forms, total
 
 CACHE = 2**16
+"""The entries of one run of a Gram matrix: half a MiB, so that its temporaries stay in cache."""
+
+SHORTEST_RUN = 16
+"""With fewer points in a run, the calls cost more than the cache saves."""
 
 
 class Gram:
@@ -40,18 +41,18 @@ class Gram:
         return torch.cat([self(each, each).flatten() for each in rows])
 
     def _block(self, a: Block, b: Block) -> Tensor:
-        return _total(self._terms(p, q) for p in a for q in b)
+        return total(self._terms(p, q) for p in a for q in b)
 
     def _terms(self, a: Term, b: Term) -> Tensor:
         if (one := a.points.shape[-1]) != (other := b.points.shape[-1]):
             raise ValueError(f"all points need equally many coordinates, not {one} and {other}")
-        parts = [b.apply(_total(form(p, b) for form in self.forms).mT).mT for p in _slices(a, b)]
+        parts = [b.apply(total(form(p, b) for form in self.forms).mT).mT for p in _slices(a, b)]
         return a.apply(_join(parts, -2))
 
 
 def _slices(a: Term, b: Term) -> list[Term]:
     """a's atoms in runs, so that a run against b stays in the processor's cache."""
-    step = max(CACHE // max(a.per_point * b.atoms, 1), 16)
+    step = max(CACHE // max(a.per_point * b.atoms, 1), SHORTEST_RUN)
     if a.points.shape[-2] <= 2 * step or not a.points.is_cpu:
         return [a]
     runs = [slice(start, start + step) for start in range(0, a.points.shape[-2], step)]
@@ -68,10 +69,6 @@ def _slices(a: Term, b: Term) -> list[Term]:
 def _row_by_row(term: Term) -> Term:
     """An unbatched term of m rows as a batch of m terms of one row."""
     return Term(*term.at(term.indices()), term.weights[:, None, :])
-
-
-def _total(parts: Iterable[Tensor]) -> Tensor:
-    return reduce(torch.add, parts)
 
 
 def _join(parts: list[Tensor], dim: int) -> Tensor:

@@ -5,7 +5,7 @@ from gpytorch import kernels
 from torch.testing import assert_close
 
 from kpm.functionals import difference, directional, gradient, hessian, layout, stack, value
-from kpm.kernels import DerivativeKernel, DuelingKernel, FunctionalKernel
+from kpm.kernels import DerivativeKernel, DuelingKernel, FeatureKernel, FunctionalKernel
 from kpm.kernels.gram import Gram
 from tests.conftest import reference
 from tests.references import kernel_of, operator_of, points, tensor
@@ -24,6 +24,14 @@ def smooth_kernels():
         kernels.ScaleKernel(
             kernels.MaternKernel(active_dims=[1]) + kernels.RBFKernel(), active_dims=[1, 2]
         ),
+        kernels.RBFKernel(active_dims=[0]) * (kernels.RQKernel() + kernels.LinearKernel()),
+        kernels.ScaleKernel(
+            FeatureKernel(torch.sin, kernels.RBFKernel(active_dims=[1]), active_dims=[2, 0])
+            * kernels.MaternKernel()
+            * kernels.RBFKernel(active_dims=[1])
+        ),
+        FeatureKernel(lambda x: torch.cat([x.cos(), x.sin()], -1), kernels.MaternKernel()),
+        FeatureKernel(points(3, 2), kernels.ScaleKernel(kernels.RBFKernel())) + kernels.RQKernel(),
     ]
 
 
@@ -86,7 +94,7 @@ def test_dueling_kernel_runs_in_an_exact_gp():
         (kernels.MaternKernel(0.5), gradient, r"nu=0.5\) is too rough"),
         (kernels.MaternKernel(1.5), hessian, r"nu=1.5\) is too rough"),
         (kernels.ScaleKernel(kernels.PeriodicKernel()), gradient, "PeriodicKernel"),
-        (kernels.RBFKernel() * kernels.RBFKernel(), gradient, "ProductKernel"),
+        (kernels.RBFKernel() * kernels.PeriodicKernel(), gradient, "PeriodicKernel"),
     ],
 )
 def test_derivatives_that_would_be_wrong_are_refused(kernel, operator, message):
