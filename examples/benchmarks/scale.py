@@ -27,7 +27,7 @@ from examples.benchmarks.regret import peers
 from examples.benchmarks.regret.methods import named, point
 from kpm.problems import FUNCTIONS, Laser
 from kpm.study.planning import candidates
-from kpm.study.surrogate.fitter import GROWTH
+from kpm.study.surrogate.ensemble.broad import GROWTH
 
 HARTMANN = FUNCTIONS["hartmann6"]
 ROUNDS = 8

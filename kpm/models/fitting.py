@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 from gpytorch import Module
+from gpytorch.constraints import Interval
 from gpytorch.mlls import MarginalLogLikelihood
-from scipy.linalg import hadamard
 from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
@@ -23,7 +23,22 @@ from kpm.models.thinning import ROWS, groups
 STRIDE = 0.3
 """The length of a refit's first step: about what new readings do to a log hyperparameter."""
 
-_FAILURES = FloatingPointError, torch.linalg.LinAlgError
+NUDGES = 0.15, 1.5
+"""The shortest and the longest stride of a nudge."""
+
+FLAT = 0.3
+"""A fit stops at this slope of the log posterior, a small part of its width from the mode."""
+
+PROBE = 0.2
+"""The step of the differences that give the curvature: wide enough to average over its ripples."""
+
+WIDEST = 2.0
+"""The largest standard deviation of a raw hyperparameter, where the posterior is flat or worse."""
+
+MOST_AXES = 32
+
+FAILURES = ArithmeticError, RuntimeError, ValueError, np.linalg.LinAlgError
+"""What a kernel, a prior or a factorisation raises at hyperparameters that make no sense."""
 
 
 class Evidence(MarginalLogLikelihood):
@@ -32,6 +47,19 @@ class Evidence(MarginalLogLikelihood):
     Like GPyTorch's marginal log likelihoods it is divided by the number of rows. Past 600 rows it
     is that of an evenly spread subset, with each axis of long gradients on its own, so a fit takes
     a bounded time.
+
+    Raises:
+        ValueError: If the model has no readings, or a batch of them.
+
+    Example:
+        >>> from botorch.fit import fit_gpytorch_mll
+        >>> from kpm.functionals import value
+        >>> from kpm.models import Gaussian, Readings
+        >>> x = torch.linspace(0, 1, 8, dtype=torch.float64)[:, None]
+        >>> model = FunctionalGP([Readings(value(x), x[:, 0].sin(), Gaussian())])
+        >>> _ = fit_gpytorch_mll(Evidence(model))
+        >>> bool(model.likelihood.variance < 0.01)
+        True
     """
 
     model: FunctionalGP
@@ -59,15 +87,25 @@ class Evidence(MarginalLogLikelihood):
 
 
 class _Landscape:
-    """Minus the log posterior, as a function of a model's free raw hyperparameters."""
+    """Minus the log posterior, as a function of a model's free raw hyperparameters.
+
+    Attributes:
+        bounds: `n x 2`. A constraint without a transform leaves it to the optimiser to keep to it.
+    """
 
     def __init__(self, model: FunctionalGP) -> None:
         self.evidence = Evidence(model)
-        self.parameters = [p for p in model.parameters() if p.requires_grad]
-        self.start = np.array([x for p in self.parameters for x in p.flatten().tolist()])
+        free = [
+            each[1:] for each in model.named_parameters_and_constraints() if each[1].requires_grad
+        ]
+        self.parameters = [parameter for parameter, _ in free]
+        self.start = vector_of(model)
+        self.bounds = np.concatenate([np.zeros((0, 2)), *(_bounds(*each) for each in free)])
 
     def load(self, vector: np.ndarray) -> None:
-        parts = np.split(vector, np.cumsum([p.numel() for p in self.parameters]))
+        parts = np.split(
+            vector.clip(*self.bounds.T), np.cumsum([p.numel() for p in self.parameters])
+        )
         for parameter, part in zip(self.parameters, parts, strict=False):
             parameter.data.copy_(parameter.new_tensor(part).view_as(parameter))
 
@@ -77,7 +115,7 @@ class _Landscape:
             self.evidence.model.readings = list(self.evidence._groups[0])
 
     def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
-        """Its value and slope. Where it has none, this raises one of `_FAILURES`."""
+        """Its value and slope. Where it has none, this raises one of `FAILURES`."""
         self.load(vector)
         with torch.enable_grad():
             total = self.evidence.compute_custom_loss() * self.evidence._rows
@@ -88,10 +126,42 @@ class _Landscape:
         return total.item(), slope.cpu().numpy()
 
 
-def refit(model: FunctionalGP, steps: int) -> None:
-    """A few L-BFGS steps from the present values. The best ones seen are kept, whatever fails."""
+def _bounds(parameter: Tensor, constraint: Interval | None) -> np.ndarray:
+    if constraint is None or constraint.enforced:
+        return np.tile([-np.inf, np.inf], (parameter.numel(), 1))
+    ends = (
+        end.expand_as(parameter).flatten()
+        for end in (constraint.lower_bound, constraint.upper_bound)
+    )
+    return torch.stack([*ends], 1).double().cpu().numpy()
+
+
+def vector_of(model: torch.nn.Module) -> np.ndarray:
+    """The free raw hyperparameters."""
+    return np.array(
+        [x for p in model.parameters() if p.requires_grad for x in p.flatten().tolist()]
+    )
+
+
+def log_posterior(model: FunctionalGP) -> float:
+    """The log evidence plus the log priors, or −∞ where there is none."""
+    with suppress(*FAILURES), torch.no_grad():
+        evidence = Evidence(model)
+        if (total := evidence.forward() * evidence._rows).isfinite():
+            return total.item()
+    return -math.inf
+
+
+def refit(model: FunctionalGP, steps: int) -> float:
+    """A few L-BFGS steps from the present values. The best ones seen are kept, whatever fails.
+
+    Returns:
+        Their `log_posterior`.
+    """
     landscape = _Landscape(model)
-    start = landscape.start
+    start = landscape.start.clip(*landscape.bounds.T)
+    if not len(start):
+        return log_posterior(model)
     best = (math.inf, start)
 
     def loss(move: np.ndarray) -> tuple[float, np.ndarray]:
@@ -101,35 +171,53 @@ def refit(model: FunctionalGP, steps: int) -> None:
             best = height, vector
         return height, STRIDE * slope
 
+    bounds = (landscape.bounds - start[:, None]) / STRIDE
+    options = {"maxiter": steps, "maxfun": steps + 3, "maxls": 4, "gtol": FLAT * STRIDE}
     try:
-        with suppress(*_FAILURES):
-            options = {"maxiter": steps, "maxfun": steps + 3, "maxls": 4, "gtol": 0.3 * STRIDE}
-            if len(start):
-                minimize(loss, 0 * start, jac=True, method="L-BFGS-B", options=options)
+        with suppress(*FAILURES):
+            minimize(loss, 0 * start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     finally:
         landscape.load(best[1])
         landscape.hand_over()
+    return -best[0]
 
 
-def alternatives(model: FunctionalGP) -> list[FunctionalGP]:
-    """Posteriors under 8 sets of hyperparameters that the data also allow, or just the model's.
+def nudge(model: FunctionalGP, moves: np.ndarray) -> np.ndarray:
+    """One step of Rprop after these last `moves`, for a model whose data keep changing.
 
-    They are opposite pairs, a standard deviation along every axis of a Laplace approximation. With
-    many rows or hyperparameters that is slow, and the model's own posterior stands for all.
+    Each hyperparameter goes downhill by a stride of its own, which grows until it overshoots. Unlike
+    a few steps of L-BFGS, that is not held back by the stiffest of them.
     """
-    count = sum(p.numel() for p in model.parameters() if p.requires_grad)
-    if 0 < count <= 16 and 0 < sum(len(r.functionals) for r in model.readings) <= ROWS:
-        with suppress(*_FAILURES):
-            landscape, posteriors = _Landscape(copy := deepcopy(model)), []
-            copy._tolerance, start = 1e-3, landscape.start
-            here = landscape(start)[1]
-            hessian = np.array([landscape(start + 0.2 * e)[1] - here for e in np.eye(count)]) / 0.2
-            curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-            signs = hadamard(16)[:4, :count] / np.sqrt(curvature.clip(0.25))
-            copy._tolerance = model._tolerance
-            landscape.hand_over()
-            for move in np.vstack([signs, -signs]) @ axes.T:
-                landscape.load(start + move)
-                posteriors.append(deepcopy(copy))
-            return posteriors
-    return [model]
+    landscape = _Landscape(model)
+    new = np.zeros_like(landscape.start)
+    with suppress(*FAILURES):
+        slope = landscape(landscape.start)[1] if len(new) else new
+        strides = (np.abs(moves) * np.where(slope * moves > 0, 0.5, 1.5)).clip(*NUDGES)
+        new = -np.sign(slope) * np.minimum(strides, np.abs(slope))
+    landscape.load(landscape.start + new)
+    landscape.hand_over()
+    return new
+
+
+def laplace_axes(model: FunctionalGP) -> np.ndarray | None:
+    """`n x n`: each row is a standard deviation along an axis of the hyperparameters' posterior.
+
+    None where that would be slow, with many rows or hyperparameters, or where it fails.
+    """
+    count, rows = len(vector_of(model)), sum(len(r.functionals) for r in model.readings)
+    if not (0 < count <= MOST_AXES and 0 < rows <= ROWS and count * rows <= 16 * ROWS):
+        return None
+    with suppress(*FAILURES):
+        landscape = _Landscape(copy := deepcopy(model))
+        copy._tolerance, start = min(model._tolerance, 1e-3), landscape.start
+        here = landscape(start)[1]
+        hessian = np.array([landscape(start + PROBE * e)[1] - here for e in np.eye(count)]) / PROBE
+        curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+        return axes.T / np.sqrt(curvature.clip(WIDEST**-2))[:, None]
+    return None
+
+
+def shift(model: FunctionalGP, move: np.ndarray) -> None:
+    """Add `move` to the free raw hyperparameters, within their constraints."""
+    landscape = _Landscape(model)
+    landscape.load(landscape.start + move)

@@ -28,6 +28,21 @@ FAINT = 1e-12
 MARGIN = 1e-9
 """The least that 1 − variance × precision is taken to be, where rounding would make it negative."""
 
+NOISE = 0.1**2, 3.0
+"""The prior's median and spread for a variance: a tenth of the readings' size, or far from it."""
+
+TIE = 0.4, 1.0
+"""The same for the threshold: between equal options, three answers in ten are ties."""
+
+VOTER_NOISE = 0.3, 1.0
+"""And for the scale beside readings of unit size: a person is less exact than an instrument."""
+
+LAPSE_ODDS = 0.004, 1.5
+"""The prior's median and spread for each side: about one answer in a hundred is a slip."""
+
+REACH = 10
+"""The site of an upset lies at most this many standard deviations from its cavity."""
+
 
 class Sites(NamedTuple):
     precision: Tensor
@@ -44,6 +59,15 @@ class Readings:
         likelihood: `Gaussian` or `Probit`. Readings that share one share its learned noise.
         count: How many repeats each row stands for. `values` then holds their mean.
         scatter: The repeats' sum of squared deviations from that mean.
+
+    Raises:
+        ValueError: If the shapes disagree, or a value cannot occur under the likelihood.
+
+    Example:
+        >>> from kpm.functionals import gradient
+        >>> x = torch.zeros(1, 2, dtype=torch.float64)
+        >>> len(Readings(gradient(x), torch.tensor([1.0, -2.0]), Gaussian()).functionals)
+        2
     """
 
     functionals: Functionals
@@ -172,13 +196,21 @@ class _Access(NamedTuple):
 
 
 class Gaussian(Likelihood):
-    """Additive noise of a known `variance`, one number or one for each row; learned if None."""
+    """Additive noise of a known `variance`, one number or one for each row; learned if None.
+
+    Raises:
+        ValueError: If it is negative.
+
+    Example:
+        >>> round(Gaussian(0.2**2).variance.item(), 2)
+        0.04
+    """
 
     _conjugate = True
 
     def __init__(self, variance: Tensor | float | None = None) -> None:
         super().__init__()
-        self._positive("variance", variance, LogScalePrior(0.1**2, 3.0))
+        self._positive("variance", variance, LogScalePrior(*NOISE))
 
     @property
     def variance(self) -> Tensor:
@@ -217,12 +249,30 @@ class Probit(Likelihood):
     Args:
         threshold: t/s. It must be positive if there are ties; None learns it.
         scale: s. None learns it, which makes sense beside readings that have units.
+        lapse: The share of answers that are given without looking, half to each side. None learns
+            a share for each side.
+
+    Raises:
+        ValueError: If one is negative, or `lapse` is 1 or more.
+
+    Example:
+        >>> certain = torch.tensor(9.0), torch.tensor(0.0)
+        >>> round(Probit(lapse=0.1).log_probability(torch.tensor(-1), *certain).exp().item(), 3)
+        0.05
     """
 
-    def __init__(self, threshold: float | None = 0.0, scale: float | None = 1.0) -> None:
+    def __init__(
+        self, threshold: float | None = 0.0, scale: float | None = 1.0, lapse: float | None = 0.0
+    ) -> None:
         super().__init__()
-        self._positive("threshold", threshold, LogScalePrior(0.4, 1.0))
-        self._positive("scale", scale, LogScalePrior(0.3, 1.0))
+        if lapse is not None and not 0 <= lapse < 1:
+            raise ValueError(f"lapse must be at least 0 and below 1, not {lapse}")
+        self._lapses = lapse != 0
+        odds = None if lapse is None else lapse / 2 / (1 - lapse)
+        for side in ("first", "second") if self._lapses else ():
+            self._positive(f"lapse_{side}", odds, LogScalePrior(*LAPSE_ODDS))
+        self._positive("threshold", threshold, LogScalePrior(*TIE))
+        self._positive("scale", scale, LogScalePrior(*VOTER_NOISE))
 
     def log_probability(self, outcome: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         """log P(outcome) for a difference d ~ N(mean, variance). The shapes broadcast."""
@@ -236,6 +286,19 @@ class Probit(Likelihood):
             )
 
     def _tilt(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
+        log_p, slope, curvature = self._attentive(values, mean, variance)
+        if not self._lapses:
+            return log_p, slope, curvature
+        first, second = self.raw_lapse_first, self.raw_lapse_second
+        mixed = log_p.logaddexp(torch.where(values > 0, first, second).where(values != 0, -1e3))
+        looked = (log_p - mixed).exp()
+        curvature = looked * (curvature - (1 - looked) * slope.square())
+        slope = looked * slope
+        # An upset widens the posterior, which no site can do: it only shifts it, and not far.
+        least = slope.abs() / (REACH * (variance + self.raw_scale.exp().square()).sqrt())
+        return mixed - (first.exp() + second.exp()).log1p(), slope, curvature.maximum(least)
+
+    def _attentive(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
         """Every outcome is an interval of a standard normal.
 
         A tie is mirrored into the lower tail, where its probability is computed accurately.
@@ -269,6 +332,18 @@ class Probit(Likelihood):
 def precision_of(likelihood: Likelihood, mean: Tensor, variance: Tensor) -> Tensor:
     """The precision with which a functional so believed would in effect be read."""
     return likelihood._precision(mean, variance)
+
+
+def silence(likelihood: Likelihood) -> None:
+    """Fix a noise that would be learned at its floor."""
+    if (noise := likelihood._for_new_value()) is likelihood and noise.raw_variance.requires_grad:
+        noise.raw_variance.requires_grad_(False).fill_(math.log(NOISE_FLOOR))
+
+
+def noise_of(likelihood: Likelihood) -> float | None:
+    """The standard deviation of a reading, if readings are numbers."""
+    noise = likelihood._for_new_value()
+    return None if noise is None else noise.variance.sqrt().item()
 
 
 def reads_numbers(likelihood: Likelihood) -> bool:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import math
-from copy import deepcopy
 from functools import partial
-from typing import Any
 
-import numpy as np
 import torch
 from gpytorch.constraints import Positive
 from gpytorch.kernels import Kernel, MaternKernel, RBFKernel, ScaleKernel
@@ -17,8 +14,14 @@ from torch import Tensor
 DUEL_AMPLITUDE = 4.0
 """The expected size of a utility that is seen through duels alone, in units of their noise."""
 
-DUEL_DOUBT = 0.5
-"""The spread of a log lengthscale that few votes hardly narrow: about that of its prior."""
+LENGTHSCALE_SPREAD = 0.4, 0.25
+"""That of each log lengthscale, and of all together: a few readings should not set them apart."""
+
+SINGLE_SPREAD = 0.6
+"""That of the one log lengthscale that a metric leaves to learn."""
+
+AMPLITUDE_SPREAD = 2.0
+"""That of the log variance, so the amplitude is within a factor e of what is expected."""
 
 
 class LogScalePrior(Prior):
@@ -69,29 +72,24 @@ def default_kernel(dimension: int, votes: bool = False) -> Kernel:
     family = RBFKernel if votes else partial(MaternKernel, nu=2.5)
     base = family(
         ard_num_dims=dimension,
-        lengthscale_prior=LogScalePrior(length, 0.4, 0.25),
+        lengthscale_prior=LogScalePrior(length, *LENGTHSCALE_SPREAD),
         lengthscale_constraint=on_log_scale(length),
     )
+    return _scaled(base, amplitude)
+
+
+def smooth_kernel(length: float, amplitude: float) -> Kernel:
+    """RBF with one lengthscale, for points that a metric has made alike in every direction."""
+    base = RBFKernel(
+        lengthscale_prior=LogScalePrior(length, SINGLE_SPREAD),
+        lengthscale_constraint=on_log_scale(length),
+    )
+    return _scaled(base, amplitude)
+
+
+def _scaled(base: Kernel, amplitude: float) -> Kernel:
     return ScaleKernel(
         base,
-        outputscale_prior=LogScalePrior(amplitude**2, 2.0),
+        outputscale_prior=LogScalePrior(amplitude**2, AMPLITUDE_SPREAD),
         outputscale_constraint=on_log_scale(amplitude**2),
     ).double()
-
-
-def temper(kernel: Any) -> None:
-    """Move a default kernel for duels to a small, smooth function.
-
-    Its prior is bold, so that a few votes count. From there, a first fit to many noisy votes would
-    mistake their noise for detail.
-    """
-    kernel.outputscale = torch.ones_like(kernel.outputscale)
-    kernel.base_kernel.lengthscale = 3 * kernel.base_kernel.lengthscale
-
-
-def shaken(kernel: Any, rng: np.random.Generator) -> Kernel:
-    """A copy of a default kernel for duels, with lengthscales drawn about its own."""
-    copy = deepcopy(kernel)
-    logarithms = copy.base_kernel.raw_lengthscale.data
-    logarithms += logarithms.new_tensor(rng.normal(0, DUEL_DOUBT, logarithms.shape))
-    return copy

@@ -10,7 +10,7 @@ from kpm.functionals import Functionals
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
 from kpm.study.feedback.builder import FunctionalBuilder
-from kpm.study.planning import initial_design, recommend
+from kpm.study.planning import initial_design, prediction, recommend
 from kpm.study.planning.planner import Planner, Round
 from kpm.study.records import Best
 from kpm.study.space.parameters import Array
@@ -20,13 +20,13 @@ from kpm.study.space.space import Params
 def means(core: Core, unit_x: Array, origins: Array | None) -> Array:
     """The objective's mean at unit points, less that at `origins`, in the user's units."""
     with core.fitted({}) as (fit, _):
-        return recommend.means(fit, unit_x, origins)
+        return prediction.means(fit, unit_x, origins)
 
 
 def stds(core: Core, unit_x: Array, origins: Array | None) -> Array:
     """The error of `means`."""
     with core.fitted({}) as (fit, _):
-        return recommend.stds(fit, unit_x, origins)
+        return prediction.stds(fit, unit_x, origins)
 
 
 def next_round(core: Core, context: Params) -> Round | None:

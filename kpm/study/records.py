@@ -53,11 +53,13 @@ class Observation(Query):
         result: What was told, as numbers, lists and text. None marks a missing entry.
         status: "pending", "done", "failed" or "retracted".
         note: Why it failed.
+        noise: The standard deviation that was told with this one result, or None.
     """
 
     result: Any = None
     status: Literal["pending", "done", "failed", "retracted"] = "pending"
     note: str = ""
+    noise: Any = None
 
 
 def observation(
@@ -84,13 +86,15 @@ class Best:
     """The recommendation.
 
     Attributes:
-        params: The maximiser (or minimiser) of the posterior mean.
+        params: The setting with the best posterior mean, but no further from the best one tried
+            than the model has shown that it can predict.
         mean: The expected objective there.
         std: Its standard deviation.
         regret: The expected gap to the true optimum, in the objective's units.
         tried: The setting with the best posterior mean among those really tried, if any is allowed.
         relative: No result tells the level of the objective, so only differences from this point
             mean anything: `mean` and `std` are 0, and `regret` is the measure of doubt.
+        note: Why this answer deserves doubt, in words, or "".
     """
 
     params: Params
@@ -99,6 +103,7 @@ class Best:
     regret: float
     tried: Params | None
     relative: bool
+    note: str = ""
 
 
 @dataclass(frozen=True)

@@ -210,7 +210,7 @@ class Study:
     def model(self) -> FunctionalGP:
         """A copy of the BoTorch model: on the unit cube, rescaled, and always maximising."""
         with self._core.fitted({}) as (fit, _):
-            return deepcopy(fit.model)
+            return deepcopy(fit.plain.model)
 
     def import_table(
         self,

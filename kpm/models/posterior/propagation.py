@@ -51,7 +51,7 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
         for _ in range(SWEEPS if inexact else 0):
             marginals = solver(_merge(readings, current)).marginals()
             means, variances = (moment.split(sizes, -1) for moment in marginals)
-            cavities = {i: _cavity(means[i], variances[i], current[i]) for i in inexact}
+            cavities = {i: cavity(means[i], variances[i], current[i]) for i in inexact}
             matched = {
                 i: r.likelihood._matched_sites(r.values, *cavities[i]) for i, r in inexact.items()
             }
@@ -78,11 +78,11 @@ def _merge(readings: Sequence[Readings], sites: Sequence[Sites]) -> Sites:
     return Sites(torch.cat(precision, -1), torch.cat([site.mean for site in sites], -1))
 
 
-def _cavity(mean: Tensor, variance: Tensor, site: Sites) -> tuple[Tensor, Tensor]:
+def cavity(mean: Tensor, variance: Tensor, site: Sites) -> tuple[Tensor, Tensor]:
     """The marginal with one reading's site taken out."""
     variance = variance.clamp_min(0)
-    cavity = variance / (1 - variance * site.precision).clamp_min(MARGIN)
-    return mean + cavity * site.precision * (mean - site.mean), cavity
+    wider = variance / (1 - variance * site.precision).clamp_min(MARGIN)
+    return mean + wider * site.precision * (mean - site.mean), wider
 
 
 def _distance(old: Sites, new: Sites, mean: Tensor, variance: Tensor) -> float:

@@ -48,8 +48,10 @@ class Definition:
         if not any(kind.fields for kind in self.kinds.values()):
             raise ValueError("no feedback observes anything: add a kind that does")
         self.maximize, self.fit = flag("maximize", self.maximize), flag("fit", self.fit)
-        if self.goal not in ("cumulative", "best"):
-            raise ValueError(f"goal must be 'cumulative' or 'best', not {self.goal!r}")
+        if self.goal not in ("cumulative", "best", "local"):
+            raise ValueError(f"goal must be 'cumulative', 'best' or 'local', not {self.goal!r}")
+        if self.goal == "local" and (self.space.contexts or not self.space.continuous.any()):
+            raise ValueError('goal="local" needs a real parameter without steps, and no context')
         if self.objective is not None:
             if not isinstance(self.objective, Stencil):
                 raise ValueError(
@@ -64,7 +66,7 @@ class Definition:
             raise ValueError(
                 "when minimising, give downtime=: the objective during an invasive query"
             )
-        self.limits = Constraints(self.space, self.constraints, self.max_step)
+        self.limits = Constraints(self.space, self.constraints, self.max_step, self.goal == "local")
         self.max_step = self.limits.max_step
         if len(self.space.chosen) == 1 and any(kind.points > 1 for kind in self.feedback):
             for name, step in self.max_step.items():  # only a pair itself is in reach of both

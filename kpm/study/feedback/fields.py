@@ -168,4 +168,4 @@ class Outcome(Field):
     def _likelihood(self, beside_units: bool) -> Likelihood:
         from kpm.models import Gaussian, Probit
 
-        return Probit(None, None if beside_units else 1.0) if self._probit else Gaussian(1.0)
+        return Probit(None, None if beside_units else 1.0, None) if self._probit else Gaussian(1.0)

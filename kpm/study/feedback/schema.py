@@ -45,9 +45,20 @@ class ResultSchema:
         self.fields = list(feedback.fields(list(space.reals)))
         self.has_units = [field._has_units for field in self.fields]
         self.sides = [f"{side}_" for side in SIDES[: self.points]] if self.points > 1 else [""]
-        told = feedback.noise
+        self.noise = self._noises(feedback.noise)
+
+    def noise_of(self, told: Any) -> list[Array | None]:
+        """For each field, the standard deviations of a result that was told with this noise."""
+        if told is None:
+            return self.noise
+        if not any(self.has_units):
+            raise ValueError(f"{self.name} reads no numbers, so it takes no noise={short(told)}")
+        own = self._noises(told)
+        return [kind if std is None else std for std, kind in zip(own, self.noise, strict=True)]
+
+    def _noises(self, told: Any) -> list[Array | None]:
         parts = self.split(told) if isinstance(told, list | dict) else [told] * len(self.fields)
-        self.noise = [self._noise(f, part) for f, part in zip(self.fields, parts, strict=True)]
+        return [self._noise(f, part) for f, part in zip(self.fields, parts, strict=True)]
 
     def options(self) -> dict[str, Any]:
         """The arguments that rebuild the kind."""

@@ -29,14 +29,14 @@ def ask(now: Callable[[], tuple[Fit, Situation]], history: History, run: str | N
         fit, situation = now()
         definition, planner = fit.spec.definition, Planner(fit, situation, salt)
         plan = within_reach(planner, planner.plan())
-        points = definition.space.decode(plan.unit_x, situation.context)
+        points = plan.points or definition.space.decode(plan.unit_x, situation.context)
         if situation.number == 1:
             points[0] = _exact(definition, points[0])
         with history.transaction():
             meanwhile = [history.records[i] for i in range(situation.number, history.next_id)]
             clash = bool(meanwhile and definition.max_step) or planner.repeats(plan, meanwhile)
-            if not clash and history.epoch == fit.state["epoch"]:
-                history.database.put("state", fit.state)
+            if not clash and history.epoch == fit.state.epoch:
+                history.database.put("state", fit.state.describe())
                 record = history.open(plan.feedback, points, **plan.why)
                 if run is not None:
                     history.claim(record.id, run)

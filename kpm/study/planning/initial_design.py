@@ -9,9 +9,11 @@ from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning.region import IDENTICAL, Region
 from kpm.study.planning.situation import Situation
 from kpm.study.space.parameters import Array
-from kpm.study.surrogate.fit import Fit
+from kpm.study.surrogate.fit import Fit, front
 
 REASON = "A first look, away from the settings so far: the model needs something to go on."
+
+FALLBACK = "A look away from the settings so far: the model could not make sense of the readings."
 
 ENOUGH = 10
 """Readings with units need a row for each parameter, up to this many. Those without need one."""
@@ -27,9 +29,11 @@ def kind(fit: Fit) -> ResultSchema | None:
     the time, since one may vary where another does not.
     """
     spec, space = fit.spec, fit.spec.definition.space
-    rows = sum(len(readings.functionals) for readings in fit.model.readings)
+    rows, scale = fit.data.rows, fit.state.members[front(fit.state.members)].scaling[1]
     enough = min(len(space.chosen), ENOUGH, space.size - 1) if spec.has_units else 1
-    if fit.scaling.scale and rows >= max(enough, 1):
+    if spec.definition.goal == "local" and rows:
+        return None
+    if scale and rows >= max(enough, 1):
         return None
     cautious = isinstance(spec.policy, UCB)  # it never stops production
     kinds = [
@@ -37,7 +41,7 @@ def kind(fit: Fit) -> ResultSchema | None:
         for kind in spec.definition.kinds.values()
         if kind.fields and not (cautious and kind.feedback.invasive)
     ]
-    if fit.scaling.scale:
+    if scale:
         return max(kinds, key=lambda k: spec.height[k.name] / k.feedback.cost, default=None)
     numeric = [kind for kind in kinds if any(kind.has_units)]
     return min(numeric, key=lambda k: len(fit.data.asked[k.name]) * k.feedback.cost, default=None)

@@ -8,18 +8,21 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.linalg import LinAlgError
+from torch.linalg import LinAlgError as TorchLinAlgError
 
 from kpm.acquisition.kernel_belief import Actions, KernelBelief
 from kpm.acquisition.measurements import is_tall
 from kpm.acquisition.policies import Decision, decide
 from kpm.models.gp import FunctionalGP, anticipating, process_of
 from kpm.study.feedback.schema import ResultSchema
-from kpm.study.planning import actions, initial_design
-from kpm.study.planning.candidates import CandidateSearch
-from kpm.study.planning.region import IDENTICAL, SAME, Region
+from kpm.study.planning import actions, candidates, checks, initial_design
+from kpm.study.planning.region import IDENTICAL, Region
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Observation
-from kpm.study.space.parameters import Array
+from kpm.study.space.parameters import ROUNDING, Array
+from kpm.study.space.space import Params
+from kpm.study.surrogate.ensemble.member import Member
 from kpm.study.surrogate.fit import Fit
 
 FEWEST = 12
@@ -30,11 +33,15 @@ ROWS = 1024
 
 
 class Plan(NamedTuple):
-    """A query before it has an id: its kind, `points x d` unit points, and the reasons for it."""
+    """A query before it has an id: its kind, its unit points, and the reasons for it.
+
+    A repeat also has the very `points` that it repeats.
+    """
 
     feedback: str
     unit_x: Array
     why: dict[str, Any]
+    points: list[Params] | None = None
 
 
 class Round(NamedTuple):
@@ -67,12 +74,17 @@ class Round(NamedTuple):
         gap, gain = float(decision.gap[index] * self.unit), float(decision.information[index])
         if self.goal == "best":
             purpose = "The measurement that says most about the optimum, for its cost"
-        elif probability == 1:
+        elif self.goal == "local":
+            purpose = "A step of the local model"
+        elif np.count_nonzero(decision.probability) == 1:
             purpose = "The best trade of reward for information"
-        elif decision.gap[index] <= decision.gap[decision.probability > 0].min():
-            purpose = "The safer of two options"
         else:
-            purpose = "The more informative of two options"
+            (other,) = (i for i in decision.probability.nonzero()[0] if i != index)
+            safer = decision.gap[index] <= decision.gap[other]
+            purpose = (
+                f"The {'safer' if safer else 'more informative'} of two options (the other was a "
+                f"{self.action(other)[0]} that would lose {decision.gap[other] * self.unit:.3g})"
+            )
         reason = (
             f"{purpose}: it is expected to lose {gap:.3g} against the optimum and to gain "
             f"{gain:.3g} in information, and was chosen with probability {probability:.2g}."
@@ -95,47 +107,77 @@ class Planner:
         if kind := initial_design.kind(self.fit):
             unit_x = initial_design.points(self.fit, self.situation, kind.points, self.rng)
             return Plan(kind.name, unit_x, {"reason": initial_design.REASON})
-        verdict = self.round()
+        if (check := self._check()) is not None:
+            return check
+        try:
+            verdict = self.round()
+        except (ArithmeticError, LinAlgError, TorchLinAlgError):
+            kind = max(
+                self.definition.kinds.values(), key=lambda kind: self.fit.spec.height[kind.name]
+            )
+            unit_x = initial_design.points(self.fit, self.situation, kind.points, self.rng)
+            return Plan(kind.name, unit_x, {"reason": initial_design.FALLBACK})
         index = verdict.decision.draw(self.rng)
         return Plan(*verdict.action(index), verdict.why(index))
 
+    def _check(self) -> Plan | None:
+        """A repeat, if one is called for and is still allowed."""
+        if (found := checks.repeat(self.fit, self.situation)) is None:
+            return None
+        (record, reason), region = found, self.region
+        unit_x = region.space.encode(record.points)
+        failed = any(record.points == each.points for each in self.situation.failed)
+        if failed or self.definition.max_step or not self._allows(unit_x):
+            return None
+        return Plan(record.feedback, unit_x, {"reason": reason}, record.points)
+
+    def _allows(self, unit_x: Array) -> bool:
+        admitted = self.region.admit(unit_x)
+        return admitted.shape == unit_x.shape and np.allclose(admitted, unit_x, 0, ROUNDING)
+
     def round(self) -> Round:
         goal, spec = initial_design.goal(self.fit, self.situation), self.fit.spec
-        fit = self.fit.drawn(self.rng) if goal == "cumulative" else self.fit
-        model, search = self._anticipating(fit), CandidateSearch(fit, self.situation, self.rng)
+        member = self.fit.draw(self.rng)
+        model, search = self._anticipating(member), candidates.search(member, self.region, self.rng)
+        if goal == "local" or (member.state.window is not None and spec.reads_slopes):
+            goal = "local"
         contenders = search.contenders(process_of(model), search.pool())
-        mean = fit.mean(contenders)
+        mean = member.mean(contenders)
+        if not np.isfinite(mean).all():
+            raise FloatingPointError
         options = {
-            name: self._sets(kind, model, contenders, mean)
+            name: self._sets(kind, model, contenders, mean, search.resolution)
             for name, kind in self.definition.kinds.items()
         }
         sets = {name: fresh for name, (fresh, _) in options.items() if len(fresh)}
         sets = sets or {name: every for name, (_, every) in options.items() if len(every)}
         if not sets:
             raise ValueError("only one setting is allowed, so there is nothing to compare it with")
-        batches = [self._actions(fit, name, each, contenders) for name, each in sets.items()]
-        belief = KernelBelief(model, fit.objective(contenders), batches, spec.observes_level)
-        decision = decide(spec.policy, belief, self.rng, goal)
-        return Round(decision, contenders, sets, goal, abs(fit.unit))
+        batches = [self._actions(member, name, each, contenders) for name, each in sets.items()]
+        belief = KernelBelief(model, member.objective(contenders), batches, spec.observes_level)
+        decision = decide(spec.policy, belief, self.rng, "best" if goal == "best" else "cumulative")
+        if not np.isfinite(np.concatenate([part for part in decision if part is not None])).all():
+            raise FloatingPointError
+        return Round(decision, contenders, sets, goal, abs(member.unit))
 
     def repeats(self, plan: Plan, records: Sequence[Observation]) -> bool:
         own, past = np.arange(len(plan.unit_x))[None], self._unit_x(plan.feedback, records)
         return bool(actions.repeat(self.region, own, plan.unit_x, past, IDENTICAL)[0])
 
-    def _actions(self, fit: Fit, name: str, sets: np.ndarray, contenders: Array) -> Actions:
-        feedback, tensor = self.definition.kinds[name].feedback, fit.spec.tensor
-        downtime = ((self.definition.downtime or 0.0) - fit.offset) / fit.unit
-        reward = downtime if feedback.invasive else fit.spec.observation_models[name].reward
-        measure = partial(fit.measurements, name)
+    def _actions(self, member: Member, name: str, sets: np.ndarray, contenders: Array) -> Actions:
+        feedback, tensor = self.definition.kinds[name].feedback, member.spec.tensor
+        downtime = ((self.definition.downtime or 0.0) - member.offset) / member.unit
+        reward = downtime if feedback.invasive else member.spec.observation_models[name].reward
+        measure = partial(member.measurements, name)
         return Actions(tensor(sets), tensor(contenders[sets]), reward, measure, feedback.cost)
 
-    def _anticipating(self, fit: Fit) -> FunctionalGP:
+    def _anticipating(self, member: Member) -> FunctionalGP:
         """The model as it will be when the pending queries come in as expected."""
         parts = []
         for name in self.definition.kinds:
             if len(unit_x := self._unit_x(name, self.situation.pending)):
-                parts += fit.measurements(name, fit.spec.tensor(unit_x))
-        return anticipating(fit.model, parts) if parts else fit.model
+                parts += member.measurements(name, member.spec.tensor(unit_x))
+        return anticipating(member.model, parts) if parts else member.model
 
     def _unit_x(self, name: str, records: Sequence[Observation]) -> Array:
         """`n x points x d`, for the records of one kind."""
@@ -144,16 +186,16 @@ class Planner:
         return space.encode(settings).reshape(-1, points, space.width)
 
     def _sets(
-        self, kind: ResultSchema, model: FunctionalGP, contenders: Array, mean: Array
+        self, kind: ResultSchema, model: FunctionalGP, contenders: Array, mean: Array, same: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """`n x points` contenders for a kind's actions: those that are not redundant, and all."""
         height = self.fit.spec.height[kind.name]
         rows = 1 if is_tall(process_of(model), height) else max(height, 1)
         sets = actions.listed(kind, mean, max(ROWS // rows, FEWEST), self.rng)
         repeat = partial(actions.repeat, self.region, sets, contenders)
-        redundant = repeat(self._unit_x(kind.name, self.situation.pending), SAME)
+        redundant = repeat(self._unit_x(kind.name, self.situation.pending), same)
         if kind.fields and all(std is not None and not std.any() for std in kind.noise):
             redundant |= repeat(self.fit.data.asked[kind.name], IDENTICAL)
         if kind.points > 1 and not kind.feedback.allow_self:
-            redundant |= actions.has_twins(self.region, sets, contenders, SAME)
+            redundant |= actions.has_twins(self.region, sets, contenders, same)
         return sets[~redundant], sets

@@ -1,87 +1,107 @@
-"""What a study has learned, in the user's units."""
+"""The recommendation: the best that the model has shown that it can predict."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from kpm.acquisition.gaps import expected_regret
-from kpm.models.gp import FunctionalGP, process_of
-from kpm.study.planning.candidates import LISTED, CandidateSearch
+from kpm.study.planning import candidates, notes, prediction
 from kpm.study.planning.region import Region
+from kpm.study.planning.regret import regret
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Best, Prediction
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params
 from kpm.study.surrogate.fit import Fit
 
+STARTS, STEPS = 4, 40
+"""A recommendation climbs from more starts, and further, than a round can afford to."""
 
-def _search(fit: Fit, situation: Situation) -> tuple[CandidateSearch, Array]:
-    """A thorough search, and its pool. The same results give the same one, wherever it is asked."""
-    if not fit.model.readings:
-        raise ValueError("there is no result yet: tell at least one before asking what is best")
-    search = CandidateSearch(fit, situation, np.random.default_rng([situation.seed, 0]))
-    return search, search.pool(starts=4, steps=40)
+SURE = 3.0
+"""An exact reading is left only for a setting that is better by this many standard deviations."""
+
+WAY = np.linspace(1, 0, 9)[:, None]
+"""The shares of the way from the best setting tried to the model's peak that are weighed."""
 
 
 def best(fit: Fit, situation: Situation) -> Best:
-    search, pool = _search(fit, situation)
-    regret = _regret(search, pool[:1]) * abs(fit.unit)
-    mean, std = (f(fit, pool[:1], pool[:1] if fit.relative else None) for f in (means, stds))
-    params = fit.spec.definition.space.decode(pool[:1], situation.context)[0]
-    tried = _best_tried(fit, situation)
-    return Best(params, float(mean[0]), float(std[0]), regret, tried, fit.relative)
-
-
-def sureness(fit: Fit, situation: Situation, best: Best) -> float:
-    """The recommendation's expected share of the way from an average setting to the optimum."""
-    region = Region.of(fit, situation)
-    top = fit.mean(region.space.encode([best.params]))[0]
-    gain = float(top - fit.mean(region.spread(256, np.random.default_rng(0))).mean()) * abs(
-        fit.unit
+    region, rng = Region.of(fit, situation), np.random.default_rng([situation.seed, 0])
+    point, tried = _recommended(fit, region, situation, rng)
+    at = point[None]
+    mean, std = (
+        f(fit, at, at if fit.relative else None)[0] for f in (prediction.means, prediction.stds)
     )
-    return gain / (gain + best.regret) if gain > 0 else 0.0
+    params = region.space.decode(at, situation.context)[0]
+    if tried is not None and (region.space.encode([tried]) == point).all():
+        params = dict(tried)
+        read = fit.data.values[fit.data.owners[(fit.data.points == point).all(1)]]
+        if fit.data.exact and len(read) and not np.isnan(read[-1]):
+            mean, std = read[-1], 0.0
+    expected = regret(fit, region, point, rng)
+    return Best(
+        params, float(mean), float(std), expected, tried, fit.relative, notes.note(fit, point)
+    )
 
 
-def _regret(search: CandidateSearch, incumbent: Array) -> float:
-    """E[max r − r(incumbent)]. Each posterior looks for the maximum in a wide pool of its own."""
-    fit, regrets = search.fit, []
-    for process in map(process_of, fit.doubts):
-        pool = _wide_pool(search, incumbent)
-        pool = search.contenders(process, pool) if process.iterative else pool
-        rows = process.project(fit.objective(pool))
-        leaders = np.sort(search.rank(process, rows)[: 2 * search.count])
-        at = torch.as_tensor(leaders, device=rows.mean.device)
-        moments = rows.mean, process.variance(rows), process.covariance(rows[at], rows)
-        regrets.append(expected_regret(*moments, at, search.rng, 1024 // len(fit.doubts)))
-    return float(np.mean(regrets))
+def _recommended(
+    fit: Fit, region: Region, situation: Situation, rng: np.random.Generator
+) -> tuple[Array, Params | None]:
+    """The unit point, and the best setting tried. The same results give the same anywhere."""
+    if not fit.data.fields:
+        raise ValueError("there is no result yet: tell at least one before asking what is best")
+    member, tried = fit.answer, _best_tried(fit, situation)
+    peak = candidates.search(member, region, rng).pool(STARTS, STEPS)[0]
+    if tried is None or not fit.spec.pointwise or not fit.spec.definition.fit:
+        return peak, tried
+    safe = region.space.encode([tried])
+    way = np.vstack([peak, region.admit(safe + WAY[1:-1] * (peak - safe)), safe])
+    caution = prediction.inflation(member) - 1 + SURE * _has_exact_values(fit)
+    if caution > 0:
+        doubt = prediction.errors(fit, member, way, safe.repeat(len(way), 0))
+        peak = way[::-1][(member.mean(way) - caution * doubt)[::-1].argmax()]
+    return peak, tried
 
 
-def _wide_pool(search: CandidateSearch, incumbent: Array) -> Array:
-    """The incumbent, then settings everywhere: on the walls too, where maxima often lie."""
-    region, rng = search.region, search.rng
-    if search.listed:
-        return np.vstack([incumbent, region.safe(region.spread(LISTED, rng))])
-    spread = region.spread(2 * search.size, rng)
-    spread = region.admit(np.where(region.space.continuous, 1.3 * spread - 0.15, spread))
-    near = region.around(incumbent.repeat(search.size // 2, 0), np.vstack([incumbent, spread]), rng)
-    return np.vstack([incumbent, region.safe(np.vstack([spread, near]))])
+def _has_exact_values(fit: Fit) -> bool:
+    """Whether values are known to be exact, or nothing says that they are not."""
+    return fit.data.exact is not False and not np.isnan(fit.data.values).all()
 
 
 def _best_tried(fit: Fit, situation: Situation) -> Params | None:
     """Among the settings at which production ran, or failing that, all."""
-    definition, context, done = fit.spec.definition, situation.context, situation.done
-    ran = [o for o in done if not definition.kinds[o.feedback].feedback.invasive]
-    settings = [{**point, **context} for o in ran or done for point in o.points]
-    unit_x = definition.space.encode(settings)
-    chosen = np.r_[tuple(definition.space.columns[name] for name in definition.space.chosen)]
-    inside = ((unit_x >= 0) & (unit_x <= 1))[:, chosen].all(1)
-    if not (allowed := inside & definition.limits.allowed(unit_x, context)).any():
+    definition, context, data = fit.spec.definition, situation.context, fit.data
+    space, member = definition.space, fit.answer
+    settings = [{**point, **context} for record in situation.done for point in record.points]
+    unit_x = space.encode(settings) if context else data.points
+    chosen = np.r_[tuple(space.columns[name] for name in space.chosen)]
+    allowed = ((unit_x >= 0) & (unit_x <= 1))[:, chosen].all(1)
+    allowed &= definition.limits.allowed(unit_x, context)
+    ran = np.array([not definition.kinds[r.feedback].feedback.invasive for r in situation.done])
+    allowed &= (ran | ~ran.any())[data.owners] & ~data.mask(fit.broad.state.wild)[data.owners]
+    if not allowed.any():
         return None
-    return settings[np.where(allowed, fit.mean(unit_x), -np.inf).argmax()]
+    values = fit.spec.sign * data.values[data.owners]
+    if data.exact and not context and not np.isnan(values[allowed]).any():
+        return settings[np.where(allowed, values, -np.inf).argmax()]
+    if (
+        member.state.window is not None
+        and (held := allowed & data.mask(member.state.window)[data.owners]).any()
+    ):
+        allowed = held
+    (rows,) = allowed.nonzero()
+    return settings[rows[member.mean(unit_x[rows]).argmax()]]
+
+
+def sureness(fit: Fit, situation: Situation, best: Best) -> float:
+    """The recommendation's expected share of the way from an average setting to the optimum."""
+    region, member = Region.of(fit, situation), fit.broad
+    points = np.vstack(
+        [region.space.encode([best.params]), region.spread(256, np.random.default_rng(0))]
+    )
+    means = fit.spec.sign * member.in_user_units(member.mean(points))
+    gain = float(means[0] - means[1:].mean())
+    return gain / (gain + best.regret) if gain > 0 else 0.0
 
 
 def predict(fit: Fit, situation: Situation, points: Sequence[Params]) -> Prediction:
@@ -90,41 +110,10 @@ def predict(fit: Fit, situation: Situation, points: Sequence[Params]) -> Predict
     if fit.relative:
         origins, found = np.empty_like(unit_x), {}
         for i, point in enumerate(points):
-            context = {name: point[name] for name in space.contexts}
-            if (key := tuple(context.values())) not in found:
-                found[key] = _search(fit, situation._replace(context=context))[1][0]
+            there = situation._replace(context={name: point[name] for name in space.contexts})
+            if (key := tuple(there.context.values())) not in found:
+                rng = np.random.default_rng([situation.seed, 0])
+                found[key] = _recommended(fit, Region.of(fit, there), there, rng)[0]
             origins[i] = found[key]
-    return Prediction(means(fit, unit_x, origins), stds(fit, unit_x, origins), fit.relative)
-
-
-def means(fit: Fit, unit_x: Array, origins: Array | None) -> Array:
-    """The posterior mean of the objective at `unit_x`, less that at `origins`."""
-
-    def mean(x: Array) -> Array:
-        return np.concatenate([np.zeros(0), *(fit.mean(x[part]) for part in _parts(len(x)))])
-
-    if origins is None:
-        return fit.offset + fit.unit * mean(unit_x)
-    return fit.unit * (mean(unit_x) - mean(origins)) * (unit_x != origins).any(1)
-
-
-def stds(fit: Fit, unit_x: Array, origins: Array | None) -> Array:
-    """The root mean square error of `means`, with the doubt about the hyperparameters."""
-    x = unit_x[:, None] if origins is None else np.stack([unit_x, origins], 1)
-    signs, result = fit.spec.tensor([1.0, -1.0][: x.shape[1]]).double(), np.zeros(len(x))
-
-    def moments(model: FunctionalGP, part: slice) -> tuple[Tensor, Tensor]:
-        joint = model.posterior(fit.spec.tensor(x[part])).distribution  # type: ignore[attr-defined]
-        return joint.mean @ signs, (signs @ joint.covariance_matrix @ signs).clamp_min(0)
-
-    for part in _parts(len(x)):
-        centre = moments(fit.model, part)[0]
-        each = (moments(model, part) for model in fit.doubts)
-        squares = torch.stack([variance + (mean - centre) ** 2 for mean, variance in each])
-        result[part] = squares.mean(0).sqrt().cpu().numpy()
-    return abs(fit.unit) * (result if origins is None else result * (unit_x != origins).any(1))
-
-
-def _parts(count: int) -> list[slice]:
-    """A few rows at a time, which bounds the memory."""
-    return [slice(start, start + 256) for start in range(0, count, 256)]
+    moments = (f(fit, unit_x, origins) for f in (prediction.means, prediction.stds))
+    return Prediction(*moments, fit.relative)

@@ -24,6 +24,12 @@ IDENTICAL = 1e-9
 ODDS = 0.4
 """The greatest odds of failure at which a setting is still asked for."""
 
+SCALES = 0.005, 0.3
+"""Settings near a good one lie from the finest worth asking for to a lengthscale away."""
+
+SWAPS = 0.3
+"""The share of them in which a discrete parameter changes."""
+
 
 class Region:
     """Draws allowed unit points, given those at which queries `failed` and `worked`."""
@@ -46,7 +52,7 @@ class Region:
         unit_x = distinct(self.limits.repair(unit_x, self.context))
         return unit_x[self.limits.allowed(unit_x, self.context)]
 
-    def safe(self, unit_x: Array) -> Array:
+    def safe(self, unit_x: Array, resolution: float = SAME) -> Array:
         """Those where a query will likely work, or if there are none, the likeliest.
 
         Each past query votes with the inverse fourth power of its distance, and the hope of success
@@ -55,7 +61,7 @@ class Region:
         if not len(self.failed) or not len(unit_x):
             return unit_x
         bad, good = (
-            (1 / (cdist(unit_x, past, "sqeuclidean") + SAME**2) ** 2).sum(1)
+            (1 / (cdist(unit_x, past, "sqeuclidean") + resolution**2) ** 2).sum(1)
             for past in (self.failed, self.worked)
         )
         odds = bad / (good + (16 / self.space.width) ** 2)
@@ -77,13 +83,16 @@ class Region:
             "no setting that meets the constraints was found: loosen them or the bounds"
         )
 
-    def around(self, centres: Array, others: Array, rng: np.random.Generator) -> Array:
+    def around(
+        self, centres: Array, others: Array, rng: np.random.Generator, metric: Array | None = None
+    ) -> Array:
         """A setting near each of `centres`, at a random scale. Some take a value from `others`."""
-        scales = np.exp(rng.uniform(np.log(0.005), np.log(0.3), (len(centres), 1)))
-        unit_x = centres + scales * rng.standard_normal(centres.shape)
+        scales = np.exp(rng.uniform(*np.log(SCALES), (len(centres), 1)))
+        moves = scales * rng.standard_normal(centres.shape)
+        unit_x = centres + (moves if metric is None else np.linalg.solve(metric.T, moves.T).T)
         discrete = [name for name in self.space.chosen if self.space.axes[name].size < np.inf]
         for name in discrete:
-            swap, at = rng.random(len(unit_x)) < 0.3 / len(discrete), self.space.columns[name]
+            swap, at = rng.random(len(unit_x)) < SWAPS / len(discrete), self.space.columns[name]
             unit_x[swap, at] = others[rng.integers(len(others), size=swap.sum()), at]
         return self.admit(unit_x)
 

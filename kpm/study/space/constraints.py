@@ -44,12 +44,20 @@ Constraint = Linear | Callable[[Params], Any]
 
 
 class Constraints:
-    """Linear constraints, feasibility functions and largest steps, on the unit cube."""
+    """Linear constraints, feasibility functions and largest steps, on the unit cube.
+
+    Args:
+        fine: Do not round real parameters, as a local search needs every digit.
+    """
 
     def __init__(
-        self, space: Space, given: Sequence[Constraint], max_step: Mapping[str, float]
+        self,
+        space: Space,
+        given: Sequence[Constraint],
+        max_step: Mapping[str, float],
+        fine: bool = False,
     ) -> None:
-        self.space = space
+        self.space, self._fine = space, fine
         self.numeric = {n: p for n, p in space.parameters.items() if isinstance(p, Real)}
         self.linear = [c for c in given if isinstance(c, Linear)]
         self.functions = [c for c in given if not isinstance(c, Linear)]
@@ -77,7 +85,7 @@ class Constraints:
 
         Stepped parameters are rounded one at a time, and the rest make up for each rounding.
         """
-        unit_x = self.space.snap(unit_x, context)
+        unit_x = self.space.snap(unit_x, context, self._fine)
         if not self.linear:
             return unit_x
         movable = np.array([name not in context for name in self.summed])
@@ -125,6 +133,19 @@ class Constraints:
             settings = self.space.decode(unit_x[mask], context)
             mask[mask] = [all(f(params) for f in self.functions) for params in settings]
         return mask
+
+    def tangents(self, point: Array, context: Params) -> tuple[Array, Array]:
+        """A and b such that the linear constraints are b + A move ≥ 0, near this unit point."""
+        x, rows, room = self._numbers(point[None], context)[0], [], []
+        for linear in self.linear:
+            (coefficients, scale), (low, high) = self._row(linear), linear._limits
+            row = np.zeros(self.space.width)
+            for (name, real), c, value in zip(self.summed.items(), coefficients, x, strict=True):
+                row[self.space.columns[name]] = c * real._span * (value if real.log else 1) / scale
+            rows += [row, -row]
+            room += [(x @ coefficients - low) / scale, (high - x @ coefficients) / scale]
+        finite = np.isfinite(room)
+        return np.reshape(rows, (-1, self.space.width))[finite], np.array(room)[finite]
 
     def reach(self, settings: Sequence[Params]) -> tuple[Array, Array]:
         """The corners of the part of the cube that is within one step of all these settings."""

@@ -109,15 +109,17 @@ class Space:
             unit_x[:, self.columns[name]] = p._draw(column)
         return unit_x
 
-    def snap(self, unit_x: Array, context: Params) -> Array:
-        """The nearest possible settings, in this context."""
+    def snap(self, unit_x: Array, context: Params, fine: bool = False) -> Array:
+        """The nearest possible settings in this context, with reals rounded unless `fine`."""
         snapped = np.empty_like(unit_x)
         for name, p in self.parameters.items():
             at = self.columns[name]
             snapped[:, at] = (
                 p._encode([context[name]]) if name in context else p._snap(unit_x[:, at])
             )
-        return snapped.round(12)
+        return (np.where(self.continuous, unit_x.clip(0, 1), snapped) if fine else snapped).round(
+            12
+        )
 
     def with_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> Space:
         numeric = [name for name, p in self.parameters.items() if isinstance(p, Real)]

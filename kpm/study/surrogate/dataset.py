@@ -1,32 +1,43 @@
-"""A study's results as rows of functionals, with repeats merged."""
+"""A study's results as rows of functionals, and the parts of them that a model may take."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from kpm.functionals import Functionals, layout
 from kpm.models.likelihoods import Readings
-from kpm.study.records import Observation
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.hyperparameters import Hyperparameters
 from kpm.study.surrogate.observation_model import likelihood
-from kpm.study.surrogate.repeats import RepeatStats
 from kpm.study.surrogate.scaling import Rows
-from kpm.study.surrogate.spec import ModelSpec
+
+Indices = NDArray[np.intp]
 
 
 class FieldData(NamedTuple):
-    """All that one field of one kind has read."""
+    """Rows that one field of one kind has read, all with a told noise or all without.
+
+    Attributes:
+        results: For each row, the position of its result among the study's.
+        positions: And its own position among all that the field has read.
+        scatter: The standard deviation among repeats, or 0 if there are none.
+        stretch: The logarithm of the factor by which each reading has been stretched.
+    """
 
     kind: str
     field: int
     functionals: Functionals
     rows: Rows
     has_units: bool
+    results: Indices
+    positions: Indices
+    stretch: Array
+    scatter: float
 
     def readings(self, hyperparameters: Hyperparameters, centre: float, scale: float) -> Readings:
         """In the model's units. A negative `scale` turns minimising into maximising."""
@@ -36,72 +47,77 @@ class FieldData(NamedTuple):
         learned = hyperparameters.likelihoods[self.kind][self.field]
         return Readings(self.functionals, mean, likelihood(learned, noise, scale), count, scatter)
 
+    def only(self, kept: NDArray[np.bool_]) -> FieldData:
+        """The rows of this mask."""
+        if kept.all():
+            return self
+        at = torch.as_tensor(kept.nonzero()[0], device=self.rows.mean.device)
+        return self._replace(
+            functionals=layout.select(self.functionals, at),
+            rows=Rows(*(part if part is None else part[at] for part in self.rows)),  # type: ignore[arg-type]
+            results=self.results[kept],
+            positions=self.positions[kept],
+            stretch=self.stretch[kept],
+        )
+
+    def stretched(self, mean: Tensor, factor: Tensor) -> FieldData:
+        """With these readings, whose errors are `factor` times the present ones."""
+        level, count, _, scatter, noise = self.rows
+        rows = Rows(
+            level, count, mean, scatter * factor**2, noise if noise is None else noise * factor
+        )
+        return self._replace(rows=rows, stretch=self.stretch + factor.log().cpu().numpy())
+
+    def resized(self, rate: float) -> FieldData:
+        """With each row divided by its size on a function of size 1 and this slope."""
+        if not self.has_units:
+            return self
+        size = layout.magnitude(self.functionals, rate)
+        factor = 1 / size.where(size > 0, 1)
+        field = self.stretched(self.rows.mean * factor, factor)
+        rows = field.rows._replace(level=self.rows.level * factor)
+        return field._replace(functionals=self.functionals * factor, rows=rows)
+
 
 class Dataset(NamedTuple):
-    """The results at one moment.
+    """The results at one moment. A result is known by its position in the order told.
 
     Attributes:
-        told: How many there are.
+        ids: The id of each result's query.
         informative: How many of them read anything.
-        tried: The unit points with a result, the latest last.
-        asked: For each kind that reads anything, its distinct queries, `n x points x d`.
+        points: The unit points of all results, one after another.
+        owners: For each of those, its result.
+        values: For each result, its one reading of the objective at its point, or NaN.
+        tried: The distinct points, the latest last.
+        asked: For each kind that reads anything, its queries, `n x points x d`.
+        exact: Whether numbers come without noise, as told or as repeats show; None if unknown.
     """
 
     fields: list[FieldData]
-    told: int
+    ids: list[int]
     informative: int
+    points: Array
+    owners: Indices
+    values: Array
     tried: Array
     asked: dict[str, Array]
+    exact: bool | None
+
+    @property
+    def told(self) -> int:
+        return len(self.ids)
+
+    @property
+    def rows(self) -> int:
+        return sum(len(field.results) for field in self.fields)
+
+    def mask(self, results: list[int] | Indices) -> NDArray[np.bool_]:
+        mask = np.zeros(self.told, dtype=bool)
+        mask[results] = True
+        return mask
 
 
-class Collector:
-    """Takes in results one by one, so that a round does not go through all of them again."""
-
-    def __init__(self, spec: ModelSpec) -> None:
-        self._spec, self._told, self._informative = spec, 0, 0
-        self._tried: dict[bytes, Array] = {}
-        self._repeats = {
-            name: [RepeatStats(by_reading=not has_units) for has_units in kind.has_units]
-            for name, kind in spec.definition.kinds.items()
-        }
-
-    def collect(self, done: Sequence[Observation]) -> Dataset:
-        """All results `done`, which extend those of the last call."""
-        definition, new = self._spec.definition, done[self._told :]
-        unit_x = iter(definition.space.encode([point for o in new for point in o.points]))
-        for observation in new:
-            kind, points = (
-                observation.feedback,
-                np.array([next(unit_x) for _ in observation.points]),
-            )
-            parts = definition.kinds[kind].readings(observation.result)
-            for repeats, readings in zip(self._repeats[kind], parts, strict=True):
-                repeats.add(points, readings)
-            for point in points:
-                self._tried.pop(point.tobytes(), None)
-                self._tried[point.tobytes()] = point
-            self._informative += bool(parts)
-        self._told = len(done)
-        tried = np.array([*self._tried.values()]).reshape(-1, definition.space.width)
-        asked = {name: own[0].points for name, own in self._repeats.items() if own}
-        return Dataset([*self._fields()], self._told, self._informative, tried, asked)
-
-    def _fields(self) -> Iterator[FieldData]:
-        for name, model in self._spec.observation_models.items():
-            for i, repeats in enumerate(self._repeats[name]):
-                if not len(repeats):
-                    continue
-                rows, size, noise = model.operators(self._spec.tensor(repeats.points))[i]
-                count, mean, scatter = self._spec.tensor(repeats.moments)
-                told = size if noise is None else noise
-                table = torch.stack(
-                    [layout.level(rows), count, mean / size, scatter / size**2, told]
-                )
-                flat = torch.cat(
-                    [part.flatten(1) for part in table.split(layout.sizes(rows), -1)], 1
-                )
-                if len(read := flat[1].nonzero().flatten()):
-                    level, count, mean, scatter, told = flat[:, read]
-                    moments = Rows(level, count, mean, scatter, None if noise is None else told)
-                    rows = layout.select(rows.flatten(), read)
-                    yield FieldData(name, i, rows, moments, model.kind.has_units[i])
+def restricted(fields: list[FieldData], results: NDArray[np.bool_]) -> list[FieldData]:
+    """What the results of this mask have read."""
+    masks = [results[field.results] for field in fields]
+    return [field.only(mask) for field, mask in zip(fields, masks, strict=True) if mask.any()]

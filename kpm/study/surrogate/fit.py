@@ -1,89 +1,140 @@
-"""A study's model at one moment."""
+"""A study's ensemble of models at one moment."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy.linalg import hadamard
+from scipy.special import expit, softmax
 
-from kpm.acquisition.measurements import Measurement
-from kpm.functionals import Functionals
-from kpm.models.fitting import alternatives
-from kpm.models.gp import FunctionalGP, process_of, sites_of, start_from
-from kpm.models.priors import shaken
+from kpm.models.fitting import MOST_AXES, laplace_axes, shift
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.dataset import Dataset
+from kpm.study.surrogate.ensemble import weighing
+from kpm.study.surrogate.ensemble.member import Member
+from kpm.study.surrogate.ensemble.recipes import CHAMPION, LOCAL, PLAIN
 from kpm.study.surrogate.hyperparameters import Hyperparameters
-from kpm.study.surrogate.scaling import Scaling
+from kpm.study.surrogate.scaling import LEVEL
 from kpm.study.surrogate.spec import ModelSpec
-from kpm.study.surrogate.state import State
+from kpm.study.surrogate.state import MemberState, State, unpack
 
-SETTLED = 200
-"""From this many votes on, queries are chosen under the fitted lengthscales."""
-
-TOLERANCE = 0.02
-"""How far expectation propagation converges in a study, in standard deviations."""
+SHARE = 0.1, 0.85
+"""The least and the most of the queries that the local model then gets."""
 
 
-@dataclass(frozen=True)
 class Fit:
-    """Nothing in it ever changes. The user's objective is `offset` + `unit` × the model's.
+    """What a `state` makes of the results. Nothing in it ever changes.
+
+    A member is built when it is first needed, unless it is among those `built` already.
 
     Attributes:
-        relative: No result tells the level, so `offset` is unknown.
-        state: What the next fit starts from.
+        relative: No result tells the level of the objective.
     """
 
-    spec: ModelSpec
-    data: Dataset
-    hyperparameters: Hyperparameters
-    model: FunctionalGP
-    scaling: Scaling
-    offset: float
-    unit: float
-    relative: bool
-    state: State
+    def __init__(
+        self, spec: ModelSpec, data: Dataset, state: State, built: Mapping[str, Member]
+    ) -> None:
+        self.spec, self.data, self.state, self._built = spec, data, state, dict(built)
+        self._samples: dict[str, list[Member]] = {}
+        levels = (field.rows.level.abs() > LEVEL for field in data.fields if field.has_units)
+        self.relative = not (any(map(any, levels)) if data.fields else spec.observes_level)
 
-    def objective(self, unit_x: Array) -> Functionals:
-        return self.model.objective(self.spec.tensor(unit_x))
+    def member(self, name: str) -> Member:
+        if name not in self._built:
+            self._built[name] = Member(self.spec, self.data, name, self.state.members[name])
+        return self._built[name]
 
-    def mean(self, unit_x: Array) -> Array:
-        """The objective's posterior mean, in the model's units."""
-        return process_of(self.model).mean(self.objective(unit_x)).cpu().numpy()
+    def modules(self, name: str) -> Hyperparameters | None:
+        """A member's, if it has been built. They are never fitted again, so they can be shared."""
+        return self._built[name].own if name in self._built else None
 
-    def mean_and_slope(self, point: Array) -> tuple[float, Array]:
-        """That at one point, with its gradient."""
-        with torch.enable_grad():
-            x = self.spec.tensor(point[None]).requires_grad_()
-            mean = process_of(self.model).mean(self.model.objective(x)).sum()
-            slope = torch.autograd.grad(mean, x)[0] if mean.requires_grad else 0 * x.detach()
-        return mean.item(), slope[0].cpu().numpy()
+    @property
+    def broad(self) -> Member:
+        """The model of the whole space that is believed most, or the local one if it is alone."""
+        return self.member(front(self.state.members))
 
-    def measurements(self, kind: str, x: Tensor) -> list[Measurement]:
-        """What a kind would read at `n x points x d` settings."""
-        learned = self.hyperparameters.likelihoods[kind]
-        return self.spec.observation_models[kind].measurements(x, learned, self.scaling.divisor)
+    @property
+    def plain(self) -> Member:
+        """The one that users get: unwarped, and of the whole space unless the goal is local."""
+        return self.member(PLAIN) if PLAIN in self.state.members else self.broad
 
-    def drawn(self, rng: np.random.Generator) -> Fit:
-        """The fit under which to choose one query. With few votes its lengthscales are random.
+    @property
+    def answer(self) -> Member:
+        """The one whose optimum is recommended."""
+        return self.member(self.state.answer)
 
-        Duels that keep the regret low are narrow, so they seldom show that a lengthscale is too
-        short. Under the fitted ones alone, a study would stay where it first met a gentle ridge.
-        """
-        if not self.spec.vote_prior or self.data.informative >= SETTLED:
-            return self
-        old = self.model
-        model = FunctionalGP(
-            old.readings, shaken(old.covar_module, rng), old.mean_module, old.objective
+    def draw(self, rng: np.random.Generator) -> Member:
+        """The model under which to choose one query."""
+        if rng.random() < self._local_share():
+            return self.member(LOCAL)
+        weights = self.weights()
+        member = self.member(
+            next(iter(weights))
+            if len(weights) == 1
+            else rng.choice([*weights], p=[*weights.values()])
         )
-        start_from(model, sites_of(old), TOLERANCE)
-        return replace(self, model=model)
+        if member.state.axes is None or not self.spec.samples_each_round:
+            return member
+        axes = unpack(member.state.axes)
+        return _shifted(member, rng.standard_normal(len(axes)) @ axes)
 
-    @cached_property
-    def doubts(self) -> list[FunctionalGP]:
-        """Equally likely models, whose mixture carries the doubt about the hyperparameters."""
-        fitted = self.spec.definition.fit and self.scaling.scale
-        return alternatives(self.model) if fitted else [self.model]
+    def _local_share(self) -> float:
+        """If only the answer counts, the local model and the rest each get some of the queries."""
+        state = self.state
+        if LOCAL not in state.members or state.spent is not None:
+            return 0.0
+        if self.spec.definition.goal != "best" or state.members[LOCAL].patience:
+            return float(descends(state))
+        return float(np.clip(expit(local_lead(state.members) / 2 + 1), *SHARE))
+
+    def weights(self) -> dict[str, float]:
+        """Those of the models of the whole space."""
+        beliefs = _beliefs(self.state.members)
+        return dict(zip(beliefs, softmax([*beliefs.values()]).tolist(), strict=True))
+
+    def samples(self, member: Member) -> list[Member]:
+        """Equally likely members, whose mixture carries the doubt about its hyperparameters.
+
+        They are four opposite pairs, each a standard deviation along every axis of a Laplace
+        approximation. Where there is none, the member stands for all.
+        """
+        if member.name not in self._samples:
+            fitted = self.spec.definition.fit and member.scaling.scale
+            axes = laplace_axes(member.model) if fitted else None
+            self._samples[member.name] = [member]
+            if axes is not None:
+                moves = hadamard(MOST_AXES)[:4, : len(axes)] @ axes
+                self._samples[member.name] = [_shifted(member, m) for m in (*moves, *-moves)]
+        return self._samples[member.name]
+
+
+def _shifted(member: Member, move: Array) -> Member:
+    sample = member.changed()
+    shift(sample.model, move)
+    return sample
+
+
+def _beliefs(members: Mapping[str, MemberState]) -> dict[str, float]:
+    broad = {name: each for name, each in members.items() if name not in (LOCAL, CHAMPION)}
+    return {name: weighing.belief(name, each) for name, each in broad.items()}
+
+
+def front(members: Mapping[str, MemberState]) -> str:
+    """The name of `Fit.broad`."""
+    beliefs = _beliefs(members)
+    return max(beliefs, key=beliefs.__getitem__, default=LOCAL)
+
+
+def local_lead(members: Mapping[str, MemberState]) -> float:
+    """By how many nats the local model is believed more than the best of the others."""
+    if LOCAL not in members:
+        return -np.inf
+    return weighing.belief(LOCAL, members[LOCAL]) - max(_beliefs(members).values(), default=-np.inf)
+
+
+def descends(state: State) -> bool:
+    """Whether the local model chooses the next query."""
+    if state.spent is not None or LOCAL not in state.members:
+        return False
+    return state.members[LOCAL].patience > 0 or local_lead(state.members) > 0

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import torch
+from gpytorch.constraints import Interval
 from gpytorch.kernels import Kernel
 from gpytorch.means import ConstantMean
+from gpytorch.priors import Prior
 
 from kpm.models.likelihoods import Likelihood
 
@@ -22,16 +27,34 @@ class Hyperparameters:
     mean: ConstantMean
     likelihoods: dict[str, list[Likelihood]]
 
-    def modules(self) -> torch.nn.ModuleList:
-        likelihoods = [each for own in self.likelihoods.values() for each in own]
-        return torch.nn.ModuleList([self.kernel, self.mean, *likelihoods])
+    def modules(self) -> Iterator[tuple[str, torch.nn.Module]]:
+        yield from (("kernel", self.kernel), ("mean", self.mean))
+        for kind, own in self.likelihoods.items():
+            yield from ((f"{kind}/{i}", each) for i, each in enumerate(own))
+
+    @cached_property
+    def parameters(self) -> dict[str, torch.nn.Parameter]:
+        return {n: p for name, each in self.modules() for n, p in each.named_parameters(name)}
 
     def values(self) -> Values:
-        return {name: each.flatten().tolist() for name, each in self.modules().named_parameters()}
+        return {name: each.flatten().tolist() for name, each in self.parameters.items()}
 
-    def copy(self, values: Values | None = None) -> Hyperparameters:
-        """One of its own, with these raw values if they are given."""
-        copy = deepcopy(self)
-        for name, each in copy.modules().named_parameters() if values else ():
-            each.data.copy_(each.new_tensor((values or {})[name]).view_as(each))
+    def copy(self, values: Values | None) -> Hyperparameters:
+        """One of its own, with these raw values where they are given.
+
+        Priors and constraints are most of the cost of a copy, and never change, so they are shared.
+        """
+        copy = Hyperparameters(
+            *deepcopy((self.kernel, self.mean, self.likelihoods), dict(self._shared))
+        )
+        for name, each in copy.parameters.items():
+            if values and len(values.get(name, ())) == each.numel():
+                each.data.copy_(each.new_tensor(values[name]).view_as(each))
         return copy
+
+    @cached_property
+    def _shared(self) -> dict[int, Any]:
+        parts = [part for _, each in self.modules() for part in each.modules()]
+        shared: list[Any] = [each for each in parts if isinstance(each, Prior | Interval)]
+        shared += [v for each in parts for k, v in vars(each).items() if "_hooks" in k and not v]
+        return {id(each): each for each in shared}

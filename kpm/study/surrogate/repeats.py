@@ -6,31 +6,52 @@ import numpy as np
 
 from kpm.study.space.parameters import Array
 
+UNMERGED = 256
+"""Until there are this many rows of numbers, repeats stay apart, so that a wild one can be told."""
+
 
 class RepeatStats:
     """For each distinct query, its points and its rows' count, mean and sum of squared deviations.
 
     With `by_reading`, different answers to one query are kept apart, as a probit likelihood needs.
     Groups stay in the order in which they first appeared.
+
+    Attributes:
+        results: For each group, the position of its latest result among all of the study's.
+        repeated: For each row, how often it has been read again.
+        squares: And half the sum of the squared differences that this showed.
     """
 
     def __init__(self, by_reading: bool) -> None:
         self._by_reading = by_reading
         self._groups: dict[bytes, int] = {}
         self._points, self._moments = np.empty(0), np.empty(0)
+        self.results: list[int] = []
+        self.repeated: Array | float = 0.0
+        self.squares: Array | float = 0.0
 
     def __len__(self) -> int:
-        return len(self._groups)
+        return len(self.results)
 
-    def add(self, points: Array, readings: Array) -> None:
-        """`points x d` unit points, and m readings with NaN for the missing."""
+    def add(self, result: int, points: Array, readings: Array, noise: Array | None) -> None:
+        """`points x d` unit points, and m readings with NaN for the missing, and their `noise`."""
         key = (points + 0.0).tobytes() + readings.tobytes() * self._by_reading
-        group = self._groups.setdefault(key, len(self._groups))
+        key += b"" if noise is None else noise.tobytes()
+        group, read = self._groups.get(key), ~np.isnan(readings)
+        if group is not None and not self._by_reading:
+            count, mean = self._moments[group, :2]
+            both = read & (count > 0)
+            self.repeated = self.repeated + both
+            self.squares = self.squares + np.where(both, readings - mean, 0) ** 2 / 2
+        if group is None or (not self._by_reading and len(self) * len(readings) < UNMERGED):
+            group = self._groups[key] = len(self)
+            self.results.append(result)
         if group == len(self._points):
             self._points = _grown(self._points, points.shape)
-            self._moments = _grown(self._moments, (3, len(readings)))
-        self._points[group] = points
-        (count, mean, scatter), read = self._moments[group], ~np.isnan(readings)
+            self._moments = _grown(self._moments, (4, len(readings)))
+        self._points[group], self.results[group] = points, result
+        count, mean, scatter, told = self._moments[group]
+        told[:] = np.nan if noise is None else noise
         count += read
         surprise = np.where(read, readings - mean, 0)
         mean += surprise / np.maximum(count, 1)
@@ -42,7 +63,7 @@ class RepeatStats:
 
     @property
     def moments(self) -> Array:
-        """`3 x groups x m`: count, mean and scatter."""
+        """`4 x groups x m`: count, mean, scatter, and the told noise or NaN."""
         return self._moments[: len(self)].swapaxes(0, 1)
 
 

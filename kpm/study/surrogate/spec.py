@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from kpm.acquisition.policies import Policy, check_relative
 from kpm.functionals import Functionals, layout
 from kpm.kernels import FunctionalKernel
 from kpm.models.likelihoods import reads_numbers
-from kpm.models.priors import default_kernel, default_lengthscale
+from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale, smooth_kernel
 from kpm.study.definition.definition import Definition
 from kpm.study.feedback.builder import FunctionalBuilder
 from kpm.study.surrogate.hyperparameters import Hyperparameters
@@ -26,6 +27,12 @@ from kpm.study.surrogate.scaling import LEVEL
 
 SLOPE = 1.3
 """The typical slope of a Matérn-5/2 function of unit size and lengthscale: √(5/3)."""
+
+SMOOTH_LENGTH, SMOOTH_AMPLITUDE = 1.5, 1.5
+"""The smooth model expects fewer and larger features than the plain one, by these factors."""
+
+LOCAL_LENGTH, LOCAL_AMPLITUDE = 2.2, 5.0
+"""A local model is nearly a polynomial: its lengthscale is this many spans, and it is tall."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,21 @@ class ModelSpec:
     """It never changes. Making it tries every kind, so a study that cannot work is refused at once.
 
     Attributes:
+        sign: 1 if more is better, else −1.
         total: What the objective reads of the constant 1.
         has_units: Whether any kind reads numbers in the objective's units.
-        vote_prior: Whether it learns the default kernel for votes alone.
-        prior: The hyperparameters before any fit.
+        votes: Whether all kinds only compare.
+        prior: The plain model's hyperparameters before any fit.
+        samples_each_round: Whether each query is chosen under hyperparameters drawn from their
+            posterior. Duels that keep the regret low are narrow, and seldom show that a lengthscale
+            is too short: under the mode, a study would stay where it first met a gentle ridge.
+        pointwise: Whether every kind reads f only at its own points, and none stops production.
+        value_fields: For each kind that has one, the field that reads the objective at its point.
+        dampable: Whether all numbers that are read are differences or derivatives.
+        warpable: Whether every number that is read is such a value, or a slope that comes with one.
         height: For each kind, how many rows a query reads.
+        reads_slopes: Whether one result has as many numbers as a gradient.
+        descends: Whether the local model goes first, and does not wait until it predicts best.
         observes_level: Whether any kind can tell the level of f.
     """
 
@@ -58,6 +75,7 @@ class ModelSpec:
         if policy is not None:
             self.policy = getattr(acquisition, policy["type"])(**policy["options"])
         weights = np.ones(1) if stencil is None else stencil.weights
+        self.sign = 1 if definition.maximize else -1
         self.total = float(weights.sum())
         weight = float(abs(weights).sum()) if definition.fit else 1.0
         self.objective = Objective(FunctionalBuilder(space, stencil), weight)
@@ -68,8 +86,18 @@ class ModelSpec:
             for name, kind in definition.kinds.items()
         }
         self.height = {name: sum(kind.heights()) for name, kind in definition.kinds.items()}
+        self.reads_slopes = self.has_units and max(self.height.values()) >= space.continuous.sum()
+        self.descends = definition.goal == "local" or (
+            self.reads_slopes and definition.goal == "best"
+        )
         self.prior = self._prior()
-        self.observes_level = self._try_kinds()
+        self.samples_each_round = self.votes and definition.fit and definition.goal == "cumulative"
+        self.observes_level, self.value_fields = False, dict[str, int]()
+        self.pointwise = self.warpable = not any(kind.invasive for kind in definition.feedback)
+        for model in self.observation_models.values():
+            self._try(model)
+        self.dampable = self.pointwise and self.has_units and not self.observes_level
+        self.warpable &= self.pointwise and bool(self.value_fields)
         if not self.observes_level:
             self._check_relative()
         if not definition.fit:
@@ -79,39 +107,66 @@ class ModelSpec:
     def tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self.device)
 
+    @cached_property
+    def smooth_prior(self) -> Hyperparameters:
+        """Those of a model of the whole space that has a metric."""
+        length = SMOOTH_LENGTH * default_lengthscale(self.definition.space.width)
+        return self._with_smooth_kernel(length, SMOOTH_AMPLITUDE)
+
+    @cached_property
+    def local_prior(self) -> Hyperparameters:
+        """Those of a local model, in units of its span."""
+        return self._with_smooth_kernel(LOCAL_LENGTH, LOCAL_AMPLITUDE)
+
+    def _with_smooth_kernel(self, length: float, amplitude: float) -> Hyperparameters:
+        with self.device:
+            kernel = smooth_kernel(length, amplitude * DUEL_AMPLITUDE**self.votes)
+        return replace(self.prior, kernel=kernel.requires_grad_(self.definition.fit))
+
     def _prior(self) -> Hyperparameters:
         definition, kernel = self.definition, deepcopy(self.definition.kernel)
         with self.device:
             likelihoods = {n: k.likelihoods(self.has_units) for n, k in definition.kinds.items()}
             every = [each for own in likelihoods.values() for each in own]
-            votes = not self.has_units and not all(map(reads_numbers, every))
-            self.vote_prior = votes and definition.fit and kernel is None
+            self.votes = not self.has_units and not all(map(reads_numbers, every))
             if kernel is None:
-                kernel = default_kernel(definition.space.width, votes)
+                kernel = default_kernel(definition.space.width, self.votes)
             prior = Hyperparameters(kernel, ConstantMean(NormalPrior(0.0, 1.0)), likelihoods)
-        prior.modules().to(self.device, torch.float64)
+        for _, module in prior.modules():
+            module.to(self.device, torch.float64)
         return prior
 
-    def _try_kinds(self) -> bool:
-        """Whether any observes the level."""
-        observes_level, kernel = False, FunctionalKernel(self.prior.kernel)
-        for name, model in self.observation_models.items():
-            kind, width = model.kind, self.definition.space.width
-            operators = model.operators(self.tensor(np.full((1, kind.points, width), 0.5)))
-            for operator, field, told in zip(operators, kind.fields, kind.heights(), strict=True):
-                if len(rows := operator.rows.flatten()) != told:
-                    raise ValueError(
-                        f"{name} observes {len(rows)} functionals, "
-                        f"but its {field.name} has {told} numbers"
-                    )
-                observes_level |= bool((layout.level(rows).abs() > LEVEL).any())
-                try:
-                    kernel.between(rows.sum(), rows.sum())
-                except (RuntimeError, IndexError) as error:
-                    raise ValueError(
-                        f"the kernel does not take the space's {width} columns: {error}"
-                    ) from None
-        return observes_level
+    def _try(self, model: ObservationModel) -> None:
+        """Check a kind's functionals against its fields and the kernel, and note what they read."""
+        kind, width, orders = model.kind, self.definition.space.width, set()
+        operators = model.operators(self.tensor(np.full((1, kind.points, width), 0.5)))
+        for i, (operator, told) in enumerate(zip(operators, kind.heights(), strict=True)):
+            if len(rows := operator.rows.flatten()) != told:
+                raise ValueError(
+                    f"{kind.name} observes {len(rows)} functionals, "
+                    f"but its {kind.fields[i].name} has {told} numbers"
+                )
+            try:
+                FunctionalKernel(self.prior.kernel).between(rows.sum(), rows.sum())
+            except (RuntimeError, IndexError) as error:
+                raise ValueError(
+                    f"the kernel does not take the space's {width} columns: {error}"
+                ) from None
+            terms, level = layout.terms(rows), layout.level(rows) * operator.size[0]
+            self.observes_level |= bool((level.abs() > LEVEL).any())
+            self.pointwise &= (own := all((term.points == 0.5).all() for term in terms))
+            if not kind.has_units[i]:
+                continue
+            if (
+                own
+                and kind.points == 1
+                and level.tolist() == [1]
+                and not any(t.order for t in terms)
+            ):
+                self.value_fields.setdefault(kind.name, i)
+            else:
+                orders |= {term.order for term in terms}
+        self.warpable &= not orders or (orders == {1} and kind.name in self.value_fields)
 
     def _check_relative(self) -> None:
         check_relative(self.policy)

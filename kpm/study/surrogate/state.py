@@ -1,45 +1,103 @@
-"""What the next fit starts from, as the JSON that is stored with each query."""
+"""What the next fit starts from, and the JSON that stores it with each query."""
 
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from kpm.models.likelihoods import Readings, Sites
+from kpm.study.space.parameters import Array
 from kpm.study.surrogate.hyperparameters import Values
 
-State = dict[str, Any]
+VERSION = 2
+"""Raise it when the model changes. A stored state only saves work: another's is passed over."""
 
 
-def blank(epoch: int, parameters: Values) -> State:
-    fresh = {"fitted": 0, "scaling": [0.0, 0.0], "sites": []}
-    return {"epoch": epoch, **fresh, "parameters": parameters}
+class MemberState(NamedTuple):
+    """All that, with the results, makes one model of the ensemble.
+
+    Attributes:
+        parameters: Its raw hyperparameters, or None for its prior's.
+        scaling: The centre and the scale of its readings.
+        fitted: How many results there were at its last refit.
+        started: And when it last tried other starts and measured its `axes`.
+        seen: And when it was last scored.
+        score: Its running log score, of which only differences between members mean anything.
+        surprise: The running mean of its squared standardised errors, or None before the first.
+        sites: For each field that needs them, expectation propagation's sites, packed.
+        axes: The axes of its hyperparameters' posterior, packed.
+        wild: The results that it has outvoted.
+        warp: The warp of the objective, if any.
+        damping: Or the knee at which large derivatives begin to count for less.
+        metric: W, packed, of determinant 1: its kernel sees x @ W.
+        window: For a local model, the results that it holds, the nearest first.
+        centre: The unit point that it is centred on.
+        span: The typical distance of its results from there, after the metric.
+        reach: How far from there it is trusted.
+        moves: The last nudge of its hyperparameters.
+        exact: Whether it takes readings to be free of noise.
+        failures: How many of its steps have gained nothing.
+        patience: How many more steps it may take that noise swamps, however it predicts.
+    """
+
+    parameters: Values | None = None
+    scaling: list[float] = [0.0, 0.0]  # noqa: RUF012 (no default is changed in place)
+    fitted: int = 0
+    started: int = 0
+    seen: int = 0
+    score: float = 0.0
+    surprise: float | None = None
+    sites: dict[str, str] = {}  # noqa: RUF012
+    axes: str | None = None
+    wild: list[int] = []  # noqa: RUF012
+    warp: list[float] | None = None
+    damping: float | None = None
+    metric: str | None = None
+    window: list[int] | None = None
+    centre: list[float] | None = None
+    span: float = 0.0
+    reach: float = 0.0
+    moves: list[float] | None = None
+    exact: bool = False
+    failures: int = 0
+    patience: int = 0
 
 
-def usable(stored: State | None, blank: State) -> State:
-    """A stored state only saves work. One of another epoch or release's model is passed over."""
-    return stored if stored and _layout(stored) == _layout(blank) else blank
+class State(NamedTuple):
+    """The ensemble.
+
+    Attributes:
+        epoch: The history's, since a retraction or new bounds start the model again.
+        told: How many results it has taken in.
+        spent: How many results there were when the latest descent ended, or None while it goes on.
+        answer: The member whose optimum is recommended.
+    """
+
+    epoch: int
+    members: dict[str, MemberState]
+    told: int = 0
+    spent: int | None = None
+    answer: str = ""
+
+    def describe(self) -> dict[str, Any]:
+        members = {name: each._asdict() for name, each in self.members.items()}
+        return {**self._asdict(), "members": members, "version": VERSION}
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any] | None, epoch: int) -> State | None:
+        """None unless it was stored for this epoch and this model."""
+        if not stored or (stored.get("version"), stored.get("epoch")) != (VERSION, epoch):
+            return None
+        members = {name: MemberState(**each) for name, each in stored["members"].items()}
+        return cls(**{name: stored[name] for name in cls._fields} | {"members": members})
 
 
-def _layout(state: State) -> tuple[Any, ...]:
-    sizes = {name: len(values) for name, values in state.get("parameters", {}).items()}
-    return state.get("epoch"), set(state), sizes
+def pack(array: Array) -> str:
+    return base64.b64encode(array.astype("<f8").tobytes()).decode()
 
 
-def pack(sites: Sequence[Sites | None]) -> list[str | None]:
-    arrays = (each and torch.stack(each).cpu().numpy().astype("<f8") for each in sites)
-    return [None if each is None else base64.b64encode(each.tobytes()).decode() for each in arrays]
-
-
-def unpack(texts: Sequence[str | None], readings: Sequence[Readings]) -> list[Sites | None]:
-    """The stored sites of each set of readings, where they can be those of its first rows."""
-    found: list[Sites | None] = [None] * len(readings)
-    for i, text in enumerate(texts if len(texts) == len(readings) else ()):
-        array = np.frombuffer(base64.b64decode(text or ""), "<f8").reshape(2, -1)
-        if 0 < array.shape[1] <= len(readings[i].values):
-            found[i] = Sites(*readings[i].values.new_tensor(array))
-    return found
+def unpack(text: str, rows: int | None = None) -> Array:
+    """An array of so many rows, or else a square one."""
+    flat = np.frombuffer(base64.b64decode(text), "<f8").copy()
+    return flat.reshape(rows := rows or round(len(flat) ** 0.5), len(flat) // rows)

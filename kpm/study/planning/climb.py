@@ -1,0 +1,81 @@
+"""Climbing a member's posterior mean, by its gradient."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from kpm.study.planning.region import Region
+from kpm.study.space.parameters import Array
+from kpm.study.surrogate.ensemble.member import Member
+
+FIRST_STEP = 0.1
+"""A climb measures its moves in tenths of the cube, since the optimisers first try a step of 1."""
+
+DENSE = 100
+"""In more dimensions than this, a step of SLSQP costs more than the model does."""
+
+
+def path(member: Member, region: Region, start: Array, steps: int) -> Array:
+    """Points on the way from `start` to the nearest peak, the peak first.
+
+    A local model's peak lies within its reach of `start`.
+    """
+    free, local = region.space.continuous, member.state.window is not None
+    if not free.any():
+        return start[None]
+    length = member.state.reach if local else FIRST_STEP
+    plain = member.metric is None and (not local or free.sum() > DENSE)
+    move = (_in_box if plain else _constrained)(member, region, start, length, steps)
+    if local and (distance := member.distance(start + move)) > length:
+        move = move * (length / distance)
+    return start + np.array([[1], [0.75], [0.5], [0.25]]) * np.nan_to_num(move)
+
+
+def _in_box(member: Member, region: Region, start: Array, length: float, steps: int) -> Array:
+    free, move = region.space.continuous, np.zeros_like(start)
+
+    def descent(z: Array) -> tuple[float, Array]:
+        move[free] = length * z
+        height, slope = member.mean_and_slope((start + move)[None])
+        return -height[0], -length * slope[0, free]
+
+    most = np.inf if member.state.window is None else 1.0
+    low, high = (-start[free] / length).clip(-most, 0), ((1 - start[free]) / length).clip(0, most)
+    options = {"maxfun": steps, "maxls": 4, "ftol": 1e-10, "gtol": 1e-6}
+    move[free] = (
+        length * minimize(descent, 0 * low, jac=True, bounds=Bounds(low, high), options=options).x
+    )
+    return move
+
+
+def _constrained(member: Member, region: Region, start: Array, length: float, steps: int) -> Array:
+    """After the metric, where the cube is no box and the reach is a ball."""
+    free = region.space.continuous
+    basis = length * (np.eye(len(free)) if member.metric is None else np.linalg.inv(member.metric))
+    basis, ball = basis[free], member.state.window is not None
+    tangents, room = region.limits.tangents(start, region.context)
+    walls = np.vstack([basis.T[free], -basis.T[free], tangents @ basis.T])
+    room = np.concatenate([start[free], 1 - start[free], room])
+    sizes = np.linalg.norm(walls, axis=1).clip(1e-300)
+    near = (room < sizes) | (not ball)
+    walls, room = walls[near] / sizes[near, None], room[near] / sizes[near]
+    (level,), (slope,) = member.mean_and_slope(start[None])
+    size = max(float(np.linalg.norm(basis @ slope)), 1e-300)
+
+    def descent(z: Array) -> tuple[float, Array]:
+        heights, slopes = (
+            member.mean_and_slope((start + z @ basis)[None]) if z.any() else ([level], [slope])
+        )
+        return (level - heights[0]) / size, -basis @ slopes[0] / size
+
+    inside = {
+        "type": "ineq",
+        "fun": lambda z: np.append(room + walls @ z, 1 - ball * z @ z),
+        "jac": lambda z: np.vstack([walls, -2 * ball * z]),
+    }
+    options = {"maxiter": steps, "ftol": 1e-5}
+    z = minimize(
+        descent, np.zeros(len(basis)), jac=True, method="SLSQP", constraints=inside, options=options
+    ).x
+    return z @ basis

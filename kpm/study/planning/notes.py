@@ -1,0 +1,51 @@
+"""Why a recommendation deserves doubt, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kpm.study.planning.prediction import inflation
+from kpm.study.space.parameters import Array
+from kpm.study.surrogate.fit import Fit
+
+BADLY = 3.0
+"""Errors this many times those expected mean that the model is wrong, and not just unlucky."""
+
+FAR = 0.1
+"""A setting this far from every one tried, along some axis of the unit cube, is a guess."""
+
+
+def note(fit: Fit, point: Array) -> str:
+    return " ".join(_reasons(fit, point))
+
+
+def _reasons(fit: Fit, point: Array) -> Iterator[str]:
+    data, answer, space = fit.data, fit.answer, fit.spec.definition.space
+    if data.informative > 1 and not fit.broad.scaling.scale:
+        yield "The readings have never varied, so nothing tells one setting from another."
+        return
+    if is_used_up(fit):
+        yield f"The space is used up: all {space.size:,.0f} settings have been tried."
+        return
+    for result in fit.broad.state.wild:
+        if result not in (answer.state.window or ()):
+            yield f"The result of query {data.ids[result]} disagrees with the rest, and was outvoted."
+    if answer.state.surprise is None and data.rows <= space.width + 1:
+        yield "There are too few results to have tested the model."
+    if (factor := inflation(answer)) > BADLY:
+        yield f"The model has predicted badly: its errors were {factor:.0f} times what it expected."
+    if (
+        fit.spec.pointwise
+        and np.abs(data.tried - point)[:, space.continuous].max(1, initial=0).min() > FAR
+    ):
+        yield "This extrapolates: no setting near it has been tried."
+
+
+def is_used_up(fit: Fit) -> bool:
+    """Whether every setting has been read, with no sign of noise."""
+    data, space = fit.data, fit.spec.definition.space
+    if space.contexts or not fit.spec.has_units or data.exact is False:
+        return False
+    return np.count_nonzero(((data.tried >= 0) & (data.tried <= 1)).all(1)) >= space.size

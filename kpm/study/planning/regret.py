@@ -1,0 +1,66 @@
+"""The expected gap between a recommendation and the optimum."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from kpm.acquisition.gaps import expected_regret
+from kpm.models.gp import process_of
+from kpm.study.planning import candidates
+from kpm.study.planning.candidates import LISTED, CandidateSearch
+from kpm.study.planning.prediction import inflation
+from kpm.study.planning.region import Region
+from kpm.study.space.parameters import Array
+from kpm.study.surrogate.fit import Fit
+
+SAMPLES = 1024
+"""Joint samples of the objective, shared among the samples of the hyperparameters."""
+
+OVERHANG = 0.15
+"""Settings are drawn this far past each wall and moved onto it, since maxima often lie there."""
+
+
+def regret(fit: Fit, region: Region, point: Array, rng: np.random.Generator) -> float:
+    """In the user's units. A local model answers for its own neighbourhood, and no further."""
+    answer, broad, total = fit.answer, fit.broad, 0.0
+    if answer.state.window is not None:
+        search = candidates.search(answer, region, rng)
+        total += _expected(fit, search, point, [search.pool()] * len(fit.samples(answer)))
+    if broad.state.window is None:
+        search = candidates.search(broad, region, rng)
+        pools = [_wide_pool(search, point) for _ in fit.samples(broad)]
+        if answer is not broad:
+            pools = [pool[answer.distance(pool) > answer.state.span] for pool in pools]
+        total += _expected(fit, search, point, pools)
+    return total
+
+
+def _expected(fit: Fit, search: CandidateSearch, point: Array, pools: list[Array]) -> float:
+    """E[max r − r(point)]. Each sample of the hyperparameters looks in a pool of its own."""
+    member, regrets = search.member, []
+    for sample, rivals in zip(fit.samples(member), pools, strict=True):
+        process, pool = process_of(sample.model), np.vstack([point, rivals])
+        pool = search.contenders(process, pool) if process.iterative else pool
+        rows, wider = process.project(member.objective(pool)), inflation(member) ** 2
+        leaders = np.sort(search.rank(process, rows)[: 2 * search.count])
+        at = torch.as_tensor(leaders, device=rows.mean.device)
+        variance, cross = wider * process.variance(rows), wider * process.covariance(rows[at], rows)
+        if variance.isfinite().all():
+            regrets.append(
+                expected_regret(rows.mean, variance, cross, at, search.rng, SAMPLES // len(pools))
+            )
+    return float(np.mean(regrets or np.inf)) * abs(member.unit)
+
+
+def _wide_pool(search: CandidateSearch, point: Array) -> Array:
+    region, rng, member = search.region, search.rng, search.member
+    if search.listed:
+        return region.safe(region.spread(LISTED, rng))
+    spread = region.spread(2 * search.size, rng)
+    wide = (1 + 2 * OVERHANG) * spread - OVERHANG
+    spread = region.admit(np.where(region.space.continuous, wide, spread))
+    near = region.around(
+        np.tile(point, (search.size // 2, 1)), np.vstack([point, spread]), rng, member.metric
+    )
+    return region.safe(np.vstack([spread, near]))

@@ -1,0 +1,1 @@
+"""The models of a study, how each is kept up to date, and how they are weighed."""

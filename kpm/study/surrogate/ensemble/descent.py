@@ -1,0 +1,55 @@
+"""Where the local model descends, when it stops, and whose optimum is the best so far."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kpm.study.space.parameters import ROUNDING, Array
+from kpm.study.surrogate.ensemble import local
+from kpm.study.surrogate.ensemble.member import Member
+
+CONVERGED = 3e-9
+"""A descent ends when its last steps change the objective by this share of its range."""
+
+HOPELESS = 0.03
+"""Or by this share of what it would need to beat the best optimum so far."""
+
+RECENT = 512
+"""A descent starts from one of the latest so many points."""
+
+EXPLORE = 2
+"""After that, so many queries look elsewhere before a descent starts from the best of them."""
+
+
+def has_ended(member: Member, broad: Member, deficit: float) -> bool:
+    """`deficit`: how much better the best optimum so far is, in the user's units."""
+    if not member.spec.has_units:
+        return False
+    least = max(CONVERGED * abs(broad.unit), HOPELESS * deficit)
+    return member.state.reach < 3 * ROUNDING or local.progress(member) < least
+
+
+def advantage(broad: Member, a: Array, b: Array, exact: bool) -> tuple[float, float]:
+    """How much better the objective is at a than at b, in the user's units, and the doubt of that.
+
+    If they are `exact`, values that were read there settle it.
+    """
+    data, sign = broad.data, broad.spec.sign
+    read = [data.values[data.owners[(data.points == point).all(1)]] for point in (a, b)]
+    if exact and all(len(values) and not np.isnan(values).any() for values in read):
+        return sign * float(np.median(read[0]) - np.median(read[1])), 0.0
+    process = broad.process
+    rows = process.project(broad.objective(a[None]) - broad.objective(b[None]))
+    variance = process.variance(rows).item() * max(broad.state.surprise or 1, 1)
+    return rows.mean.item() * abs(broad.unit), variance**0.5 * abs(broad.unit)
+
+
+def most_promising(broad: Member, since: int) -> Array | None:
+    """The point with the best mean among those of the results from `since` on."""
+    data = broad.data
+    fresh = (data.owners >= since) & ~data.mask(broad.state.wild)[data.owners]
+    inside = ((data.points >= 0) & (data.points <= 1)).all(1)
+    points = data.points[fresh & inside][-RECENT:]
+    if not len(points):
+        return None
+    return points[broad.mean(points).argmax()]

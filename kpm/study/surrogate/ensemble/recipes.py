@@ -1,0 +1,46 @@
+"""Which models a study has, and the priors of each."""
+
+from __future__ import annotations
+
+from kpm.models.likelihoods import silence
+from kpm.study.surrogate.hyperparameters import Hyperparameters
+from kpm.study.surrogate.spec import ModelSpec
+from kpm.study.surrogate.state import MemberState
+
+PLAIN, WARPED, SMOOTH, LOCAL, CHAMPION = "plain", "warped", "smooth", "local", "champion"
+"""The champion is the local model as it was at the best optimum that has been reached."""
+
+HANDICAP = {PLAIN: 0.0, WARPED: 1.0, SMOOTH: 2.0, LOCAL: 2.0}
+"""In nats. The plain model is the safest, so another has to show that it predicts better."""
+
+METRIC_COLUMNS = 40
+"""In more dimensions than this, no study has the results to learn a metric."""
+
+
+def names(spec: ModelSpec) -> list[str]:
+    """A user's own kernel is the only one, and a local model needs somewhere to move."""
+    definition, space = spec.definition, spec.definition.space
+    if definition.goal == "local":
+        return [LOCAL]
+    if not definition.fit or definition.kernel is not None:
+        return [PLAIN]
+    continuous = spec.pointwise and space.continuous.any()
+    smooth = continuous and space.continuous.all() and space.width <= METRIC_COLUMNS
+    wanted = {
+        WARPED: spec.warpable or spec.dampable,
+        SMOOTH: smooth,
+        LOCAL: continuous and not space.contexts,
+    }
+    return [PLAIN, *(name for name in wanted if wanted[name])]
+
+
+def modules(spec: ModelSpec, name: str, state: MemberState) -> Hyperparameters:
+    """New ones, with the values of `state`."""
+    prior = spec.smooth_prior if name == SMOOTH else spec.local_prior
+    if name in (PLAIN, WARPED) or spec.definition.kernel is not None:
+        prior = spec.prior
+    own = prior.copy(state.parameters)
+    for likelihoods in own.likelihoods.values() if state.exact else ():
+        for each in likelihoods:
+            silence(each)
+    return own

@@ -1,0 +1,236 @@
+"""One step of the ensemble: score its members on the new results, then refit those that are due."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kpm.study.space.parameters import Array
+from kpm.study.surrogate.dataset import Dataset
+from kpm.study.surrogate.ensemble import broad, descent, local, outliers, recipes, weighing
+from kpm.study.surrogate.ensemble.member import Member
+from kpm.study.surrogate.ensemble.recipes import CHAMPION, LOCAL, PLAIN, WARPED
+from kpm.study.surrogate.fit import Fit, descends, front, local_lead
+from kpm.study.surrogate.spec import ModelSpec
+from kpm.study.surrogate.state import MemberState, State
+
+ENSEMBLE_ROWS = 1200
+"""With more rows than this, the plain model is the only one of the whole space."""
+
+CLOSE = 4.0
+"""Within this many nats of each other, the local model and the best other are both kept up."""
+
+NAP, SLEEP = 1.2, 1.4
+"""One that is further behind waits until the results have grown so, and any third one longer."""
+
+PATIENCE = 3
+"""Where one result tells the slope, a descent goes on until noise has swamped so many steps."""
+
+SURE = 4.0
+"""By so many standard deviations a point must beat an optimum, unless it is one itself."""
+
+
+class Update:
+    """Takes `state` to the results in `data`. The `last` fit only saves making modules anew."""
+
+    def __init__(self, spec: ModelSpec, data: Dataset, state: State, last: Fit | None) -> None:
+        self.spec, self.data, self.old, self.spent = spec, data, state, state.spent
+        self.names = [name for name in recipes.names(spec) if self._is_possible(name)]
+        kept = (*self.names, CHAMPION)
+        self.states = {name: each for name, each in state.members.items() if name in kept}
+        self.members: dict[str, Member] = {}
+        self.reference: Member | None = None
+        self._last = last if last and last.state == state else None
+
+    def _is_possible(self, name: str) -> bool:
+        data = self.data
+        if name in (PLAIN, LOCAL):
+            return True
+        if data.rows > ENSEMBLE_ROWS or data.informative < 4:
+            return False
+        if name != WARPED:
+            return True
+        valued = (not np.isnan(data.values[f.results]).any() for f in data.fields if f.has_units)
+        possible = self.spec.dampable or all(valued)
+        return possible and (name in self.old.members or bool(broad.warps(self.spec, data)))
+
+    def run(self) -> Fit:
+        if self.names == [LOCAL]:
+            self._only_descend()
+            return self._fit(LOCAL)
+        self.states.setdefault(PLAIN, MemberState())
+        leader, close = front(self.states), abs(local_lead(self.states)) < CLOSE
+        descending = descends(self.old)
+        if descending and self.states[LOCAL].patience == PATIENCE:
+            close = False
+        if not descending or close or self._has_grown(leader, SLEEP):
+            self._weigh_broad(leader, not descending)
+        if LOCAL in self.names and self.data.fields and self.states[leader].scaling[1]:
+            self._descend(leader, descending, close)
+        return self._fit(self._answer())
+
+    def _fit(self, answer: str) -> Fit:
+        for name, member in self.members.items():
+            member.state = self.states[name] = member.settled()
+        state = State(self.old.epoch, self.states, self.data.told, self.spent, answer)
+        return Fit(self.spec, self.data, state, self.members)
+
+    def _has_grown(self, name: str, factor: float) -> bool:
+        return name not in self.states or self.data.told >= factor * self.states[name].seen
+
+    def _keep(self, member: Member, **changes: object) -> None:
+        member.state = self.states[member.name] = member.state._replace(**changes)  # type: ignore[arg-type]
+        self.members[member.name] = member
+
+    def _member(self, name: str) -> Member:
+        """As it stands, on all the results."""
+        if name not in self.members:
+            own = self._last.modules(name) if self._last else None
+            self.members[name] = Member(self.spec, self.data, name, self.states[name], own)
+        return self.members[name]
+
+    def _weigh_broad(self, leader: str, rivals: bool) -> None:
+        """Each predicts the new results under the hyperparameters that it had before them."""
+        self.reference = self._awakened(leader)
+        others = [name for name in self.names if rivals and name not in (leader, LOCAL)]
+        for member in (
+            self.reference,
+            *(self._awakened(n) for n in others if self._has_grown(n, SLEEP)),
+        ):
+            results, score = weighing.unseen(member), self.reference.state.score
+            if member is not self.reference:
+                score += weighing.lead(member, self.reference, results)
+            surprise = weighing.surprise(member.state, member.score(results))
+            due = member.state.fitted < self.data.informative and broad.is_due(member)
+            new = broad.refitted(member) if due else member
+            self._keep(new, score=score, surprise=surprise, seen=self.data.told)
+
+    def _awakened(self, name: str) -> Member:
+        """With its wild results left out. One that is new is fitted first."""
+        if name not in self.states:
+            plain = self.states[PLAIN]
+            self.states[name] = MemberState(score=plain.score, sites=plain.sites)
+        member = self._member(name)
+        if not member.state.fitted:
+            member = broad.refitted(member.changed(rescale=True))
+        if not member.state.fitted or not self.spec.definition.fit:
+            return member
+        score = member.score(weighing.unseen(member))
+        missed = self.data.told - member.state.seen > weighing.LATEST
+        if (
+            missed
+            or member.state.wild
+            or (score and score.surprise * score.rows > outliers.WILD / 2)
+        ):
+            wild, member = member.state.wild, outliers.screened(member)
+            if set(wild) != set(member.state.wild) and not member.scaling.suits(member.fresh):
+                member = broad.refitted(member.changed(fitted=0, parameters=None))
+        return member
+
+    def _descend(self, leader: str, descending: bool, close: bool) -> None:
+        if self.spent is not None:
+            self._restart(leader)
+            return
+        wild = self.states[leader].wild
+        if LOCAL not in self.states:
+            if (centre := descent.most_promising(self._member(leader), 0)) is not None:
+                self._start(leader, centre)
+            return
+        if not (descending or close or self.spec.descends or self._has_grown(LOCAL, NAP)):
+            return
+        member = local.extended(self._member(LOCAL), wild)
+        latest = [r for r in weighing.unseen(member) if r in (member.state.window or ())]
+        score = member.state.score
+        tested = latest or (member.state.window or [])[:2]  # what counts is the neighbourhood
+        if tested and self.reference is not None:
+            score = self.reference.state.score + weighing.lead(member, self.reference, tested)
+        surprise = weighing.surprise(member.state, member.score(latest))
+        centre = local.best_point(member)
+        patience = max(member.state.patience - 1, 0)
+        if not local.is_noisy(member) and (descending or member.state.exact):
+            patience = self._patience()
+        if not patience:
+            since = self.states[CHAMPION].seen if CHAMPION in self.states else 0
+            promising = descent.most_promising(self._member(leader), since)
+            if promising is not None and member.distance(promising) > member.state.span:
+                lead, doubt = descent.advantage(
+                    self._member(leader), promising, centre, member.state.exact
+                )
+                if lead > SURE * doubt * self.spec.descends:
+                    self._start(leader, promising, score)
+                    return
+        self._keep(
+            local.moved(member, centre, wild), score=score, surprise=surprise, patience=patience
+        )
+        self._end_if_converged(leader)
+
+    def _start(self, leader: str, centre: Array, score: float | None = None) -> None:
+        patience = self._patience() if score is None else 0
+        score = self.states[leader].score if score is None else score
+        old = self.states.get(LOCAL, MemberState())._replace(score=score)
+        self._keep(
+            local.started(self.spec, self.data, centre, old, self.states[leader].wild),
+            patience=patience,
+        )
+        self.spent = None
+
+    def _patience(self) -> int:
+        return PATIENCE * self.spec.descends
+
+    def _deficit(self, leader: str, point: Array) -> tuple[float, float]:
+        """How much better the champion is than this point, and the doubt of that."""
+        if CHAMPION not in self.states:
+            return -np.inf, 0.0
+        champion = np.array(self.states[CHAMPION].centre)
+        return descent.advantage(self._member(leader), champion, point, True)
+
+    def _end_if_converged(self, leader: str) -> None:
+        member = self.members[LOCAL]
+        deficit, doubt = self._deficit(leader, np.array(member.state.centre))
+        if descent.has_ended(member, self._member(leader), deficit - doubt):
+            self.spent = self.data.told
+            if deficit + doubt / 2 < 0:
+                self.states[CHAMPION] = member.state
+                self.members.pop(CHAMPION, None)
+
+    def _restart(self, leader: str) -> None:
+        """From a point that beats the champion or, if only the answer counts, the likeliest to."""
+        centre = descent.most_promising(self._member(leader), self.spent or 0)
+        if centre is None:
+            return
+        deficit, doubt = self._deficit(leader, centre)
+        explored = self.data.told >= (self.spent or 0) + descent.EXPLORE
+        if deficit + SURE * doubt < 0 or (explored and self.spec.definition.goal == "best"):
+            self._start(leader, centre)
+
+    def _answer(self) -> str:
+        leader = front(self.states)
+        if CHAMPION in self.states:
+            deficit, doubt = self._deficit(leader, np.array(self.states[LOCAL].centre))
+            if deficit + SURE * doubt >= 0:
+                return CHAMPION
+        if LOCAL not in self.states:
+            return leader
+        benefit = CLOSE * (self.spec.definition.goal == "best")  # it has had queries of its own
+        return (
+            LOCAL
+            if self.states[LOCAL].patience or local_lead(self.states) + benefit > 0
+            else leader
+        )
+
+    def _only_descend(self) -> None:
+        """From the start, or else from the first result."""
+        spec, data, state = self.spec, self.data, self.states.get(LOCAL)
+        if not data.fields:
+            self.states[LOCAL] = MemberState(window=[], span=1.0)
+            return
+        if state is None or state.centre is None:
+            member = local.started(spec, data, data.points[0], MemberState(), [])
+            for _ in range(data.told):  # walk to the best of many results that came at once
+                if ((centre := local.best_point(member)) == member.state.centre).all():
+                    break
+                member = local.moved(member, centre, [])
+            self._keep(member)
+            return
+        member = local.extended(self._member(LOCAL), [])
+        surprise = weighing.surprise(state, member.score(weighing.unseen(member)))
+        self._keep(local.moved(member, local.best_point(member), []), surprise=surprise)
