@@ -1,20 +1,46 @@
 """Linear algebra on covariance matrices that rounding has made slightly indefinite."""
 
+import warnings
+
 import numpy as np
 import torch
+from linear_operator.utils.warnings import NumericalWarning
 from torch import Tensor
+
+TINY = 1e-300
+"""Stands for a variance of 0, so that a matrix of zeros has a factor."""
+
+JITTERS = [10.0**exponent for exponent in range(-12, 1, 2)]
+"""Shares of the largest variance: from what rounding needs, to a matrix that is all rounding."""
 
 
 def root(covariance: Tensor) -> Tensor:
-    """A lower Cholesky factor, with the least jitter that gives one."""
-    scale = covariance.diagonal(dim1=-2, dim2=-1).detach().amax(-1).clamp_min(1e-300)
+    """A lower Cholesky factor, with the least jitter that gives one.
+
+    A posterior covariance may be rounding error throughout, with no positive variance to scale the
+    jitter by. It then gets what makes its diagonal dominant, which cannot fail.
+
+    Raises:
+        torch.linalg.LinAlgError: If it is not finite.
+    """
+    scale = covariance.diagonal(dim1=-2, dim2=-1).detach().amax(-1).clamp_min(TINY)
     identity = torch.eye(covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
-    for exponent in range(-12, 1, 2):
-        jitter = 10.0**exponent * scale[..., None, None]
+    for share in JITTERS:
+        jitter = share * scale[..., None, None]
         factor, failed = torch.linalg.cholesky_ex(covariance + jitter * identity)
         if not failed.any():
             return factor
-    return torch.diag_embed(covariance.diagonal(dim1=-2, dim2=-1).clamp_min(0).sqrt())
+    if not covariance.isfinite().all():
+        raise torch.linalg.LinAlgError(
+            "a covariance is not finite: check the kernel's hyperparameters and features"
+        )
+    warnings.warn(
+        "a covariance is lost in rounding, so its variances were widened: state more noise",
+        NumericalWarning,
+        stacklevel=2,
+    )
+    dominant = 2 * covariance.detach().abs().sum(-1).amax(-1) + TINY
+    return torch.linalg.cholesky(covariance + dominant[..., None, None] * identity)
 
 
 def scaled_root(covariance: Tensor, scale: Tensor | None = None) -> Tensor:
