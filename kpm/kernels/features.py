@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +14,9 @@ from torch import Tensor
 from kpm.functionals.terms import Term
 
 Map = Callable[[Tensor], Tensor]
+
+REMEMBERED = 8
+"""How many pushed terms are kept: a posterior mean asks for the same few at every evaluation."""
 
 
 class FeatureKernel(Kernel):
@@ -84,6 +87,7 @@ class FeatureMap:
     """A `FeatureKernel`'s features, with what they make of points and directions."""
 
     features: Map | Tensor
+    memory: dict[tuple, tuple[Term, list[Term]]] = field(default_factory=dict, compare=False)
 
     def __call__(self, x: Tensor) -> Tensor:
         if isinstance(self.features, Tensor):
@@ -105,6 +109,18 @@ class FeatureMap:
 
     def push(self, term: Term) -> list[Term]:
         """Terms in feature space whose atoms add up to those of `term`."""
+        key = id(term), torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+        if (known := self.memory.get(key)) and known[0] is term:
+            return known[1]
+        pushed = self._push(term)
+        tensors = [t for each in pushed for t in (each.points, *each.directions)]
+        if term.order == term.per_point == 1 and not any(t.requires_grad for t in tensors):
+            if len(self.memory) >= REMEMBERED:
+                self.memory.clear()
+            self.memory[key] = term, pushed
+        return pushed
+
+    def _push(self, term: Term) -> list[Term]:
         x, directions = term.points, term.directions
         if isinstance(self.features, Tensor):
             return [Term(self(x), tuple(map(self, directions)), term.weights)]

@@ -145,9 +145,11 @@ class ClosedForm:
 
     def _single(self, v: Tensor, own: Tensor, other: Tensor) -> Tensor:
         """The derivative of s along v, at `own`: own points x directions x other points."""
-        across = (v.flatten(-3, -2) @ other.mT).unflatten(-2, v.shape[-3:-1])
+        across = _times(v.flatten(-3, -2), other).unflatten(-2, v.shape[-3:-1])
         if not self.radial:
             return across
+        if v.shape[-3] == 1:  # shared by the points, so one product serves a whole batch
+            return _times(v[..., 0, :, :], own).mT[..., None] - across
         return torch.einsum("...pqd,...pd->...pq", v, own)[..., None] - across
 
     def _pair(self, left: list[Tensor], right: list[Tensor], i: int, j: int) -> Tensor:
@@ -235,6 +237,13 @@ Form = ClosedForm | Pointwise | Product | Chained
 
 def total(parts: Iterable[Tensor]) -> Tensor:
     return reduce(torch.add, parts)
+
+
+def _times(a: Tensor, b: Tensor) -> Tensor:
+    """a bᵀ. Left to itself, torch may copy an unbatched b for each member of a's batch."""
+    if a.ndim > 2 and b.ndim == 2:
+        return (a.flatten(0, -2) @ b.T).unflatten(0, a.shape[:-1])
+    return a @ b.mT
 
 
 def _restricted(term: Term, columns: Tensor | None) -> Term:

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor
 
 from kpm.functionals import directional, layout
+from kpm.kernels.forms import Chained
 from kpm.models.likelihoods import Readings
-from kpm.models.posterior.inference import has_few_atoms
+from kpm.models.posterior.inference import FEATURE_ROWS, has_few_atoms, suits_features
+from kpm.models.posterior.process import Process
 
 ROWS = 600
 """About the most rows whose joint evidence is computed."""
@@ -19,8 +21,18 @@ POINTS = 48
 """The most points at which long gradients count."""
 
 
-def groups(readings: Sequence[Readings]) -> list[Sequence[Readings]]:
-    """Sets of readings whose log evidences are added, as if they were independent."""
+def groups(readings: Sequence[Readings], prior: Process | None = None) -> list[Sequence[Readings]]:
+    """Sets of readings whose log evidences are added, as if they were independent.
+
+    Given the `prior`, gradients under a kernel on features stay whole, for it ties their axes.
+    """
+    if prior and any(isinstance(form, Chained) for form in prior.gram.forms):
+        whole = [r for r in readings if suits_features(prior, r)]
+        if whole:
+            others = [r for r in readings if all(r is not each for each in whole)]
+            return [*([r] for r in whole), *(groups(others, prior) if others else [])]
+        if sum(len(r.functionals) for r in readings) <= FEATURE_ROWS:
+            return [readings]
     if sum(len(r.functionals) for r in readings) <= ROWS or has_few_atoms(readings):
         return [readings]
     apart: list[Sequence[Readings]] = [[_by_axis(r)] for r in readings if _long_gradients(r)]

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import torch
 
 from kpm.functionals import Functionals, layout, stack
 from kpm.models.likelihoods import Likelihood, Readings, Sites
+from kpm.models.posterior.axes import SharedAxes, are_many_axes
+from kpm.models.posterior.features import FeatureGrid, is_feature_grid
 from kpm.models.posterior.gradients import GradientGrid, is_gradient_grid
 from kpm.models.posterior.process import Process
 from kpm.models.posterior.propagation import Propagated, Solver, propagate
@@ -16,6 +19,9 @@ from kpm.models.posterior.solvers import Basis, Dense, LowRank
 
 DENSE_ROWS = 2000
 """The most rows for one Cholesky factor. Expectation propagation takes several, so half of it."""
+
+FEATURE_ROWS = 1000
+"""As `DENSE_ROWS`, for gradients under a kernel on features, whose matrix is slower to fill."""
 
 GRID_AXES = 10
 """With fewer partials a point than this, many gradients are closer to low rank than to a grid."""
@@ -36,14 +42,17 @@ def infer(
     """
     settled = list(readings)
     plain = [i for i, r in enumerate(readings) if not r._batched]
-    if grids := [i for i in plain if _suits_grid(process, readings[i])]:
+    grids = [i for i in plain if _suits_grid(process, readings[i])]
+    if grids := grids or [i for i in plain if suits_features(process, readings[i])]:
         plain.remove(grids[0])
         grid = readings[grids[0]]
         precision, mean = grid.likelihood._first_sites(grid)[0]
         rows, sites = process.project(grid.functionals), Sites(precision * grid._repeats, mean)
-        process = process.then(GradientGrid(process.gram, rows, sites))
+        solver = GradientGrid if _suits_grid(process, grid) else FeatureGrid
+        process = process.then(solver(process.gram, rows, sites))
     for group in filter(None, [plain, *([i] for i, r in enumerate(readings) if r._batched)]):
-        result = condition(process, [readings[i] for i in group], tolerance)
+        members = [readings[i] for i in group]
+        result = propagate(members, _solver(process, members), tolerance)
         process = process.then(result.update)
         for i, each in zip(group, result.readings, strict=True):
             settled[i] = each
@@ -51,7 +60,13 @@ def infer(
 
 
 def condition(process: Process, readings: Sequence[Readings], tolerance: float) -> Propagated:
-    """One update for all `readings`. Its log evidence is differentiable in the hyperparameters."""
+    """One update for all `readings`. Its log evidence is differentiable in the hyperparameters.
+
+    For many gradients under a kernel on features, or a batch of hundreds of axes, it is inexact.
+    """
+    if len(readings) == 1 and _suits_axes(process, readings[0]):
+        solver = partial(SharedAxes, process.gram, process.project(readings[0].functionals))
+        return propagate(readings, cast(Solver, solver), tolerance)
     return propagate(readings, _solver(process, readings), tolerance)
 
 
@@ -84,19 +99,39 @@ def has_few_atoms(readings: Sequence[Readings]) -> bool:
     return rows >= max(2 * atoms, MANY_ROWS)
 
 
+def suits_features(process: Process, readings: Readings) -> bool:
+    """Whether these are many gradients under a kernel on features, with a solver of their own."""
+    rows = readings.functionals
+    return _is_long(process, readings, FEATURE_ROWS) and is_feature_grid(process.gram, rows)
+
+
 def _suits_grid(process: Process, readings: Readings) -> bool:
     rows = readings.functionals
+    return _is_long(process, readings, DENSE_ROWS) and is_gradient_grid(process.gram, rows)
+
+
+def _suits_axes(process: Process, readings: Readings) -> bool:
+    if process.updates or not readings._batched or not readings.likelihood._conjugate:
+        return False
+    precision = readings.likelihood._first_sites(readings)[0].precision * readings._repeats
+    return are_many_axes(process.gram, readings.functionals, precision)
+
+
+def _is_long(process: Process, readings: Readings, most: int) -> bool:
     return (
         not process.updates
         and readings.likelihood._conjugate
-        and len(rows) > DENSE_ROWS
-        and layout.terms(rows)[0].per_point >= GRID_AXES
-        and is_gradient_grid(process.gram, rows)
+        and not readings._batched
+        and len(readings.functionals) > most
+        and layout.terms(readings.functionals)[0].per_point >= GRID_AXES
     )
 
 
 def _solver(process: Process, readings: Sequence[Readings]) -> Solver:
     rows = process.project(stack([r.functionals for r in readings]))
+    if len(readings) == 1 and suits_features(process, readings[0]):
+        # It has no marginals, which Gaussian readings never ask for.
+        return cast(Solver, partial(FeatureGrid, process.gram, rows))
     exact = all(r.likelihood._conjugate for r in readings)
     small = len(rows.functionals) <= (DENSE_ROWS if exact else DENSE_ROWS // 2)
     if readings[0]._batched or (small and not has_few_atoms(readings)):
