@@ -18,10 +18,8 @@ def root(covariance: Tensor) -> Tensor:
     """A lower Cholesky factor, with the least jitter that gives one.
 
     A posterior covariance may be rounding error throughout, with no positive variance to scale the
-    jitter by. It then gets what makes its diagonal dominant, which cannot fail.
-
-    Raises:
-        torch.linalg.LinAlgError: If it is not finite.
+    jitter by. It then gets what makes its diagonal dominant, with a warning. One that is not finite
+    has a factor of NaN, so that a line search can tell absurd hyperparameters by their evidence.
     """
     scale = covariance.diagonal(dim1=-2, dim2=-1).detach().amax(-1).clamp_min(TINY)
     identity = torch.eye(covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
@@ -31,9 +29,7 @@ def root(covariance: Tensor) -> Tensor:
         if not failed.any():
             return factor
     if not covariance.isfinite().all():
-        raise torch.linalg.LinAlgError(
-            "a covariance is not finite: check the kernel's hyperparameters and features"
-        )
+        return covariance * torch.nan
     warnings.warn(
         "a covariance is lost in rounding, so its variances were widened: state more noise",
         NumericalWarning,

@@ -104,7 +104,9 @@ def test_woodburys_identity_takes_over_from_a_slow_iteration(monkeypatch):
     assert isinstance(fast._process.updates[0].inverse, gradients.Woodbury)
 
 
-def test_a_hasty_solve_widens_variances_by_far_less_than_the_noise(monkeypatch):
+@pytest.mark.parametrize("single", [1e-14, 1e-8, 1.0], ids=["sure", "checked", "double"])
+def test_a_hasty_solve_widens_variances_by_far_less_than_the_noise(single, monkeypatch):
+    monkeypatch.setattr(gradients, "SINGLE", single)
     fast, dense = compare([sines(25, 12)], GradientGrid, monkeypatch, 1e-6)
     x = points(2, 12, seed=3).requires_grad_()
     slopes = [torch.autograd.grad(m.posterior(x).variance.sum(), x) for m in (fast, dense)]
@@ -163,5 +165,4 @@ def test_a_root_never_drops_covariances_in_silence():
     with pytest.warns(NumericalWarning, match="lost in rounding"):
         factor = linalg.root(torch.tensor([[0.0, 1e-17], [1e-17, -1e-17]]).double())
     assert (factor @ factor.T)[0, 1] == pytest.approx(1e-17, abs=1e-20)
-    with pytest.raises(torch.linalg.LinAlgError, match="not finite"):
-        linalg.root(torch.full((2, 2), torch.nan))
+    assert linalg.root(torch.tensor([[1, torch.nan], [torch.nan, 1]])).isnan().all()

@@ -25,8 +25,12 @@ BELOW_NOISE = 0.01
 LOOSEST = 1e-5
 """And never by more than this share of the prior's, however noisy the readings."""
 
-SINGLE = 1e-13
-"""Single precision can reach a tolerance of about this times the condition number."""
+SINGLE = 1e-14
+"""Single precision surely reaches a tolerance of this, its rounding squared, times the condition
+number."""
+
+WORTH_TRYING = 100.0
+"""It often gets this much further, as only a few close points make a grid ill-conditioned."""
 
 
 def is_radial(form: Form) -> bool:
@@ -66,7 +70,7 @@ class GradientGrid(Iterative):
         self.tolerance = min(max(BELOW_NOISE * shrinkage, EXACT), LOOSEST)
 
         condition = float((inverse[0] / inverse[-1]).max())
-        self.benign = SINGLE * condition < self.tolerance
+        self.strain = SINGLE * condition / self.tolerance
 
         self.inverse: Kronecker | Transposed | Woodbury = self.kronecker
         if not self.few_points:
@@ -90,19 +94,25 @@ class GradientGrid(Iterative):
 
     def _hasty(self, columns: Tensor) -> Solution:
         """The search runs in single precision if it can. Only the residual has to be exact."""
-        if not self.benign or isinstance(self.inverse, Woodbury):
+        if self.strain > WORTH_TRYING or isinstance(self.inverse, Woodbury):
             return super()._hasty(columns)
         twin = copy(self)
         twin.radial, twin.inverse = Radial(*(t.float() for t in self.radial)), self.inverse.single()
         twin.noise, twin.row_scale = self.noise.float(), self.row_scale.float()
-        apart = columns - columns[:, :1]  # or rounding would swamp what tells near points apart
+        # Less the first column, or rounding would swamp what tells near points apart.
+        apart = torch.sub(columns, columns[:, :1], out=torch.empty_like(columns, dtype=torch.float))
         apart[:, 0] = columns[:, 0]
-        rough = Iterative._hasty(twin, apart.float())
+        rough = Iterative._hasty(twin, apart)
         solved = rough.solved.double()
-        solved[:, 1:] += solved[:, :1]
+        solved[:, 1:].add_(solved[:, :1])
         grid = self._to_grid(solved * self.row_scale)
         image = self._to_rows(self._multiply(grid).addcmul_(self.noise, grid))
-        return Solution(solved, image.mul_(-self.row_scale).add_(columns), rough.converged)
+        residual = torch.addcmul(columns, image, -self.row_scale, out=image)
+        if self.strain > 1:
+            grid = self._to_grid(residual / self.row_scale)
+            if not (grid * self.inverse(grid)).sum() <= self.tolerance * (columns * solved).sum():
+                return super()._hasty(columns)
+        return Solution(solved, residual, rough.converged)
 
     def _multiply(self, v: Tensor) -> Tensor:
         return self.radial.multiply(v)

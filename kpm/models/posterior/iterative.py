@@ -79,6 +79,7 @@ class Iterative(Update):
     def factors(self, cross: Tensor) -> tuple[Tensor, Tensor]:
         # Whatever the solution X is, K − CᵀX − Xᵀ(C − (K + Σ)X) is the covariance of a real error.
         # It is stationary in X, so gradients need not pass through the iteration.
+        cross = cross.mT.contiguous().mT  # as in a grid, so that no later step has to transpose
         wide = cross.movedim(-2, 0)
         columns = wide.detach().flatten(1)
         cheap = columns.numel() <= CHEAP
@@ -111,7 +112,8 @@ class Iterative(Update):
             previous, energy = energy, _dot(residual, preconditioned)
             direction = preconditioned.add_(direction, alpha=energy / previous)
         solved, residual = self._to_rows(solved), self._to_rows(residual)
-        return Solution(solved / self.row_scale, residual * self.row_scale, energy <= share * start)
+        done = energy <= share * start
+        return Solution(solved.div_(self.row_scale), residual.mul_(self.row_scale), done)
 
     def _masked(self, v: Tensor) -> Tensor:
         return v if self.whole else v.mul_(self.read)
