@@ -158,7 +158,7 @@ def test_hundreds_of_axes_share_one_factorisation(monkeypatch):
     monkeypatch.setattr(axes, "MANY_AXES", 1000)
     exact = evidence_and_slopes(kernel, batch)
     assert shared[0] != exact[0]
-    assert_close(shared, exact, atol=0.05, rtol=0.02)
+    assert_close(shared, exact, atol=0.02, rtol=0.002)
 
 
 def test_a_root_never_drops_covariances_in_silence():

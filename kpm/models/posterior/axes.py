@@ -9,12 +9,16 @@ from kpm.functionals import Functionals, layout
 from kpm.kernels.forms import ClosedForm
 from kpm.kernels.gram import Gram
 from kpm.models.likelihoods import Sites
+from kpm.models.linalg import TINY
 from kpm.models.posterior.gradients import is_radial
 from kpm.models.posterior.process import Projection, Update
 from kpm.models.posterior.radial import Radial
 
 MANY_AXES = 256
 """From here on an axis has under half a percent of a squared distance, so all axes look alike."""
+
+STEPS = 4
+"""Of conjugate gradients. The members are so alike that each gains a digit or two."""
 
 
 def are_many_axes(gram: Gram, functionals: Functionals, precision: Tensor) -> bool:
@@ -30,8 +34,9 @@ def are_many_axes(gram: Gram, functionals: Functionals, precision: Tensor) -> bo
 
 
 class SharedAxes(Update):
-    """Each member's covariance is taken as a multiple of their mean, which is factorised once.
+    """Each member's covariance is nearly diagonal in the eigenvectors of their mean.
 
+    That diagonal gives `log_det`, with an error of second order, and preconditions the solves.
     Its attributes are those of `Dense`. `misfit` and `log_det` are differentiable.
     """
 
@@ -39,23 +44,42 @@ class SharedAxes(Update):
         form, term = gram.forms[0], layout.terms(rows.functionals)[0]
         assert isinstance(form, ClosedForm)
         form.require(1)
-        radial = Radial.of(form, form.stretch(term.points))
-        directions, metric = term.directions[0][:, 0, 0], form.metric.expand(radial.x.shape[-1])
-        sizes = directions.square() @ metric.square()
-        along = (radial.x * metric) @ directions.T * (sizes * len(sizes)).rsqrt()
-        products = along @ along.T
-        apart = products.diagonal() + products.diagonal()[:, None] - 2 * products
-        shared = radial.g - radial.h * apart
-        sizes, precision = sizes[:, None] * term.weights[..., 0, :] ** 2, sites.precision[..., :1]
+        self.g, self.h, x = Radial.of(form, form.stretch(term.points))
+        directions, metric = term.directions[0][:, 0, 0], form.metric.expand(x.shape[-1])
+        sizes = (directions.square() @ metric.square())[:, None]
+        self.along = directions @ (x * metric).T * sizes.rsqrt()
+        self.sizes, self.precision = sizes * term.weights[..., 0, :] ** 2, sites.precision[..., :1]
 
-        # Both sums are stationary in the eigenvectors and the weights, which so need no gradient.
-        self.anchors, self.vectors = rows, torch.linalg.eigh(shared.detach())[1]
-        signal = sizes * precision * (shared @ self.vectors * self.vectors).sum(0).clamp_min(0)
-        self.log_det, self.inverse = signal.log1p().sum(-1), (precision / (1 + signal)).detach()
-        targets = sites.mean - rows.mean
-        self.weights = self.solve(targets.detach()[..., None])
-        w = self.weights[..., 0]
-        self.misfit = (w * (2 * targets - sizes * (w @ shared) - w / precision)).sum(-1)
+        # Member i has sizes_i (g − h δ²), where δ are the differences of along_i.
+        with torch.no_grad():
+            apart = torch.cdist(self.along.T, self.along.T).square() / len(sizes)
+            vectors = torch.linalg.eigh(self.g - self.h * apart)[1]
+        tables = (self.h[..., None] * vectors[:, None] * vectors).flatten(1)
+        mixed = self.along[:, None] @ (self.along @ tables).unflatten(1, self.h.shape)
+        bend = self.along.square() @ (self.h @ vectors * vectors) - mixed[:, 0]
+        diagonal = (self.g @ vectors * vectors).sum(0) - 2 * bend
+        signal = self.sizes * self.precision * diagonal.clamp_min(0)
+        self.anchors, self.vectors, self.log_det = rows, vectors, signal.log1p().sum(-1)
+        self.inverse, targets = (self.precision / (1 + signal)).detach(), sites.mean - rows.mean
+        self.weights = self.solve(targets[..., None])
+        w = self.weights[..., 0]  # the misfit is stationary in them, so they need no gradient
+        self.misfit = (w * (2 * targets - self._multiply(w))).sum(-1)
 
+    @torch.no_grad()
     def solve(self, columns: Tensor) -> Tensor:
-        return ((columns.mT @ self.vectors * self.inverse[:, None]) @ self.vectors.T).mT
+        residual = columns.movedim(-1, 0)
+        solved, direction, previous = 0 * residual, 0 * residual, residual.new_ones(())
+        for _ in range(STEPS):
+            preconditioned = (residual @ self.vectors * self.inverse) @ self.vectors.T
+            energy = (residual * preconditioned).sum(-1, keepdim=True).clamp_min(TINY)
+            direction, previous = preconditioned + energy / previous * direction, energy
+            image = self._multiply(direction)
+            step = energy / (direction * image).sum(-1, keepdim=True).clamp_min(TINY)
+            solved, residual = solved + step * direction, residual - step * image
+        return solved.movedim(0, -1)
+
+    def _multiply(self, v: Tensor) -> Tensor:
+        """(K + Σ) v, for `... x axes x n`."""
+        x = self.along
+        bend = x * (x * (v @ self.h) - 2 * ((x * v) @ self.h)) + (x * x * v) @ self.h
+        return self.sizes * (v @ self.g - bend) + v / self.precision

@@ -32,6 +32,9 @@ number."""
 WORTH_TRYING = 100.0
 """It often gets this much further, as only a few close points make a grid ill-conditioned."""
 
+SLACK = 10.0
+"""The check allows this factor, since the iteration only estimates its own error."""
+
 
 def is_radial(form: Form) -> bool:
     return isinstance(form, ClosedForm) and form.radial and form.columns is None
@@ -110,7 +113,8 @@ class GradientGrid(Iterative):
         residual = torch.addcmul(columns, image, -self.row_scale, out=image)
         if self.strain > 1:
             grid = self._to_grid(residual / self.row_scale)
-            if not (grid * self.inverse(grid)).sum() <= self.tolerance * (columns * solved).sum():
+            error, whole = (grid * self.inverse(grid)).sum(), (columns * solved).sum()
+            if not error <= SLACK * self.tolerance * whole:
                 return super()._hasty(columns)
         return Solution(solved, residual, rough.converged)
 
