@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from kpm.acquisition.gaps import spread
+from kpm.acquisition.gaps import difference_std
 from kpm.acquisition.information import Directions
 from kpm.acquisition.mixture import Array
 from kpm.models.linalg import root
@@ -28,7 +28,7 @@ class Contenders(ABC):
 
     @abstractmethod
     def log_det(self) -> float:
-        """log det(I + Σ⁻¹K): the information in the data so far."""
+        """log det(I + Σ⁻¹K): the information in the data so far, γ of Lemma 2."""
 
     def root(self) -> Tensor:
         """`k x r`, a matrix R such that R Rᵀ is the covariance of their differences."""
@@ -36,10 +36,10 @@ class Contenders(ABC):
         column = covariance[best]
         return root(covariance - column - column[:, None] + column[best])
 
-    def spread(self) -> Tensor:
+    def difference_std(self) -> Tensor:
         """`k x k`, the standard deviation of the difference between two of them."""
         covariance = self.covariance()
-        return spread(covariance.diagonal(), covariance, covariance.diagonal())
+        return difference_std(covariance.diagonal(), covariance, covariance.diagonal())
 
 
 class Rewards(ABC):
@@ -56,7 +56,7 @@ class Rewards(ABC):
         """`n`."""
 
     @abstractmethod
-    def reward_spread(self) -> Tensor:
+    def reward_difference_std(self) -> Tensor:
         """`n x k`, the standard deviation of the difference from each contender's reward."""
 
 

@@ -41,7 +41,7 @@ class GapEstimate:
 
 @dataclass
 class PosteriorEstimate(GapEstimate):
-    """E[max_y r_y − r_x], from joint posterior samples."""
+    """Ours: E[max_y r_y − r_x], from joint posterior samples."""
 
     rng: np.random.Generator
     samples: int
@@ -59,26 +59,26 @@ class PosteriorEstimate(GapEstimate):
 
 @dataclass
 class ConfidenceEstimate(GapEstimate):
-    """The worst case over a confidence set. Its plausible maximisers may be found `exact`ly."""
+    """The worst case over equation 3's confidence set. Its maximisers may be found `exact`ly."""
 
     root_beta: float
     exact: bool = False
 
     def _uncapped(self, rewards: Rewards) -> Tensor:
-        mean, spread = rewards.reward_mean, rewards.reward_spread()
-        return gaps.confidence_gap(mean, self.contenders.mean, spread, self.root_beta)
+        mean, difference_std = rewards.reward_mean, rewards.reward_difference_std()
+        return gaps.confidence_gap(mean, self.contenders.mean, difference_std, self.root_beta)
 
     def directions(self) -> Directions | None:
-        mean, spread = self.contenders.mean, self.contenders.spread()
-        plausible = gaps.plausible(mean, spread, self.root_beta)
+        mean, difference_std = self.contenders.mean, self.contenders.difference_std()
+        plausible = gaps.plausible(mean, difference_std, self.root_beta)
         if self.exact:
             root = self.contenders.root()
             plausible = gaps.exactly_plausible(mean, root, self.root_beta, plausible)
-        return most_uncertain(spread, plausible)
+        return most_uncertain(difference_std, plausible)
 
 
 class RelaxedEstimate(ConfidenceEstimate):
-    """max_y UCB(y) − LCB(x)."""
+    """max_y UCB(y) − LCB(x) (appendix B.1)."""
 
     @cached_property
     def _upper(self) -> Tensor:
@@ -91,7 +91,7 @@ class RelaxedEstimate(ConfidenceEstimate):
 
 
 def radius(contenders: Contenders, fixed: float | None, delta: float, norm: float) -> float:
-    """√β: the paper's, unless it is `fixed`."""
+    """√β: that of equation 3, unless it is `fixed`."""
     return gaps.confidence_radius(contenders.log_det(), delta, norm) if fixed is None else fixed
 
 

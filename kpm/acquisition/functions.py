@@ -19,6 +19,7 @@ from torch import Tensor
 from kpm.acquisition import estimates
 from kpm.acquisition.belief import Rewards
 from kpm.acquisition.estimates import GapEstimate, check_numbers, check_positive
+from kpm.acquisition.floors import ROOT_TINY, TINY
 from kpm.acquisition.kernel_rewards import KernelContenders, KernelRewards
 from kpm.acquisition.measurements import Measurement, Target, gain
 from kpm.functionals import Functionals, value
@@ -143,7 +144,7 @@ class PosteriorGap(_AverageGap):
         self,
         model: FunctionalGP,
         contenders: Tensor,
-        samples: int = 512,
+        samples: int = estimates.SAMPLES,
         seed: int = 0,
         *,
         cap: float | None = None,
@@ -199,4 +200,4 @@ class InformationRatio(AcquisitionFunction):
 
     def forward(self, X: Tensor) -> Tensor:
         gap, information = -self._gap(X), self._information(X)
-        return information.clamp_min(1e-300).log() - 2 * gap.clamp_min(1e-150).log()
+        return information.clamp_min(TINY).log() - 2 * gap.clamp_min(ROOT_TINY).log()

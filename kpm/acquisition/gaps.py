@@ -1,4 +1,7 @@
-"""Gap estimates: how much reward an action may lose against the best of k contenders."""
+"""Gap estimates: how much reward an action may lose against the best of k contenders.
+
+Equations, lemmas and appendices are those of Kirschner, Lattimore and Krause (2020).
+"""
 
 from __future__ import annotations
 
@@ -11,30 +14,36 @@ from scipy.optimize import nnls
 from scipy.special import ndtr
 from torch import Tensor
 
+from kpm.acquisition.floors import ROOT_TINY, TINY
 from kpm.models import linalg
 
 Numbers = TypeVar("Numbers", Tensor, np.ndarray)
 
+NNLS_STEPS, NNLS_SPARE_STEPS = 30, 100
+"""Steps for each unknown, and besides. SciPy allows 3 and then raises, which ties can provoke."""
+
 
 def confidence_radius(log_det: float, delta: float, norm: float) -> float:
-    """√β for a function of RKHS norm at most `norm`, given log det(I + Σ⁻¹K)."""
+    """Equation 3: √β = √(log det(I + Σ⁻¹K) + 2 log 1/δ) + `norm`. The paper's norm bound is 1."""
     return math.sqrt(log_det - 2 * math.log(delta)) + norm
 
 
-def spread(variance: Tensor, cross: Tensor, other_variance: Tensor) -> Tensor:
+def difference_std(variance: Tensor, cross: Tensor, other_variance: Tensor) -> Tensor:
     """s(x, y), the standard deviation of r_x − r_y, from moments `... x n`, `... x n x k`, `k`."""
     squared = torch.add(variance.unsqueeze(-1) + other_variance, cross, alpha=-2)
-    return squared.clamp_min(1e-300).sqrt()
+    return squared.clamp_min(TINY).sqrt()
 
 
-def confidence_gap(mean: Tensor, contenders: Tensor, spread: Tensor, root_beta: float) -> Tensor:
-    """The paper's Δ(x) = max_y [μ_y − μ_x + √β s(x, y)]."""
-    return torch.add(contenders, spread, alpha=root_beta).amax(-1) - mean
+def confidence_gap(
+    mean: Tensor, contenders: Tensor, difference_std: Tensor, root_beta: float
+) -> Tensor:
+    """Section 2, after equation 3: Δ(x) = max_y [μ_y − μ_x + √β s(x, y)], before its cap."""
+    return torch.add(contenders, difference_std, alpha=root_beta).amax(-1) - mean
 
 
 def upper_bound(mean: Tensor, variance: Tensor, root_beta: float) -> Tensor:
-    """μ + √β σ. A negative `root_beta` gives the lower bound."""
-    return torch.add(mean, variance.clamp_min(1e-300).sqrt(), alpha=root_beta)
+    """μ + √β σ (appendix B.3). A negative `root_beta` gives the lower bound."""
+    return torch.add(mean, variance.clamp_min(TINY).sqrt(), alpha=root_beta)
 
 
 def relaxed_gap(mean: Tensor, variance: Tensor, upper: Tensor, root_beta: float) -> Tensor:
@@ -44,14 +53,14 @@ def relaxed_gap(mean: Tensor, variance: Tensor, upper: Tensor, root_beta: float)
 
 def expected_improvement(lead: Numbers, std: Numbers) -> Numbers:
     """E[max(N(lead, std²), 0)]."""
-    std = std.clip(1e-150)
+    std = std.clip(ROOT_TINY)
     z = lead / std
     below = torch.special.ndtr(z) if isinstance(z, Tensor) else ndtr(z)
     return (lead * below + std * math.e ** (-0.5 * z * z) / math.sqrt(2 * math.pi)).clip(0)
 
 
 def regret_shares(mean: Tensor, root: Tensor, rng: np.random.Generator, samples: int) -> Tensor:
-    """Each contender's share of E[max_y r_y − r_incumbent], the incumbent being the best mean.
+    """Ours: each contender's share of E[max_y r_y − r_incumbent], against the best mean.
 
     The difference is taken inside each joint sample `mean + root @ z`, so it is never negative.
     Sampling misses rare upsets, so the likeliest challenger makes up any shortfall against its
@@ -79,7 +88,7 @@ def expected_regret(
     rng: np.random.Generator,
     samples: int,
 ) -> float:
-    """E[max_y r_y − r_0] over n rewards, given `cross`, the `leaders`' rows of the covariance.
+    """Ours: E[max_y r_y − r_0] over n rewards, given `cross`, the `leaders`' covariance rows.
 
     The leaders, of which 0 is the first, are sampled jointly, and each other reward given those, so
     the cost is linear in n. That drops the correlation that is left, and tends to overstate.
@@ -99,17 +108,17 @@ def expected_regret(
 
 
 def posterior_gap(mean: Tensor, contenders: Tensor, regret: Tensor) -> Tensor:
-    """Δ(x) = E[max_y r_y − r_x]: the incumbent's expected `regret` plus μ_incumbent − μ_x."""
+    """Ours: Δ(x) = E[max_y r_y − r_x], the incumbent's expected `regret` plus μ_incumbent − μ_x."""
     return regret + (contenders.max() - mean).clamp_min(0)
 
 
-def plausible(mean: Tensor, spread: Tensor, root_beta: float) -> Tensor:
-    """The contenders that no single other one beats with confidence: the relaxed test."""
-    return torch.add(mean, spread, alpha=-root_beta).amax(-1) <= mean
+def plausible(mean: Tensor, difference_std: Tensor, root_beta: float) -> Tensor:
+    """Those that no single other contender beats with confidence: δ̃(x) = 0 in appendix A.5."""
+    return torch.add(mean, difference_std, alpha=-root_beta).amax(-1) <= mean
 
 
 def exactly_plausible(mean: Tensor, root: Tensor, root_beta: float, among: Tensor) -> Tensor:
-    """Those of the mask `among` that are optimal somewhere in the confidence set (appendix B.2).
+    """Those of the mask `among` that are optimal somewhere in the confidence set (equation 7).
 
     The set is `mean + root @ u` for ‖u‖ ≤ √β. The least ‖u‖ at which x is optimal is a least
     distance program, whose dual is a non-negative least squares problem (Lawson and Hanson).
@@ -119,7 +128,7 @@ def exactly_plausible(mean: Tensor, root: Tensor, root_beta: float, among: Tenso
     kept = among.clone()
     for x in among.nonzero().flatten().tolist():
         rows = np.column_stack([factor[x] - factor, mu - mu[x]])
-        rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
-        residual = nnls(rows.T, target, maxiter=30 * len(rows) + 100)[1]
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(TINY)
+        residual = nnls(rows.T, target, maxiter=NNLS_STEPS * len(rows) + NNLS_SPARE_STEPS)[1]
         kept[x] = bool(residual**2 * (1 + root_beta**2) >= 1)  # ‖u‖² = 1/residual² − 1
     return kept

@@ -12,9 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kpm.acquisition.floors import TINY
 from kpm.models.linalg import forward, log_det, scaled_root
 
 DIRECTIONS = 32
+"""The most challengers that a gain aims at. Its cost grows with them, and each stands for 3%."""
+
+MOST_EXPLAINED = 1 - 1e-15
+"""The largest share of a variance that a reading removes, so that an exact one's gain is finite."""
+
+NO_DIFFERENCE = 1e-100
+"""Contenders whose difference has a smaller standard deviation are equal: it is only the floor."""
 
 
 class Directions(NamedTuple):
@@ -26,7 +34,7 @@ class Directions(NamedTuple):
 
 
 def full_gain(covariance: Tensor, scale: Tensor | None = None) -> Tensor:
-    """I(z) = log det(Σ⁻¹ S), where S = cov(A_z, A_z) + Σ."""
+    """Equation 4, for any noise: I(z) = log det(Σ⁻¹ S), where S = cov(A_z, A_z) + Σ."""
     return log_det(scaled_root(covariance, scale))
 
 
@@ -39,28 +47,30 @@ def directed_gain(
 ) -> Tensor:
     """I(z; w) = −log(1 − Σ_j weight_j ρ_j), where ρ_j = c_jᵀ S⁻¹ c_j / var(w_j).
 
+    With one direction this is equation 9, in the form of Lemma 14's proof. The weights are ours.
+
     Args:
         cross: `... x m x J`, the covariances c_j of the readings with J directions w_j.
         variance: `J`, the directions' own variances.
     """
     cross = cross if scale is None else cross * scale[..., None]
     solved = forward(scaled_root(covariance, scale), cross)
-    share = ((solved * solved).sum(-2) / variance.clamp_min(1e-300)).clamp_max(1) @ weights
-    return -torch.log1p(-share.clamp_max(1 - 1e-15))
+    share = ((solved * solved).sum(-2) / variance.clamp_min(TINY)).clamp_max(1) @ weights
+    return -torch.log1p(-share.clamp_max(MOST_EXPLAINED))
 
 
-def most_uncertain(spread: Tensor, plausible: Tensor) -> Directions | None:
+def most_uncertain(difference_std: Tensor, plausible: Tensor) -> Directions | None:
     """The paper's direction (equation 10), or None if the plausible maximisers do not differ."""
     kept = plausible.numpy(force=True)
-    among = spread.numpy(force=True) * (kept & kept[:, None])
+    among = difference_std.numpy(force=True) * (kept & kept[:, None])
     plus, minus = divmod(among.argmax(), len(among))
-    if plus == minus or among[plus, minus] < 1e-100:
+    if plus == minus or among[plus, minus] < NO_DIFFERENCE:
         return None
-    return _directions(spread, np.array([plus]), np.array([minus]), np.ones(1))
+    return _directions(difference_std, np.array([plus]), np.array([minus]), np.ones(1))
 
 
 def challenges(shares: Tensor, incumbent: int) -> Directions | None:
-    """Directions from the incumbent to its challengers, weighted by their share of the regret.
+    """Ours: directions from the incumbent to its challengers, weighted by their share of regret.
 
     Evenly spaced quantiles of the shares stand for all of them, the many small ones too.
     """

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kpm.acquisition.belief import Contenders, Rewards
-from kpm.acquisition.gaps import spread
+from kpm.acquisition.gaps import difference_std
 from kpm.acquisition.information import Directions
 from kpm.acquisition.measurements import Target
 from kpm.functionals import Functionals
@@ -52,6 +52,8 @@ class KernelRewards(Rewards):
     def reward_variance(self) -> Tensor:
         return self._process.variance(self._projection)
 
-    def reward_spread(self) -> Tensor:
+    def reward_difference_std(self) -> Tensor:
         cross = self._process.covariance(self._projection, self._contenders.projection)
-        return spread(self.reward_variance(), cross, self._contenders.covariance().diagonal())
+        return difference_std(
+            self.reward_variance(), cross, self._contenders.covariance().diagonal()
+        )

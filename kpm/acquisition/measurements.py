@@ -8,13 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from kpm.acquisition.floors import ROOT_TINY
 from kpm.acquisition.information import directed_gain, full_gain
 from kpm.functionals import Functionals, layout, stack
 from kpm.models.likelihoods import Gaussian, Likelihood, precision_of
 from kpm.models.posterior.process import Process, Projection
 
 TALL = 128
-"""An operator with more rows than this is judged by one combination of them."""
+"""An operator with more rows is judged by one combination of them: m rows cost m³ a candidate."""
 
 
 class Measurement(NamedTuple):
@@ -56,7 +57,7 @@ def gain(process: Process, parts: Sequence[Measurement], target: Target | None) 
 
 
 def _sketch(process: Process, part: Measurement, target: Target | None) -> Measurement:
-    """The one combination of the rows that a priori says most about the target's mean direction.
+    """Ours: the combination of rows that a priori says most about the target's mean direction.
 
     For a gradient that is a directional derivative. Its gain is a lower bound on the whole's.
     """
@@ -66,5 +67,5 @@ def _sketch(process: Process, part: Measurement, target: Target | None) -> Measu
     if target is not None:
         aim = target.projection.functionals.sum(target.weights @ target.contrast)
         along = process.gram(part.rows, aim).squeeze(-1)
-    along = along / (along.square() / precision).sum(-1, keepdim=True).sqrt().clamp_min(1e-150)
+    along = along / (along.square() / precision).sum(-1, keepdim=True).sqrt().clamp_min(ROOT_TINY)
     return Measurement(part.rows.sum(along), Gaussian(along.new_ones(())))

@@ -1,4 +1,4 @@
-"""The exact IDS distribution: the p that minimises (Σ p Δ)² / (Σ p I)."""
+"""The exact IDS distribution: the p that minimises (Σ p Δ)² / (Σ p I) (the paper's section 2)."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
+
+MANY_ACTIONS = 64
+"""Past this, thinning the actions in NumPy costs less than the loop over them that it saves."""
 
 
 def ids_distribution(
@@ -47,6 +50,7 @@ def contextual_distribution(
     The best reachable (I, Δ) are the weighted Minkowski sum of the contexts' frontiers, whose
     edges are theirs in order of slope. The ratio falls and then rises along that path, so the walk
     stops at the first edge that it does not finish, and at most one context randomises.
+    The problem is that of section 2.5, and this solution is ours.
     """
     result = [np.zeros(len(gap)) for gap in gaps]
     edges, total_gap, total_gain = [], 0.0, 0.0
@@ -57,6 +61,7 @@ def contextual_distribution(
         for (a, gap_a, gain_a), (b, gap_b, gain_b) in pairwise(hull if weight > 0 else []):
             edges.append((weight * (gap_b - gap_a), weight * (gain_b - gain_a), p, a, b))
     for more_gap, more_gain, p, a, b in sorted(edges, key=lambda edge: edge[0] / edge[1]):
+        # Where the slope of (Δ + share · more_gap)² / (I + share · more_gain) is zero.
         p[b] = share = min(max(total_gap / more_gap - 2 * total_gain / more_gain, 0.0), 1.0)
         p[a] = 1 - share
         if share < 1:
@@ -68,7 +73,7 @@ def contextual_distribution(
 def frontier(gap: Array, information: Array) -> list[tuple[int, float, float]]:
     """(action, Δ, I) along the lower right convex hull of the points (I, Δ), by rising gap."""
     order = np.lexsort((-information, gap))
-    if len(order) > 64:  # only an action that informs more than all cheaper ones can matter
+    if len(order) > MANY_ACTIONS:  # only one that informs more than all cheaper ones can matter
         order = order[information[order] >= np.maximum.accumulate(information[order])]
     hull: list[tuple[int, float, float]] = []
     for point in zip(order.tolist(), gap[order].tolist(), information[order].tolist(), strict=True):

@@ -12,6 +12,7 @@ import numpy as np
 from kpm.acquisition import estimates, gaps
 from kpm.acquisition.belief import Belief
 from kpm.acquisition.estimates import GapEstimate, check_numbers
+from kpm.acquisition.floors import ROOT_TINY
 from kpm.acquisition.mixture import Array, timed_distribution
 
 
@@ -92,10 +93,10 @@ class IDS(Policy):
         else:
             gain = belief.information(directions).cpu().numpy()
         rate = gain if belief.cost is None else gain / belief.cost
-        if goal == "best":
+        if goal == "best":  # ours: lost reward is free
             return Decision.certain(rate if rate.any() else -gap, gap, gain)
-        if self.deterministic:
-            score = rate / np.maximum(gap, 1e-150) ** 2 if rate.any() and gap.all() else -gap
+        if self.deterministic:  # appendix B.3
+            score = rate / np.maximum(gap, ROOT_TINY) ** 2 if rate.any() and gap.all() else -gap
             return Decision.certain(score, gap, gain)
         return Decision(timed_distribution(gap, gain, belief.cost), gap, gain)
 
@@ -139,7 +140,7 @@ class UCB(Policy):
         if belief.observes_level:
             variance = contenders.covariance().diagonal()
         else:
-            variance = contenders.spread()[contenders.mean.argmax()].square()
+            variance = contenders.difference_std()[contenders.mean.argmax()].square()
         radius = estimates.radius(contenders, self.root_beta, self.delta, self.norm)
         bounds = gaps.upper_bound(contenders.mean, variance, radius)
         while not (allowed := belief.tries(int(bounds.argmax()))).any():

@@ -19,7 +19,8 @@ from kpm.games.linear import LinearGame
 from kpm.games.structure.observability import resolution, unseen
 from kpm.models.posterior.weights import WeightPosterior
 
-PADDED = 100_000  # up to this much arithmetic, one padded batch is quicker than several exact ones
+PADDED = 100_000
+"""Up to this much arithmetic, one padded batch is quicker than several exact ones."""
 
 
 class Batch(NamedTuple):
@@ -65,6 +66,8 @@ class Layout:
 class GameBelief(Belief, Contenders, Rewards):
     """Everything follows from whitened functionals, whose inner products are covariances.
 
+    A whitened x is V^(-1/2) x, so its length is the paper's ‖x‖ in the norm of V⁻¹ (section 2).
+
     The arrays are small, so they are sliced and multiplied in NumPy, whose calls cost less.
     """
 
@@ -93,11 +96,11 @@ class GameBelief(Belief, Contenders, Rewards):
         rewards = self._rows[self.layout.position]
         return from_numpy((rewards * rewards).sum(1))
 
-    def spread(self) -> Tensor:
-        return from_numpy(self._spread[: self.layout.k])
+    def difference_std(self) -> Tensor:
+        return from_numpy(self._difference_std[: self.layout.k])
 
-    def reward_spread(self) -> Tensor:
-        return from_numpy(self._spread[self.layout.position])
+    def reward_difference_std(self) -> Tensor:
+        return from_numpy(self._difference_std[self.layout.position])
 
     def root(self) -> Tensor:
         """The whitened contenders, or a narrower root if there are fewer of them than features."""
@@ -138,7 +141,7 @@ class GameBelief(Belief, Contenders, Rewards):
         return from_numpy(result)
 
     @cached_property
-    def _spread(self) -> Array:
+    def _difference_std(self) -> Array:
         """Between whitened rewards s(x, y) is a distance, and so exactly 0 for equal ones."""
         return cdist(self._rows[: len(self.layout.offsets)], self._contenders)
 

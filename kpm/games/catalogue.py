@@ -39,6 +39,13 @@ __all__ = [
 Noise = float | Iterable[ArrayLike]
 
 MAX_BATCH = 100
+"""A batch is built member by member, so an absurd size is refused before it fills the memory."""
+
+MAX_STARVED = checks.MAX_ENTRIES // 100
+"""k²d for k arms. Each is a context that holds all the arms, as many small arrays."""
+
+SHIFT, BEAM = 0.5, 0.5
+"""Along each axis of the paper's laser: the step between settings, and the beam's centre."""
 
 
 def bandit(arms: ArrayLike, noise: Noise = 1.0) -> LinearGame:
@@ -135,8 +142,8 @@ def starved(
     The context is that arm, drawn with the given `probabilities`.
     """
     arms = checks.vectors(arms, "arms")
-    if len(arms) * arms.size > checks.MAX_ENTRIES // 100:
-        raise ValueError(f"k arms in d dimensions may have k²d up to {checks.MAX_ENTRIES // 100:,}")
+    if len(arms) * arms.size > MAX_STARVED:
+        raise ValueError(f"k arms in d dimensions may have k²d up to {MAX_STARVED:,}")
     games = [LinearGame([*arms, arm], [*[()] * len(arms), arm], noise) for arm in arms]
     return ContextualGame(games, probabilities)
 
@@ -149,7 +156,7 @@ def costly_look(arms: ArrayLike, noise: float = 1.0) -> LinearGame:
 
 
 def sphere(count: int, dimension: int = 2) -> Array:
-    """`count` arms spread over the boundary of the unit ball: a curved action set (section 2.4)."""
+    """`count` arms that cover the boundary of the unit ball: a curved action set (section 2.4)."""
     count = len(checks.listed(range(checks.positive(count, "count")), "arms"))
     if checks.index(dimension, checks.MAX_DIMENSION + 1, "dimension") < 2:
         raise ValueError(f"a sphere needs at least 2 dimensions, not {dimension}")
@@ -168,19 +175,19 @@ def laser(variant: Literal["direct", "transductive"] = "direct") -> LinearGame:
     """
     if variant not in ("direct", "transductive"):
         raise ValueError(f"variant must be 'direct' or 'transductive', not {variant!r}")
-    settings, centres = _grid(0.5, 3), _grid(1, 5)
+    settings, centres = _grid(SHIFT, 3), _grid(1, 5)
     screens = [np.exp(-cdist(x + settings, centres, "sqeuclidean")) for x in settings]
     powers = np.mean(screens, axis=1)
     return LinearGame(
         np.vstack([np.zeros_like(powers), powers]),
-        [*screens, *(powers if variant == "direct" else [()] * 9)],
+        [*screens, *(powers if variant == "direct" else [()] * len(powers))],
         names=[f"{verb} at {x:g}, {y:g}" for verb in ("screen", "run") for x, y in settings],
     )
 
 
 def laser_theta() -> Array:
     """The paper's beam, exp(−‖z − (0.5, 0.5)‖²), in the features of `laser`."""
-    return (_grid(1, 5) == 0.5).all(1).astype(float)
+    return (_grid(1, 5) == BEAM).all(1).astype(float)
 
 
 def apple_tasting() -> MatrixGame:

@@ -11,9 +11,19 @@ import numpy as np
 from kpm.acquisition.mixture import Array
 
 MAX_ACTIONS = 5_000
+"""A round may compare every pair of actions, which at this limit takes 200 MB."""
+
 MAX_DIMENSION = 2_000
+"""The posterior is a d × d matrix, which every reading rewrites: 32 MB at this limit."""
+
 MAX_ENTRIES = 20_000_000
+"""Numbers in all the operators, or in their covariances: 160 MB for each copy."""
+
 MAX_MAGNITUDE = 1e50
+"""So that the square of a number over the least noise is still far from overflow."""
+
+SUM_TOLERANCE = 1e-6
+"""How far probabilities may sum from 1: as far as those in single precision do."""
 
 
 def listed(items: Any, what: str, count: int | None = None) -> list[Any]:
@@ -119,7 +129,7 @@ def positive(given: Any, what: str) -> int:
 def distribution(given: Any, count: int, what: str) -> Array:
     """`count` probabilities."""
     p = numbers(given, what)
-    if p.shape != (count,) or p.min() < 0 or abs(p.sum() - 1) > 1e-6:
+    if p.shape != (count,) or p.min() < 0 or abs(p.sum() - 1) > SUM_TOLERANCE:
         raise ValueError(f"{what} must be {count} probabilities that sum to 1, not {given!r:.60}")
     return p / p.sum()
 

@@ -77,7 +77,7 @@ class ContextualIDS(IDS):
 
     It explores where that is cheap, for the sake of contexts where it is dear or impossible. The
     directed gain aims at every context's directions, weighted by the regret that each stands for.
-    The arguments are those of `IDS`.
+    The rule is that of section 2.5, and those weights are ours.
     """
 
     def __post_init__(self) -> None:

@@ -20,6 +20,9 @@ from kpm.kernels import FunctionalKernel
 if TYPE_CHECKING:
     from gpytorch.kernels import Kernel
 
+EIGENVALUE_ROUNDING = 1e-14
+"""Eigenvalues below this share of the largest are rounding error, and give no feature."""
+
 
 class KernelGame(LinearGame):
     """A finite game about a function f with a GPyTorch `kernel`, at its present hyperparameters.
@@ -54,7 +57,7 @@ class KernelGame(LinearGame):
         with torch.no_grad():
             gram = FunctionalKernel(kernel).between(self._atoms, self._atoms)
         variances, axes = torch.linalg.eigh(gram)
-        kept = variances > 1e-14 * variances[-1]
+        kept = variances > EIGENVALUE_ROUNDING * variances[-1]
         self._features = axes[:, kept] * variances[kept].sqrt()
         atoms = (self._features[position] for position in positions)
 

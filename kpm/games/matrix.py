@@ -12,7 +12,7 @@ from kpm.acquisition.mixture import Array
 from kpm.games import checks
 from kpm.games.linear import LinearGame
 from kpm.games.structure.classification import neighbourhood
-from kpm.games.structure.observability import resolution, unseen
+from kpm.games.structure.observability import ROUNDING, resolution, unseen
 
 
 class MatrixGame(LinearGame):
@@ -86,7 +86,7 @@ class MatrixGame(LinearGame):
         A projective map, which keeps the faces, brings those rays in from infinity as points.
         """
         excess = self.losses - self.losses.min(0)
-        excess[excess <= 1e-13 * np.abs(self.losses).max()] = 0
+        excess[excess <= ROUNDING * np.abs(self.losses).max()] = 0
         excess /= excess.sum(1).max() or 1
         return np.vstack([excess / (1 + excess.sum(1, keepdims=True)), np.eye(self.dimension)])
 

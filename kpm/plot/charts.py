@@ -15,7 +15,15 @@ from kpm.study import Choice, Study, inspection
 from kpm.study.checks import count, known_names
 from kpm.study.internal import Array, Params
 
-BARS = 20
+BARS, MOST_BARS = 20, 200
+"""The rows whose labels fit axes of the usual height, and the most that may be asked for."""
+
+LOG_GAPS, LOG_TRADEOFF = 100, 20
+"""Past these ratios a linear axis would press the small gaps, or the chosen mixture, against 0."""
+
+VECTOR_MARKS = 1000
+"""More marks than this are drawn as pixels, which keeps a report small."""
+
 STEPS = np.linspace(0, 1, 200) ** 6
 """From 0 to 1, finely enough for a line to be smooth on a logarithmic axis too."""
 
@@ -55,7 +63,7 @@ def ranking(
     context: Params | None = None,
 ) -> Axes:
     """The `top` options of the `Items` or `Choice` named `over`, by default the first."""
-    view, top = View(study, context), count("top", top, 1, 200)
+    view, top = View(study, context), count("top", top, 1, MOST_BARS)
     if not (names := rankable(view)):
         raise ValueError("a ranking needs Items or a Choice: for numbers, use kpm.plot.slices")
     known_names("Items or Choice parameter", [] if over is None else [over], names)
@@ -93,7 +101,7 @@ def draw_gap(view: View, ax: Axes) -> Axes:
     gaps, regret = np.array([r.gap for r in asked]), view.best.regret
     entries = _by_kind(ax, view, [r.feedback for r in asked], np.array([r.id for r in asked]), gaps)
     entries["recommended, now"] = ax.axhline(regret, color=INK, ls="--", lw=0.8)
-    if gaps.max() > 100 * min(gaps.min(), regret) > 0:
+    if gaps.max() > LOG_GAPS * min(gaps.min(), regret) > 0:
         ax.set_yscale("log")
     else:
         ax.set_ylim(0, 1.1 * max(gaps.max(), regret) or 1)
@@ -116,10 +124,11 @@ def draw_tradeoff(view: View, ax: Axes) -> Axes:
     entries = _by_kind(ax, view, kinds, rates, gaps, alpha=0.4, s=9, rasterized=True)
     entries |= _mixture(ax, rates, gaps, probability, (rate, loss))
     for letter, values, chosen in (("x", rates, rate), ("y", gaps, loss)):
-        if wide := values.max() > 20 * chosen > 0:
+        if wide := values.max() > LOG_TRADEOFF * chosen > 0:
             getattr(ax, f"set_{letter}scale")("symlog", linthresh=10 ** np.floor(np.log10(chosen)))
         ax.set(**{f"{letter}lim": (0, values.max() * (6 if wide else 1.25) or 1)})
     if verdict.goal == "cumulative" and rate > 0:
+        # The paper's information ratio Ψ = Δ²/I (section 2), held at the mixture's.
         along = STEPS * ax.get_xlim()[1]
         (entries["equal gap² / information"],) = ax.plot(
             along, loss * np.sqrt(along / rate), color=GREY, lw=1, ls=":", gid="ratio"
@@ -197,7 +206,7 @@ def _rows(count: int) -> tuple[float, float]:
 def _by_kind(
     ax: Axes, view: View, kinds: list[str], x: Array, y: Array, **style: Any
 ) -> dict[str, Artist]:
-    style = {"s": 14, "linewidths": 0, "rasterized": len(x) > 1000, **style}
+    style = {"s": 14, "linewidths": 0, "rasterized": len(x) > VECTOR_MARKS, **style}
     entries: dict[str, Artist] = {}
     for name, colour in view.colours.items():
         if (mine := np.array([kind == name for kind in kinds])).any():

@@ -20,7 +20,18 @@ from kpm.plot.view import Scale, View
 from kpm.study import Study
 from kpm.study.internal import Params, summary
 
-SLICES = 12
+SLICES, COLUMNS = 12, 4
+"""The most panels by default, and in a row: three rows that fit a page."""
+
+CURVE_POINTS, SLICE_POINTS, MAP_POINTS = 201, 101, 41
+"""Predictions along an axis: enough to look smooth at that size. A map takes the square."""
+
+SLICE_OPTIONS = 12
+"""The options whose labels fit under a panel."""
+
+FLAT_MAP = 1e-9
+"""A map that varies by less than this share of its height has only rounding error to contour."""
+
 BARRED = "#dfb8b4"
 MEAN = ListedColormap(colormaps["GnBu"](np.linspace(0, 0.68, 256)))
 STD = ListedColormap(colormaps["Greys"](np.linspace(0, 0.55, 256)))
@@ -68,7 +79,7 @@ def slices(
 
 def panels(figure: Figure, count: int) -> list[Axes]:
     """Size a figure for `count` slices with one vertical scale."""
-    rows = math.ceil(count / 4)
+    rows = math.ceil(count / COLUMNS)
     columns = math.ceil(count / rows)
     figure.set_size_inches(max(2.6 * columns + 0.6, 5.5), 2.5 * rows + 0.4)
     axes = list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
@@ -82,7 +93,7 @@ def draw_slices(view: View, axes: Sequence[Axes], names: Sequence[str]) -> list[
         if view.best is None:
             note(ax).set_xlabel(label(name))
             continue
-        _curve(ax, view, Scale(view, name, 101, 12))
+        _curve(ax, view, Scale(view, name, SLICE_POINTS, SLICE_OPTIONS))
         if (place := ax.get_subplotspec()) is not None and not place.is_first_col():
             ax.set_ylabel("")
     return list(axes[: len(names)])
@@ -93,9 +104,10 @@ def draw_posterior(view: View, ax: Axes | None, names: Sequence[str], std: bool 
     if view.best is None:
         return note(ax)
     if len(names) == 1:
-        entries = _curve(ax, view, Scale(view, names[0], 201))
+        entries = _curve(ax, view, Scale(view, names[0], CURVE_POINTS))
     else:
-        entries = _map(ax, view, Scale(view, names[0], 41), Scale(view, names[1], 41), std)
+        x, y = (Scale(view, name, MAP_POINTS) for name in names)
+        entries = _map(ax, view, x, y, std)
     held = {name: value for name, value in view.best.params.items() if name not in names}
     notes = [f"at {label(summary.brief(held, 3), 50)}"] * bool(held)
     if len(view.records) > queries.MOST:
@@ -136,7 +148,7 @@ def _map(ax: Axes, view: View, x: Scale, y: Scale, std: bool) -> dict[str, Artis
     y.dress(ax.yaxis)
     colours = STD if std else MEAN if view.sign > 0 else MEAN.reversed()
     image: Any
-    if x.smooth and y.smooth and np.ptp(heights) > 1e-9 * abs(heights).max():
+    if x.smooth and y.smooth and np.ptp(heights) > FLAT_MAP * abs(heights).max():
         image = ax.contourf(x.at, y.at, heights, 14, cmap=colours)
     else:
         image = ax.pcolormesh(x.at, y.at, heights, cmap=colours, rasterized=True)

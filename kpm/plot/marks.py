@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.sparse.linalg import lsqr
 
+from kpm.acquisition.floors import TINY
 from kpm.functionals import layout
 from kpm.functionals.terms import Block, Term
 from kpm.study import Observation, inspection
@@ -88,5 +89,5 @@ def _slopes(term: Term) -> Array:
 
 def _gradient(slopes: Array, readings: Array) -> Array:
     """The smallest gradient that explains the readings. Partial derivatives take one iteration."""
-    norms = np.linalg.norm(slopes, axis=1).clip(1e-300)
+    norms = np.linalg.norm(slopes, axis=1).clip(TINY)
     return lsqr(slopes / norms[:, None], readings / norms)[0]

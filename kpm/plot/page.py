@@ -21,8 +21,11 @@ from kpm.plot.view import View
 from kpm.study import Study
 from kpm.study.internal import Params, summary
 
-QUERIES = 50
-RANKINGS = 4
+QUERIES, RANKINGS = 50, 4
+"""The most rows of queries, and rankings, so that a large study's page stays short."""
+
+WIDE = 7
+"""A figure of more inches than this would be too small in one column of the page."""
 
 
 def report(study: Study, path: str | os.PathLike[str], *, context: Params | None = None) -> Path:
@@ -95,7 +98,7 @@ def _figure(heading: str, caption: str, ax: Axes) -> str:
         warnings.filterwarnings("ignore", "Glyph")  # text stays text, and the browser has the fonts
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    wide = ' class="wide"' * bool(figure.get_figwidth() > 7)
+    wide = ' class="wide"' * bool(figure.get_figwidth() > WIDE)
     return (
         f'<figure{wide}><h2>{escape(heading)}</h2><img src="{source}" alt="{escape(heading)}">'
         f"<figcaption>{escape(caption)}</figcaption></figure>"

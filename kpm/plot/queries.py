@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 
+from kpm.acquisition.floors import ROOT_TINY
 from kpm.plot.marks import Mark, marks
 from kpm.plot.style import INK, key
 from kpm.plot.view import Scale, View
@@ -20,6 +21,18 @@ from kpm.study.internal import Array
 
 MOST = 300
 """Only the latest queries are drawn: more would hide the posterior."""
+
+CROWD = 100
+"""More marks than this shrink, so that together they cover about the same area."""
+
+MAP_ARROW, CURVE_ARROW = 0.12, 0.08
+"""The longest arrows, as shares of the axes: short enough to read as local slopes."""
+
+STEEP = 0.95
+"""Slopes past this quantile get the longest arrow, so that one cliff does not shrink the rest."""
+
+FAINTEST, FADING = 0.2, 25
+"""A far mark stays visible. The rest of its opacity falls by e at a fifth of the cube's side."""
 
 MARKERS: dict[str, tuple[str, float, bool]] = {
     "dot": ("o", 16, True),
@@ -48,8 +61,8 @@ def on_map(ax: Axes, view: View, x: Scale, y: Scale) -> dict[str, Artist]:
 
     def aim(points: Array, gradients: Array) -> Array:
         moves = view.sign * gradients * ~_hidden(view, [x, y])
-        slope = np.linalg.norm(moves, axis=1, keepdims=True).clip(1e-150)
-        return locate(points + 0.12 * moves / np.maximum(slope, np.quantile(slope, 0.95)))
+        slope = np.linalg.norm(moves, axis=1, keepdims=True).clip(ROOT_TINY)
+        return locate(points + MAP_ARROW * moves / np.maximum(slope, np.quantile(slope, STEEP)))
 
     return _draw(ax, view, [x, y], lambda mark: locate(mark.points), aim)
 
@@ -70,7 +83,7 @@ def on_curve(ax: Axes, view: View, x: Scale, mean: Array) -> dict[str, Artist]:
 
     def aim(points: Array, gradients: Array) -> Array:
         slope = gradients[:, 0]
-        run = 0.08 * view.sign * np.sign(slope) / np.hypot(1, slope / height)
+        run = CURVE_ARROW * view.sign * np.sign(slope) / np.hypot(1, slope / height)
         rise = on_mean(points)[:, 1] + slope * run
         return np.column_stack([x.locate(points + run[:, None]), rise])
 
@@ -104,7 +117,7 @@ def _draw(
         colour, (marker, area, filled) = view.colours.get(name, INK), MARKERS[shape]
         unit_x, xy = np.vstack([mark.points for mark in group]), np.vstack([*map(place, group)])
         alpha, solid = _opacity(view, scales, unit_x), np.full(len(xy), filled)
-        roomy = float(np.clip(100 / len(xy), 0.3, 1))  # a crowd gets smaller marks
+        roomy = float(np.clip(CROWD / len(xy), 0.3, 1))  # a crowd gets smaller marks
         common: dict[str, Any] = {"gid": shape, "zorder": 3}
         entry = key(colour, marker, mfc=colour if filled else "white")
         if shape == "segment":
@@ -150,4 +163,4 @@ def _hidden(view: View, scales: Sequence[Scale]) -> np.ndarray:
 def _opacity(view: View, scales: Sequence[Scale], unit_x: Array) -> Array:
     """Marks fade with their distance from the slice."""
     apart = (unit_x - view.centre)[:, _hidden(view, scales)]
-    return 0.2 + 0.8 * np.exp(-25 * (apart**2).sum(1) / max(apart.shape[1], 1))
+    return FAINTEST + (1 - FAINTEST) * np.exp(-FADING * (apart**2).sum(1) / max(apart.shape[1], 1))

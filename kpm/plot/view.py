@@ -18,6 +18,12 @@ from kpm.study.internal import Array, Params, core_of, summary
 OPTIONS = 25
 """An axis shows at most this many options of a choice: the best."""
 
+SOBOL_ENTRIES, SOBOL_SAMPLES = 2**14, (32, 1024)
+"""Samples × columns for total effects, and the range of samples: each column costs a prediction."""
+
+FLAT_MEAN = 1e-12
+"""A mean that varies by less than this share of its size has only rounding error to explain."""
+
 
 class View:
     """A study at one moment, in one context.
@@ -94,7 +100,8 @@ class View:
 
     def _total_effects(self, groups: Sequence[slice]) -> list[float]:
         """Total Sobol indices of the posterior mean, by Jansen's estimator. Any kernel will do."""
-        rng, count = np.random.default_rng(0), int(np.clip(2**14 / self.space.width, 32, 1024))
+        rng = np.random.default_rng(0)
+        count = int(np.clip(SOBOL_ENTRIES / self.space.width, *SOBOL_SAMPLES))
         unit_x = self.centre.repeat(2 * count, 0)
         for name in self.names:
             quantiles = rng.random(2 * count)
@@ -104,7 +111,7 @@ class View:
             swapped = unit_x[:count].copy()
             swapped[:, group] = unit_x[count:, group]
             effects.append(np.mean((self.predict(swapped) - plain[:count]) ** 2) / 2)
-        varies = plain.std() > 1e-12 * np.abs(plain).max()
+        varies = plain.std() > FLAT_MEAN * np.abs(plain).max()
         return [float(effect / plain.var()) if varies else 0.0 for effect in effects]
 
 

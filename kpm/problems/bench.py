@@ -12,6 +12,7 @@ from scipy.ndimage import map_coordinates
 from scipy.signal import fftconvolve
 
 from kpm._extras import require
+from kpm.problems.laser import CENTRE_RANGE
 from kpm.study import Context, Query, Screen, Study, Value
 from kpm.study.internal import Array
 
@@ -20,8 +21,13 @@ WAVELENGTH, FOCAL_LENGTH, WAIST, IRIS_RADIUS, PINHOLE_RADIUS = 633e-6, 500.0, 1.
 ABERRATIONS = {(2, 2): 0.3, (3, 1): 0.4}
 """Astigmatism and coma: Zernike orders, and their phases in radians rms."""
 GRID, STEP = 640, 0.0125
+"""The simulated field: 8 mm wide, far wider than the iris, and 12 samples across the pinhole."""
 PIXELS = 0.012 * (np.moveaxis(np.indices((100, 100)), 0, -1) - 49.5)
+"""The centres of the camera's pixels, 12 µm apart, about the pinhole."""
 JITTER, METER_NOISE, PHOTONS, PIXEL_NOISE = 0.05, 0.01, 200, 0.05
+"""A shot's relative noise, the meter's own, a pixel's count at power 1, and its read noise."""
+STREAM = 0xBE7C
+"""A random stream of its own, so that a study with the same seed does not start on the answer."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +64,9 @@ class Bench:
     @classmethod
     def random(cls, seed: int, drift: float = 0.0) -> Bench:
         """The centre is uniform in [−0.7, 0.7]², and each gain is 10% too high or too low."""
-        rng = np.random.default_rng([0xBE7C, seed])  # not the stream of a study with this seed
-        (x, y), (u, v) = rng.uniform(-0.7, 0.7, 2).tolist(), rng.choice([0.9, 1.1], 2).tolist()
+        rng = np.random.default_rng([STREAM, seed])
+        x, y = rng.uniform(-CENTRE_RANGE, CENTRE_RANGE, 2).tolist()
+        u, v = rng.choice([0.9, 1.1], 2).tolist()
         return cls((x, y), (u, v), rng.uniform(0, 2 * np.pi), drift)
 
     def best_params(self, time: float = 0.0) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""A simulated laser to align, in the manner of the paper's example but with continuous settings."""
+"""A simulated laser to align: that of the paper's appendix C.6, with continuous settings."""
 
 from __future__ import annotations
 
@@ -13,6 +13,12 @@ from numpy.typing import ArrayLike, NDArray
 from kpm.study import Query, Screen, Silent, Stencil, Study, Value
 
 Array = NDArray[np.float64]
+
+CENTRE_RANGE = 0.7
+"""A random beam's centre lies within this of 0 on each axis, so the optimum is not on a bound."""
+
+STREAM = 0xBEA4
+"""A random stream of its own, so that a study with the same seed does not start on the answer."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,8 @@ class Laser:
     @classmethod
     def random(cls, seed: int, direct: bool = True) -> Laser:
         """A laser whose centre is uniform in [−0.7, 0.7]²."""
-        # A stream of its own, so that a study with this seed does not start on the answer.
-        x, y = np.random.default_rng([0xBEA4, seed]).uniform(-0.7, 0.7, 2).tolist()
+        rng = np.random.default_rng([STREAM, seed])
+        x, y = rng.uniform(-CENTRE_RANGE, CENTRE_RANGE, 2).tolist()
         return cls((x, y), direct)
 
     @property

@@ -54,7 +54,7 @@ def test_radius_plausible_set_and_direction(case):
     radius = gaps.confidence_radius(belief.contenders.log_det(), case["delta"], 1)
     assert radius == pytest.approx(case["root_beta"], abs=1e-7)
     assert (
-        gaps.plausible(belief.contenders.mean, belief.contenders.spread(), radius).tolist()
+        gaps.plausible(belief.contenders.mean, belief.contenders.difference_std(), radius).tolist()
         == case["plausible"]
     )
     plus, minus, _ = IDS(gap="confidence")._estimate(belief, None).directions()

@@ -53,7 +53,7 @@ def test_the_laser_matches_the_authors_code(case):
     player = told(game, PAPER, history)
     belief, rng = player._belief(0), np.random.default_rng(0)
     radius = gaps.confidence_radius(belief.log_det(), case["delta"], 1)
-    plausible = gaps.plausible(belief.mean, belief.spread(), radius).numpy()
+    plausible = gaps.plausible(belief.mean, belief.difference_std(), radius).numpy()
     found = {
         "true_rewards": game.rewards @ catalogue.laser_theta(),
         "root_beta": radius,
@@ -135,7 +135,7 @@ def test_exact_plausible_maximisers_solve_the_convex_program_and_direct_the_gain
         expected = np.less_equal(distances, 1.5**2)
         player = told(game, kpm.IDS("confidence", root_beta=1.5, plausible="exact"), history)
         belief = player._belief(0)
-        relaxed = gaps.plausible(belief.mean, belief.spread(), 1.5)
+        relaxed = gaps.plausible(belief.mean, belief.difference_std(), 1.5)
         exact = gaps.exactly_plausible(belief.mean, belief.root(), 1.5, relaxed)
         assert exact.tolist() == expected.tolist()
         stricter += int(relaxed.sum() - exact.sum())

@@ -19,6 +19,7 @@ Regime = Literal["trivial", "local", "global", "hopeless"]
 Pair = tuple[int, int]
 
 RATES = {"trivial": "0", "local": "n^(1/2)", "global": "n^(2/3)", "hopeless": "n"}
+"""Theorem 11."""
 
 
 class Game(Protocol):

@@ -1,8 +1,8 @@
 """The vertices, edges and interior of the convex hull of some points, in any dimension.
 
 The cells of a game are the normal cones of this hull: vertices are the Pareto optimal actions, and
-edges join neighbours. Each question asks whether a vector lies in a cone, which non-negative least
-squares answers to rounding error.
+edges join neighbours (the paper's appendix F). Each question asks whether a vector lies in a cone,
+which non-negative least squares answers to rounding error.
 """
 
 from __future__ import annotations
@@ -16,12 +16,26 @@ from numpy.typing import NDArray
 from scipy.optimize import nnls
 from scipy.spatial import ConvexHull, KDTree
 
+from kpm.acquisition.floors import TINY
+from kpm.acquisition.gaps import NNLS_STEPS
 from kpm.acquisition.mixture import Array
 
 Indices = NDArray[np.intp]
 
 MAX_PAIRS = 125_000
+"""Each pair that may be an edge costs a least squares problem. This is all pairs of 500."""
+
 MAX_WORK = 2e10
+"""p³r²: about the arithmetic of those problems, for p vertices in r dimensions."""
+
+QHULL_DIMENSIONS = 5
+"""Up to here triangulating the facets is quick, and rules out most pairs."""
+
+FLAT = 1e-11
+"""An extent below this share of the points' size is no dimension: whitened, it would be noise."""
+
+SAME_POINT, EPSILON = 1e-9, 1e-15
+"""Whitened points this close are one, plus the relative rounding error that whitening magnifies."""
 
 
 class Hull:
@@ -35,9 +49,9 @@ class Hull:
     def __init__(self, given: Array) -> None:
         whitened, sizes, _ = np.linalg.svd(given - given.mean(0), full_matrices=False)
         magnitude = np.linalg.norm(given)
-        kept = sizes > 1e-11 * magnitude
+        kept = sizes > FLAT * magnitude
         self.dimension = int(kept.sum())
-        self.tolerance = 1e-9 + 1e-15 * magnitude / sizes[kept].min(initial=np.inf)
+        self.tolerance = SAME_POINT + EPSILON * magnitude / sizes[kept].min(initial=np.inf)
         if self.dimension:
             points = whitened[:, kept] / np.linalg.norm(whitened[:, kept], axis=1).max()
         else:
@@ -74,7 +88,7 @@ class Hull:
         simplex = len(vertices) == self.dimension + 1
         for a, x in enumerate(vertices.tolist()):
             rays = self.points[vertices] - self.points[x]
-            rays /= np.linalg.norm(rays, axis=1, keepdims=True).clip(1e-300)
+            rays /= np.linalg.norm(rays, axis=1, keepdims=True).clip(TINY)
             for b in np.flatnonzero(candidate[a, a + 1 :]) + a + 1:
                 candidate[a, b] = candidate[b, a] = False
                 if simplex or not self._in_cone(rays[b], rays[candidate[a]]):
@@ -91,21 +105,22 @@ class Hull:
         """A symmetric mask over pairs of vertices that holds every edge."""
         p, r = len(self.vertices), self.dimension
         candidate = ~np.eye(p, dtype=bool)
-        if 1 < r <= 5 and p > r + 1:  # where triangulating the facets is quick
+        if 1 < r <= QHULL_DIMENSIONS and p > r + 1:
             facets = ConvexHull(self.points[self.vertices], qhull_options="QJ").simplices
             candidate[:] = False
             for a, b in combinations(facets.T, 2):
                 candidate[a, b] = candidate[b, a] = True
-        if candidate.sum() > 2 * MAX_PAIRS or (r > 5 and p > r + 1 and p**3 * r**2 > MAX_WORK):
+        laborious = r > QHULL_DIMENSIONS and p > r + 1 and p**3 * r**2 > MAX_WORK
+        if candidate.sum() > 2 * MAX_PAIRS or laborious:
             raise ValueError(
                 f"p = {p} Pareto optimal actions in r = {r} dimensions are too many to classify: "
-                f"the limits are {MAX_PAIRS:,} pairs to examine and, above 5 dimensions, "
-                f"p³r² ≤ {MAX_WORK:.0e}. The game can still be played"
+                f"the limits are {MAX_PAIRS:,} pairs to examine and, above {QHULL_DIMENSIONS} "
+                f"dimensions, p³r² ≤ {MAX_WORK:.0e}. The game can still be played"
             )
         return candidate
 
     def _in_cone(self, vector: Array, generators: Array) -> bool:
         if not len(generators):
             return False
-        weights = nnls(generators.T, vector, maxiter=30 * len(generators))[0]
+        weights = nnls(generators.T, vector, maxiter=NNLS_STEPS * len(generators))[0]
         return bool(np.linalg.norm(weights @ generators - vector) <= self.tolerance)
