@@ -3,11 +3,15 @@
 Each takes `batch x q x d` actions of q points and returns `batch` values, differentiably. An action
 earns the average objective of its points. `optimize_acqf` maximises, so the gaps and the ratio
 are returned negated. A study values its candidates with the same `Gap` and `Gain`.
+
+The public ones honour `set_X_pending` as a study honours its pending queries: the means stay, and
+the covariances shrink as they will when the readings come.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,8 +26,9 @@ from kpm.acquisition.estimates import GapEstimate, check_numbers, check_positive
 from kpm.acquisition.floors import ROOT_TINY, TINY
 from kpm.acquisition.kernel_rewards import KernelContenders, KernelRewards
 from kpm.acquisition.measurements import Measurement, Target, gain
+from kpm.acquisition.pending import Anticipating, Planned
 from kpm.functionals import Functionals, value
-from kpm.models.gp import FunctionalGP, process_of
+from kpm.models.gp import FunctionalGP, anticipating, process_of
 from kpm.models.likelihoods import Likelihood
 
 _batched: Any = t_batch_mode_transform()
@@ -57,6 +62,8 @@ class Gap(AcquisitionFunction):
 class Gain(AcquisitionFunction):
     """The gain of all that `measure(X)` reads, for each unit of `cost`: full, or at a `target`."""
 
+    model: FunctionalGP
+
     def __init__(
         self,
         model: FunctionalGP,
@@ -76,7 +83,7 @@ class Gain(AcquisitionFunction):
         return gain(self._process, parts, self._target) / self._cost
 
 
-class _AverageGap(Gap):
+class _AverageGap(Gap, Anticipating):
     """The gap of an action that earns the average objective of its points."""
 
     _estimate: GapEstimate
@@ -90,6 +97,18 @@ class _AverageGap(Gap):
         self._points = contenders.detach()
         belief = KernelContenders(process_of(model), model.objective(self._points))
         super().__init__(model, belief, estimate(belief), self._average)
+        self._estimator = estimate
+
+    def forward(self, X: Tensor) -> Tensor:
+        later = self._anticipated(1)
+        return super().forward(X) if later is None else later(X)
+
+    def _planned(self, pending: Tensor, q: int) -> Planned:
+        """Outside a ratio nothing says what an action reads, so it is a value, as in BoTorch."""
+        return [(self.model.objective(pending), self.model.likelihood)]
+
+    def _given(self, planned: Planned) -> _AverageGap:
+        return _AverageGap(anticipating(self.model, planned), self._points, self._estimator)
 
     def _average(self, X: Tensor) -> Functionals:
         return self.model.objective(X).mean()
@@ -99,7 +118,8 @@ class _AverageGap(Gap):
 
         If the best contender is certain, they are its difference from itself, and gain nothing.
         """
-        aim, first = self._estimate.directions(), self._points.new_zeros(1)
+        estimate = (self._anticipated(1) or self)._estimate
+        aim, first = estimate.directions(), self._points.new_zeros(1)
         plus, minus, weights = aim or (first.long(), first.long(), first + 1)
         objective = self.model.objective
         return objective(self._points[plus]) - objective(self._points[minus]), weights
@@ -124,10 +144,7 @@ class ConfidenceGap(_AverageGap):
         norm: float = 1.0,
     ) -> None:
         check_numbers(delta, norm, root_beta=root_beta, cap=cap)
-
-        def estimate(belief: KernelContenders) -> GapEstimate:
-            return self._kind(belief, cap, estimates.radius(belief, root_beta, delta, norm))
-
+        estimate = partial(_confidence_estimate, self._kind, cap, root_beta, delta, norm)
         super().__init__(model, contenders, estimate)
 
 
@@ -150,13 +167,10 @@ class PosteriorGap(_AverageGap):
         cap: float | None = None,
     ) -> None:
         check_positive(cap=cap)
-        rng = np.random.default_rng(seed)
-        super().__init__(
-            model, contenders, lambda belief: estimates.PosteriorEstimate(belief, cap, rng, samples)
-        )
+        super().__init__(model, contenders, partial(_posterior_estimate, cap, seed, samples))
 
 
-class InformationGain(Gain):
+class InformationGain(Gain, Anticipating):
     """The gain of reading `operator(X)` under `likelihood`: directed if `directions` are given.
 
     Args:
@@ -186,18 +200,77 @@ class InformationGain(Gain):
             target = Target(projection, ones.diag(), weights / weights.sum())
         super().__init__(model, self._read, target, cost)
         self._operator, self._likelihood = operator, likelihood
+        self._aim = directions, weights
+
+    @_batched
+    def forward(self, X: Tensor) -> Tensor:
+        later = self._anticipated(X.shape[-2])
+        return super().forward(X) if later is None else later(X)
+
+    def _planned(self, pending: Tensor, q: int) -> Planned:
+        """Each q points in turn are an action. If they do not divide so, each must be one alone."""
+        if len(pending) % q == 0:
+            return [(self._operator(pending.unflatten(0, (-1, q))), self._likelihood)]
+        fault = f"X_pending must hold whole actions of {q} points, not {len(pending)} points"
+        try:
+            rows = self._operator(pending[:, None])
+        except (IndexError, RuntimeError, ValueError) as error:
+            raise ValueError(fault) from error
+        if len(rows) * q != len(self._operator(pending[:1].expand(q, -1))):
+            raise ValueError(fault)
+        return [(rows, self._likelihood)]
+
+    def _given(self, planned: Planned) -> InformationGain:
+        model = anticipating(self.model, planned)
+        return InformationGain(model, self._operator, self._likelihood, *self._aim, cost=self._cost)
 
     def _read(self, X: Tensor) -> list[Measurement]:
         return [Measurement(self._operator(X), self._likelihood)]
 
 
-class InformationRatio(AcquisitionFunction):
+class InformationRatio(Anticipating):
     """−log(Δ²/I) for single actions. Its maximiser is the choice of deterministic IDS."""
 
     def __init__(self, gap: ConfidenceGap | PosteriorGap, information: InformationGain) -> None:
         super().__init__(gap.model)
         self._gap, self._information = gap, information
 
+    @property
+    def X_pending(self) -> Tensor | None:
+        """Those of `information`, which knows what they read."""
+        return self._information.X_pending
+
+    @X_pending.setter
+    def X_pending(self, pending: Tensor | None) -> None:
+        self._information.X_pending = pending
+
+    def _planned(self, pending: Tensor, q: int) -> Planned:
+        return self._information._planned(pending, q)
+
+    def _given(self, planned: Planned) -> InformationRatio:
+        gap: Any = self._gap._given(planned)
+        return InformationRatio(gap, self._information._given(planned))
+
+    @_batched
     def forward(self, X: Tensor) -> Tensor:
+        if (later := self._anticipated(X.shape[-2])) is not None:
+            return later(X)
         gap, information = -self._gap(X), self._information(X)
         return information.clamp_min(TINY).log() - 2 * gap.clamp_min(ROOT_TINY).log()
+
+
+def _confidence_estimate(
+    kind: type[estimates.ConfidenceEstimate],
+    cap: float | None,
+    root_beta: float | None,
+    delta: float,
+    norm: float,
+    belief: KernelContenders,
+) -> GapEstimate:
+    return kind(belief, cap, estimates.radius(belief, root_beta, delta, norm))
+
+
+def _posterior_estimate(
+    cap: float | None, seed: int, samples: int, belief: KernelContenders
+) -> GapEstimate:
+    return estimates.PosteriorEstimate(belief, cap, np.random.default_rng(seed), samples)
