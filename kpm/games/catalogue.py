@@ -22,6 +22,7 @@ __all__ = [
     "apple_tasting",
     "bandit",
     "batch",
+    "blind_bandit",
     "costly_look",
     "duels",
     "dynamic_pricing",
@@ -146,6 +147,25 @@ def starved(
         raise ValueError(f"k arms in d dimensions may have k²d up to {MAX_STARVED:,}")
     games = [LinearGame([*arms, arm], [*[()] * len(arms), arm], noise) for arm in arms]
     return ContextualGame(games, probabilities)
+
+
+def blind_bandit(arms: ArrayLike, seeing: float = 0.5, noise: Noise = 1.0) -> ContextualGame:
+    """A bandit that reads its reward in context 1, and nothing in context 0 (section 2.5).
+
+    Context 0 alone is hopeless, yet the game is locally observable (appendix E.3).
+
+    Args:
+        seeing: The probability of context 1. α(ν) is the bandit's α over this (Lemma 21 ii).
+
+    Example:
+        >>> game = kpm.games.catalogue.blind_bandit(np.eye(2), seeing=0.1)
+        >>> game.locally_observable(), round(game.alignment())
+        (True, 40)
+    """
+    game, chance = bandit(arms, noise), checks.numbers(seeing, "seeing")
+    if chance.ndim or not 0 <= chance <= 1:
+        raise ValueError(f"seeing must be a probability from 0 to 1, not {seeing!r:.60}")
+    return ContextualGame([LinearGame(game.rewards, [()] * len(game)), game], [1 - chance, chance])
 
 
 def costly_look(arms: ArrayLike, noise: float = 1.0) -> LinearGame:

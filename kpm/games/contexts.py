@@ -16,6 +16,7 @@ from kpm.games import checks
 from kpm.games.belief import GameBelief
 from kpm.games.kernel import KernelGame
 from kpm.games.linear import LinearGame
+from kpm.games.structure import across_contexts
 from kpm.games.structure.observability import resolution, unseen
 
 
@@ -65,6 +66,32 @@ class ContextualGame:
             if hidden.max(initial=0) > resolution(game.rewards):
                 return False
         return True
+
+    def locally_observable(self) -> bool:
+        """Appendix E.3: whenever actions tie, those optimal then in any context can compare them.
+
+        Here the readings of several contexts may be pooled, where the paper asks for one context
+        alone. That is just what Theorem 23 needs for a regret of order √n.
+
+        Raises:
+            ValueError: If the contexts' optimal actions combine in too many ways.
+        """
+        return across_contexts.locally_observable(self._possible, self.games[0]._points)
+
+    def alignment(self) -> float:
+        """Equation 14's α(ν) over all actions, with readings in units of their noise.
+
+        Theorem 10 bounds the regret of contextual IDS by about α(ν)^(1/3) n^(2/3).
+
+        Returns:
+            α(ν), which is infinite if all contexts together cannot learn the game. It is an upper
+            bound if there are over 2,000 ways to choose two Pareto optimal rewards in each context.
+
+        Raises:
+            ValueError: If the contexts have too many pairs of actions even for that.
+        """
+        probabilities = self.probabilities[self.probabilities > 0]
+        return across_contexts.expected_alignment(self._possible, probabilities)
 
     @property
     def _possible(self) -> list[LinearGame]:

@@ -80,13 +80,13 @@ class LinearGame:
         """Distinct reward vectors, among them the best whatever θ is."""
         return np.unique(self.rewards, axis=0)
 
-    def _points(self) -> Array:
+    def _points(self, rewards: Array) -> Array:
         """Points, the actions' first, whose hull has the actions' cells as its normal cones."""
-        return self.rewards
+        return rewards
 
     @cached_property
     def _hull(self) -> Hull:
-        return Hull(self._points())
+        return Hull(self._points(self.rewards))
 
     @cached_property
     def _pareto(self) -> list[int]:

@@ -80,13 +80,13 @@ class MatrixGame(LinearGame):
     def _contenders(self) -> Array:
         return np.unique(self.rewards[self._pareto], axis=0)
 
-    def _points(self) -> Array:
+    def _points(self, rewards: Array) -> Array:
         """With θ ≥ 0 the hull of the losses gains a ray along each axis.
 
         A projective map, which keeps the faces, brings those rays in from infinity as points.
         """
-        excess = self.losses - self.losses.min(0)
-        excess[excess <= ROUNDING * np.abs(self.losses).max()] = 0
+        excess = rewards.max(0) - rewards
+        excess[excess <= ROUNDING * np.abs(rewards).max()] = 0
         excess /= excess.sum(1).max() or 1
         return np.vstack([excess / (1 + excess.sum(1, keepdims=True)), np.eye(self.dimension)])
 
