@@ -126,9 +126,23 @@ class _AverageGap(Gap, Anticipating):
 
 
 class ConfidenceGap(_AverageGap):
-    """−Δ for the paper's gap max_y [μ_y − μ_x + √β s(x, y)], over `k x d` `contenders` y.
+    """−Δ for the paper's gap max_y [μ_y − μ_x + √β s(x, y)] (section 2, with equation 3's β).
 
-    The other arguments are those of `IDS`.
+    Args:
+        model: The posterior.
+        contenders: `k x d`, the points y that may be the best.
+        root_beta: As for `IDS`, and likewise `delta`, `cap` and `norm`.
+
+    Raises:
+        ValueError: If `delta` is not between 0 and 1, or another number is not positive.
+
+    Example:
+        >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> noise = kpm.models.Gaussian(0.01)
+        >>> readings = kpm.models.Readings(kpm.functionals.value(x), x[:, 0], noise)
+        >>> model = kpm.models.FunctionalGP([readings])
+        >>> int(kpm.acquisition.ConfidenceGap(model, x)(x[:, None]).argmax())
+        1
     """
 
     _kind = estimates.ConfidenceEstimate
@@ -149,13 +163,42 @@ class ConfidenceGap(_AverageGap):
 
 
 class RelaxedGap(ConfidenceGap):
-    """−Δ for max_y UCB(y) − LCB(x). It shrinks only if the level of f is observed."""
+    """−Δ for max_y UCB(y) − LCB(x) (appendix B.1). It shrinks only if f's level is observed.
+
+    The arguments and errors are those of `ConfidenceGap`.
+
+    Example:
+        >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> noise = kpm.models.Gaussian(0.01)
+        >>> readings = kpm.models.Readings(kpm.functionals.value(x), x[:, 0], noise)
+        >>> model = kpm.models.FunctionalGP([readings])
+        >>> int(kpm.acquisition.RelaxedGap(model, x)(x[:, None]).argmax())
+        1
+    """
 
     _kind = estimates.RelaxedEstimate
 
 
 class PosteriorGap(_AverageGap):
-    """−Δ for E[max_y r_y − r_x] over `k x d` `contenders` y, from joint posterior `samples`."""
+    """−Δ for E[max_y r_y − r_x]. This gap is ours: it needs no β, and has no guarantee.
+
+    Args:
+        model: The posterior.
+        contenders: `k x d`, the points y that may be the best.
+        samples: How many joint posterior samples to draw, from `seed`.
+        cap: The most that rewards can differ, if that is known.
+
+    Raises:
+        ValueError: If `cap` is not positive.
+
+    Example:
+        >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> noise = kpm.models.Gaussian(0.01)
+        >>> readings = kpm.models.Readings(kpm.functionals.value(x), x[:, 0], noise)
+        >>> model = kpm.models.FunctionalGP([readings])
+        >>> int(kpm.acquisition.PosteriorGap(model, x)(x[:, None]).argmax())
+        1
+    """
 
     def __init__(
         self,
@@ -174,11 +217,27 @@ class InformationGain(Gain, Anticipating):
     """The gain of reading `operator(X)` under `likelihood`: directed if `directions` are given.
 
     Args:
+        model: The posterior.
         operator: The functionals that an action reads, such as `kpm.functionals.gradient`.
+        likelihood: How they are read.
         directions: J functionals to learn about, such as a gap's `directions()`. Without them this
-            is the full gain, log det(Σ⁻¹S).
+            is equation 4's full gain, log det(Σ⁻¹S), and with one it is equation 9.
         weights: The directions' shares, equal by default.
         cost: The action's relative duration, by which the gain is divided.
+
+    Raises:
+        ValueError: If `cost` is not positive, or `X_pending` holds part of an action.
+
+    Example:
+        >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> noise = kpm.models.Gaussian(0.01)
+        >>> readings = kpm.models.Readings(kpm.functionals.value(x), x[:, 0], noise)
+        >>> model = kpm.models.FunctionalGP([readings])
+        >>> gain = kpm.acquisition.InformationGain(model, kpm.functionals.gradient, noise)
+        >>> before = gain(x[:1])
+        >>> gain.set_X_pending(x[:1])
+        >>> bool(gain(x[:1]) < before)
+        True
     """
 
     def __init__(
@@ -229,7 +288,22 @@ class InformationGain(Gain, Anticipating):
 
 
 class InformationRatio(Anticipating):
-    """−log(Δ²/I) for single actions. Its maximiser is the choice of deterministic IDS."""
+    """−log(Δ²/I) for single actions. Its maximiser is deterministic IDS's choice (appendix B.3).
+
+    Args:
+        gap: Δ. The ratio's pending readings shrink it too, in place of any of its own.
+        information: I. It holds the ratio's `X_pending`.
+
+    Example:
+        >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
+        >>> noise = kpm.models.Gaussian(0.01)
+        >>> readings = kpm.models.Readings(kpm.functionals.value(x), x[:, 0], noise)
+        >>> model = kpm.models.FunctionalGP([readings])
+        >>> gain = kpm.acquisition.InformationGain(model, kpm.functionals.value, noise)
+        >>> ratio = kpm.acquisition.InformationRatio(kpm.acquisition.ConfidenceGap(model, x), gain)
+        >>> int(ratio(x[:, None]).argmax())
+        1
+    """
 
     def __init__(self, gap: ConfidenceGap | PosteriorGap, information: InformationGain) -> None:
         super().__init__(gap.model)

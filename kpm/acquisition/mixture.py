@@ -17,11 +17,25 @@ MANY_ACTIONS = 64
 def ids_distribution(
     gap: ArrayLike, information: ArrayLike, cost: ArrayLike | None = None
 ) -> Array:
-    """The probability of each action under IDS. At most two are not zero.
+    """The distribution that minimises the information ratio (Σ p Δ)² / (Σ p I) (section 2).
 
     An action with no gap is played outright, and so is the smallest gap if nothing informs.
-    A `cost` is a relative duration: time is shared by IDS on (Δ, I/cost), and actions are drawn in
-    proportion to their share of time over their cost.
+
+    Args:
+        gap: `n`, each action's Δ.
+        information: `n`, each action's I.
+        cost: `n` relative durations (ours). Time is shared by IDS on (Δ, I/cost), and actions are
+            drawn in proportion to their share of time over their cost.
+
+    Returns:
+        `n` probabilities, of which at most two are not zero.
+
+    Raises:
+        ValueError: If the lengths differ, a number is negative or not finite, or a cost is 0.
+
+    Example:
+        >>> kpm.acquisition.ids_distribution([1, 5], [0, 1]).tolist()
+        [0.75, 0.25]
     """
     gap, information = np.asarray(gap, dtype=float), np.asarray(information, dtype=float)
     cost = np.ones_like(gap) if cost is None else np.asarray(cost, dtype=float)

@@ -53,18 +53,27 @@ class IDS(Policy):
     """Information-directed sampling: minimise (expected gap)² / (expected information).
 
     Args:
-        gap: "posterior" is the expected regret, and needs no β. "confidence" is the paper's
-            worst case over the confidence set, and "relaxed" its bound max UCB − LCB.
-        information: "directed" counts what is learned about which action is best, and "full"
-            all that is learned about the function.
+        gap: "posterior" (ours) is the expected regret, and needs no β. "confidence" is the paper's
+            worst case (section 2), and "relaxed" its bound max UCB − LCB (appendix B.1).
+        information: "directed" counts what is learned about which action is best (equation 9),
+            and "full" all that is learned about the function (equation 4).
         deterministic: Minimise over single actions. Sound only in locally observable games.
-        root_beta: A fixed √β in place of the paper's.
+        root_beta: A fixed √β in place of equation 3's.
         delta: The probability that the paper's confidence set may fail.
         cap: The most that rewards can differ (1 in the paper), if that is known. In a study it is
             in the model's units, which are the user's only with `fit=False`.
         norm: The bound on the function's RKHS norm in the paper's β.
         plausible: How the confidence and relaxed gaps find the plausible maximisers that the
             directed gain aims at: by the pairwise "relaxed" test, or the "exact" convex program.
+
+    Raises:
+        ValueError: If an option is none of its choices, or a number is out of range.
+
+    Example:
+        >>> papers = kpm.IDS(gap="confidence", information="full", cap=1)
+        >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
+        >>> int(kpm.games.simulate(game, [0, 1], papers, 20, seed=0).actions[-1])
+        1
     """
 
     gap: Literal["posterior", "confidence", "relaxed"] = "posterior"
@@ -120,10 +129,20 @@ class IDS(Policy):
 
 @dataclass(frozen=True)
 class UCB(Policy):
-    """Try the contender with the highest upper confidence bound, whatever that would teach.
+    """Try the contender with the highest upper confidence bound (Lemma 17), whatever it teaches.
 
-    Where the level is not observed, the bound is on the lead over the best guess. The arguments
-    are those of `IDS`.
+    Where the level is not observed, the bound is on the lead over the best guess, which is ours.
+
+    Args:
+        root_beta: As for `IDS`, and likewise `delta` and `norm`.
+
+    Raises:
+        ValueError: If `delta` is not between 0 and 1, or another number is not positive.
+
+    Example:
+        >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
+        >>> int(kpm.games.simulate(game, [0, 1], kpm.UCB(), 20, seed=0).actions[-1])
+        1
     """
 
     root_beta: float | None = None

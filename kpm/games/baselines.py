@@ -15,7 +15,13 @@ from kpm.games import checks
 
 @dataclass(frozen=True)
 class Greedy(Policy):
-    """Play the best posterior mean."""
+    """Play the best posterior mean.
+
+    Example:
+        >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
+        >>> int(kpm.games.simulate(game, [0, 1], kpm.games.Greedy(), 20, seed=0).actions[-1])
+        1
+    """
 
     def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
@@ -25,7 +31,13 @@ class Greedy(Policy):
 
 @dataclass(frozen=True)
 class Thompson(Policy):
-    """Play the best action for one sample from the posterior."""
+    """Play the best action for one sample from the posterior.
+
+    Example:
+        >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
+        >>> int(kpm.games.simulate(game, [0, 1], kpm.games.Thompson(), 20, seed=0).actions[-1])
+        1
+    """
 
     def _decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
@@ -40,6 +52,15 @@ class ExploreThenCommit(Policy):
     """For `rounds` rounds draw evenly from the actions that observe something, then commit.
 
     From then on a `Player` ignores its readings, and plays greedily on what it knew.
+
+    Raises:
+        ValueError: If `rounds` is not a whole number of at least 1.
+
+    Example:
+        >>> policy = kpm.games.ExploreThenCommit(10)
+        >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
+        >>> int(kpm.games.simulate(game, [0, 1], policy, 20, seed=0).actions[-1])
+        1
     """
 
     rounds: int

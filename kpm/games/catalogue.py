@@ -1,4 +1,8 @@
-"""The games of the paper, and the classical ones. `arms` is always `k x d`, one row for each."""
+"""The games of the paper, and the classical ones. Sections and appendices are the paper's.
+
+`arms` is always `k x d`, one row for each, and `noise` is as for `LinearGame`. Every function
+raises ValueError for an argument of the wrong shape or range, or a game past the limits.
+"""
 
 from __future__ import annotations
 
@@ -50,13 +54,31 @@ SHIFT, BEAM = 0.5, 0.5
 
 
 def bandit(arms: ArrayLike, noise: Noise = 1.0) -> LinearGame:
-    """Each arm reads its own reward. With a `noise` for each arm, it is heteroscedastic."""
+    """Each arm reads its own reward (section 4). With a `noise` for each, it is heteroscedastic.
+
+    Args:
+        arms: `k x d`, one row for each.
+        noise: As for `LinearGame`.
+
+    Example:
+        >>> kpm.games.catalogue.bandit(np.eye(2)).classify().regime
+        'local'
+    """
     arms = checks.vectors(arms, "arms")
     return LinearGame(arms, arms, noise)
 
 
 def full_information(arms: ArrayLike, noise: Noise = 1.0) -> LinearGame:
-    """Every arm reads all of θ (appendix C.1)."""
+    """Every arm reads all of θ (appendix C.1).
+
+    Args:
+        arms: `k x d`, one row for each.
+        noise: As for `LinearGame`.
+
+    Example:
+        >>> kpm.games.catalogue.full_information(np.eye(3)).operators[0].shape
+        (3, 3)
+    """
     arms = checks.vectors(arms, "arms")
     return LinearGame(arms, [np.eye(arms.shape[1])] * len(arms), noise)
 
@@ -64,10 +86,14 @@ def full_information(arms: ArrayLike, noise: Noise = 1.0) -> LinearGame:
 def semi_bandit(
     arms: ArrayLike, subsets: int | Iterable[Sequence[int]], noise: Noise = 1.0
 ) -> LinearGame:
-    """An action plays several arms, earns their sum and reads each.
+    """An action plays several arms, earns their sum and reads each (section 4).
 
     Args:
         subsets: The sets of arms that may be played, or a size for all sets of that size.
+
+    Example:
+        >>> kpm.games.catalogue.semi_bandit(np.eye(3), 2).names
+        ['0+1', '0+2', '1+2']
     """
     arms = checks.vectors(arms, "arms")
     if isinstance(subsets, int | np.integer):
@@ -79,7 +105,16 @@ def semi_bandit(
 
 
 def batch(game: LinearGame, size: int) -> LinearGame:
-    """Play `size` actions of a linear game at once, repeats allowed (appendix C.4)."""
+    """Play `size` actions of a linear game at once, repeats allowed (appendix C.4).
+
+    Args:
+        game: A linear game, but no `MatrixGame`.
+        size: From 1 to 100.
+
+    Example:
+        >>> kpm.games.catalogue.batch(kpm.games.catalogue.bandit(np.eye(2)), 2).names
+        ['0+0', '0+1', '1+1']
+    """
     if isinstance(game, MatrixGame) or not isinstance(game, LinearGame):
         raise ValueError(f"batch takes a linear game, such as bandit(arms), not {game!r:.60}")
     if checks.positive(size, "size") > MAX_BATCH:
@@ -106,6 +141,10 @@ def duels(
     Args:
         reward: A duel earns the "average" of its arms (appendix C.5), or its "first" (C.6).
         edges: The pairs that may be compared. By default, all.
+
+    Example:
+        >>> kpm.games.catalogue.duels(np.eye(2)).names
+        ['0 against 0', '0 against 1', '1 against 1']
     """
     if reward not in ("average", "first"):
         raise ValueError(f"reward must be 'average' or 'first', not {reward!r}")
@@ -127,6 +166,15 @@ def transductive(targets: ArrayLike, probes: ArrayLike, noise: Noise = 1.0) -> L
     """Targets earn and probes are read; an arm that is in both does both (appendix C.2).
 
     The actions are the targets, then the other probes.
+
+    Args:
+        targets: `k x d` arms that earn.
+        probes: `j x d` arms that are read.
+        noise: As for `LinearGame`.
+
+    Example:
+        >>> kpm.games.catalogue.transductive(np.eye(2), [[1, 1], [1, -1]]).classify().regime
+        'global'
     """
     earning, probing = (checks.vectors(targets, "targets"), checks.vectors(probes, "probes"))
     paid, read = (dict.fromkeys(map(tuple, arms.tolist())) for arms in (earning, probing))
@@ -141,6 +189,15 @@ def starved(
     """Arms read nothing, except through a last action that plays a random one (appendix C.3).
 
     The context is that arm, drawn with the given `probabilities`.
+
+    Args:
+        arms: `k x d`, one row for each.
+        probabilities: `k`, by default equal.
+        noise: The standard deviation of the reading.
+
+    Example:
+        >>> kpm.games.catalogue.starved(np.eye(2)).probabilities.tolist()
+        [0.5, 0.5]
     """
     arms = checks.vectors(arms, "arms")
     if len(arms) * arms.size > MAX_STARVED:
@@ -169,14 +226,32 @@ def blind_bandit(arms: ArrayLike, seeing: float = 0.5, noise: Noise = 1.0) -> Co
 
 
 def costly_look(arms: ArrayLike, noise: float = 1.0) -> LinearGame:
-    """Arms read nothing. A last action earns nothing, and reads all of θ."""
+    """Arms read nothing. A last action earns nothing, and reads all of θ.
+
+    Args:
+        arms: `k x d`, one row for each.
+        noise: The standard deviation of each reading.
+
+    Example:
+        >>> kpm.games.catalogue.costly_look(np.eye(2)).classify().regime
+        'global'
+    """
     arms = checks.vectors(arms, "arms")
     d = arms.shape[1]
     return LinearGame([*arms, np.zeros(d)], [*[()] * len(arms), np.eye(d)], noise)
 
 
 def sphere(count: int, dimension: int = 2) -> Array:
-    """`count` arms that cover the boundary of the unit ball: a curved action set (section 2.4)."""
+    """`count` arms that cover the boundary of the unit ball: a curved action set (section 2.4).
+
+    Args:
+        count: How many arms.
+        dimension: At least 2. In 2 they are evenly spaced, and in more quasi-random.
+
+    Example:
+        >>> kpm.games.catalogue.sphere(8, dimension=3).shape
+        (8, 3)
+    """
     count = len(checks.listed(range(checks.positive(count, "count")), "arms"))
     if checks.index(dimension, checks.MAX_DIMENSION + 1, "dimension") < 2:
         raise ValueError(f"a sphere needs at least 2 dimensions, not {dimension}")
@@ -192,6 +267,10 @@ def laser(variant: Literal["direct", "transductive"] = "direct") -> LinearGame:
 
     For each of 9 settings, actions 0 to 8 insert a screen, which earns nothing and reads the
     energy at 9 points. Actions 9 to 17 earn the mean of those, and read it if the game is "direct".
+
+    Example:
+        >>> kpm.games.catalogue.laser("transductive")
+        LinearGame(18 actions in 25 dimensions)
     """
     if variant not in ("direct", "transductive"):
         raise ValueError(f"variant must be 'direct' or 'transductive', not {variant!r}")
@@ -206,17 +285,32 @@ def laser(variant: Literal["direct", "transductive"] = "direct") -> LinearGame:
 
 
 def laser_theta() -> Array:
-    """The paper's beam, exp(−‖z − (0.5, 0.5)‖²), in the features of `laser`."""
+    """The paper's beam, exp(−‖z − (0.5, 0.5)‖²), in the features of `laser`.
+
+    Example:
+        >>> kpm.games.catalogue.laser_theta().shape
+        (25,)
+    """
     return (_grid(1, 5) == BEAM).all(1).astype(float)
 
 
 def apple_tasting() -> MatrixGame:
-    """An apple is bad or good. Selling a bad one loses 1, and so does tasting a good one."""
+    """An apple is bad or good. Selling a bad one loses 1, and so does tasting a good one.
+
+    Example:
+        >>> kpm.games.catalogue.apple_tasting().classify().regime
+        'local'
+    """
     return MatrixGame([[1, 0], [0, 1]], [["-", "-"], ["bad", "good"]], ["sell", "taste"])
 
 
 def label_efficient(cost: float = 1.0) -> MatrixGame:
-    """Guess heads or tails and learn nothing, or pay `cost` to see the coin."""
+    """Guess heads or tails and learn nothing, or pay `cost` to see the coin.
+
+    Example:
+        >>> kpm.games.catalogue.label_efficient().classify().regime
+        'global'
+    """
     symbols = [["-", "-"], ["-", "-"], ["heads", "tails"]]
     return MatrixGame([[0, 1], [1, 0], [cost, cost]], symbols, ["heads", "tails", "look"])
 
@@ -225,6 +319,10 @@ def dynamic_pricing(prices: int = 4, cost: float = 2.0) -> MatrixGame:
     """Ask a price of a buyer whose limit is the outcome, and see only whether it sold.
 
     A sale loses what more could have been asked, and no sale loses `cost`.
+
+    Example:
+        >>> kpm.games.catalogue.dynamic_pricing(3).names
+        ['ask 0', 'ask 1', 'ask 2']
     """
     levels = np.arange(checks.index(prices, checks.MAX_DIMENSION + 1, "prices"))
     margin = levels - levels[:, None]
@@ -233,7 +331,12 @@ def dynamic_pricing(prices: int = 4, cost: float = 2.0) -> MatrixGame:
 
 
 def two_by_four() -> MatrixGame:
-    """Its losses cannot be estimated, but their difference can (Bandit Algorithms, 37.2)."""
+    """Its losses cannot be estimated, but their difference can (Bandit Algorithms, 37.2).
+
+    Example:
+        >>> kpm.games.catalogue.two_by_four().classify().regime
+        'local'
+    """
     return MatrixGame([[0, 1, 1, 2], [1, 0, 2, 1]], [[1, 2, 1, 2], [2, 1, 2, 1]])
 
 

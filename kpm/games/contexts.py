@@ -27,7 +27,17 @@ class ContextualGame:
     `ContextualIDS` plans across the contexts.
 
     Args:
+        games: One for each context.
         probabilities: How often each context comes. By default, equally often.
+
+    Raises:
+        ValueError: If the games differ in kind or dimension, or the probabilities do not sum to 1.
+
+    Example:
+        >>> blind = kpm.games.LinearGame(np.eye(2), [[], []])
+        >>> game = kpm.games.ContextualGame([blind, kpm.games.catalogue.bandit(np.eye(2))])
+        >>> game.globally_observable(), round(game.alignment())
+        (True, 8)
     """
 
     def __init__(self, games: Iterable[LinearGame], probabilities: ArrayLike | None = None) -> None:
@@ -105,6 +115,18 @@ class ContextualIDS(IDS):
     It explores where that is cheap, for the sake of contexts where it is dear or impossible. The
     directed gain aims at every context's directions, weighted by the regret that each stands for.
     The rule is that of section 2.5, and those weights are ours.
+
+    Args:
+        gap: As for `IDS`, and likewise the rest.
+
+    Raises:
+        ValueError: As for `IDS`, and if `deterministic` is set.
+
+    Example:
+        >>> game = kpm.games.catalogue.blind_bandit(np.eye(2), noise=0.1)
+        >>> run = kpm.games.simulate(game, [0, 1], kpm.games.ContextualIDS(), 20, seed=0)
+        >>> int(run.player.ask(context=0))
+        1
     """
 
     def __post_init__(self) -> None:

@@ -32,9 +32,19 @@ class KernelGame(LinearGame):
     however many came before. A θ drawn from N(0, I) is a function drawn from the prior.
 
     Args:
+        kernel: The prior covariance of f (the paper's appendix C.6).
         rewards: k rows, one for each action.
         operators: For each action the rows that it reads, or None.
         noise: As for `LinearGame`, and likewise `names`.
+
+    Raises:
+        ValueError: If the rows are not finite float64 functionals, or involve too many points.
+
+    Example:
+        >>> from gpytorch.kernels import RBFKernel
+        >>> x, value = torch.tensor([[0.0], [1.0]], dtype=torch.float64), kpm.functionals.value
+        >>> kpm.games.KernelGame(RBFKernel().double(), value(x), [value(x), None]).classify().regime
+        'local'
     """
 
     def __init__(

@@ -17,7 +17,7 @@ from kpm.games.structure.observability import unit_rows
 
 
 class LinearGame:
-    """Action z earns ⟨x_z, θ⟩, which it never sees, and reads A_z θ plus noise.
+    """Action z earns ⟨x_z, θ⟩, which it never sees, and reads A_z θ plus noise (appendix A.1).
 
     The prior is θ ~ N(0, I), so scale the features to make θ of about unit length.
 
@@ -26,6 +26,13 @@ class LinearGame:
         operators: k arrays A_z of `m x d`. m may differ between actions, and may be 0.
         noise: The readings' standard deviation: one number, or for each action one number or m.
         names: What to call the actions in explanations.
+
+    Raises:
+        ValueError: If a shape is wrong, a number not finite, or the game too large.
+
+    Example:
+        >>> kpm.games.LinearGame([[1, 0], [0, 1]], [[1, -1], []]).classify().regime
+        'local'
     """
 
     def __init__(
@@ -50,7 +57,7 @@ class LinearGame:
         return f"{type(self).__name__}({len(self)} actions in {self.dimension} dimensions)"
 
     def classify(self) -> Classification:
-        """Whether the game can be learned, how fast, and why."""
+        """Whether the game can be learned, how fast, and why (Theorem 11)."""
         return classify(self)
 
     def observe(self, action: int, theta: ArrayLike, rng: np.random.Generator) -> Any:

@@ -20,7 +20,21 @@ class MatrixGame(LinearGame):
 
     It is the linear game whose θ is the distribution of the outcomes, with rewards −losses and an
     indicator row for each symbol. θ lies in the simplex, so the cells do too, and its prior has
-    mean 1/d and covariance I − 11ᵀ/d. A player is told the symbol.
+    mean 1/d and covariance I − 11ᵀ/d. This embedding is ours: that of the paper's appendix A.2
+    leaves θ free. A player is told the symbol.
+
+    Args:
+        losses: `k x d`, for k actions and d outcomes.
+        symbols: `k x d` words or numbers.
+        names: What to call the actions in explanations.
+
+    Raises:
+        ValueError: If the two tables differ in shape, or a loss is not finite.
+
+    Example:
+        >>> game = kpm.games.MatrixGame([[1, 0], [0, 1]], [["-", "-"], ["bad", "good"]])
+        >>> game.classify().regime
+        'local'
     """
 
     def __init__(
@@ -46,6 +60,9 @@ class MatrixGame(LinearGame):
         If action c is drawn with probability `p[c]` and shows s, `v[c][s] / p[c]` is an unbiased
         estimate of the difference (Lattimore and Szepesvári, Bandit Algorithms, equation 37.3).
         For locally observable neighbours, v is zero outside their neighbourhood.
+
+        Raises:
+            ValueError: If `a` or `b` is no action, or no symbols reveal their difference.
         """
         a, b = checks.index(a, len(self), "a"), checks.index(b, len(self), "b")
         difference = self.losses[a] - self.losses[b]

@@ -26,8 +26,23 @@ class Player:
 
     In a `ContextualGame`, every method also takes the number of the round's context.
 
+    Args:
+        game: What to play. A hopeless one warns.
+        policy: By default, `IDS()`.
+        seed: For the policy's samples and draws.
+
     Attributes:
         rounds: How many results have been told.
+
+    Raises:
+        ValueError: If `policy` is no policy, or a method is given an action, result or context
+            that the game does not have.
+
+    Example:
+        >>> player = kpm.games.Player(kpm.games.catalogue.bandit(np.eye(2)), seed=0)
+        >>> player.tell(1, 3.0)
+        >>> player.means().round(2).tolist()
+        [0.0, 1.5]
     """
 
     def __init__(
@@ -104,7 +119,14 @@ class Player:
 
 
 class Simulation(NamedTuple):
-    """For each round the cumulative `regret`, the action and the context; and the final player."""
+    """For each round the cumulative `regret`, the action and the context; and the final player.
+
+    Example:
+        >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
+        >>> run = kpm.games.simulate(game, [0, 1], rounds=5, seed=0)
+        >>> run.regret.shape, run.player.rounds
+        ((5,), 5)
+    """
 
     regret: Array
     actions: NDArray[np.intp]
@@ -119,9 +141,25 @@ def simulate(
     rounds: int = 1000,
     seed: int | None = None,
 ) -> Simulation:
-    """Play against the truth `theta`: in a `MatrixGame`, the probabilities of the outcomes.
+    """Play a game against a simulated truth.
 
-    Regret is the expected reward lost against the best action of each round's context.
+    Args:
+        game: What to play.
+        theta: `d`, the truth. In a `MatrixGame`, the probabilities of the outcomes.
+        policy: By default, `IDS()`.
+        rounds: How many to play.
+        seed: For the policy, the noise and the contexts, each of which has its own stream.
+
+    Returns:
+        The run. Regret is the expected reward lost against the best action of each context.
+
+    Raises:
+        ValueError: If `theta` does not fit the game, or `rounds` is not positive.
+
+    Example:
+        >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
+        >>> int(kpm.games.simulate(game, [0, 1], kpm.IDS(), 20, seed=0).actions[-1])
+        1
     """
     choices, noise, arrivals = np.random.default_rng(seed).spawn(3)
     player = Player(game, policy, choices)

@@ -29,12 +29,48 @@ STEPS = np.linspace(0, 1, 200) ** 6
 
 
 def progress(study: Study, ax: Axes | None = None, *, context: Params | None = None) -> Axes:
-    """The objective at each query's settings as it is now estimated, and the best so far."""
+    """The objective at each query's settings as it is now estimated, and the best so far.
+
+    Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+        >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
+        >>> kpm.plot.progress(study).get_xlabel()
+        'query'
+    """
     return draw_progress(View(study, context), canvas(ax))
 
 
 def gap(study: Study, ax: Axes | None = None, *, context: Params | None = None) -> Axes:
-    """What each query was expected to lose when it was asked, beside the recommendation's gap."""
+    """What each query was expected to lose when it was asked, beside the recommendation's gap.
+
+    Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+        >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
+        >>> kpm.plot.gap(study).texts[0].get_text()
+        'No query has been chosen by its gap'
+    """
     return draw_gap(View(study, context), canvas(ax))
 
 
@@ -42,6 +78,23 @@ def tradeoff(study: Study, ax: Axes | None = None, *, context: Params | None = N
     """The gap and information of each candidate for the next query, and the mixture chosen.
 
     Nothing is asked or stored.
+
+    Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+        >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
+        >>> kpm.plot.tradeoff(study).get_ylabel()
+        'expected gap'
     """
     return draw_tradeoff(View(study, context), canvas(ax))
 
@@ -50,6 +103,23 @@ def relevance(study: Study, ax: Axes | None = None, *, context: Params | None = 
     """The share of the posterior mean's variance that involves each parameter or item feature.
 
     These are total Sobol indices: interactions count for every parameter in them.
+
+    Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+        >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
+        >>> kpm.plot.relevance(study).get_xlabel()
+        'share of the variation'
     """
     return draw_relevance(View(study, context), canvas(ax))
 
@@ -62,7 +132,27 @@ def ranking(
     top: int = BARS,
     context: Params | None = None,
 ) -> Axes:
-    """The `top` options of the `Items` or `Choice` named `over`, by default the first."""
+    """The options of an `Items` or a `Choice`, best first, with their intervals.
+
+    Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
+        over: The parameter's name. By default, the first that has options.
+        top: How many to show, up to 200.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `over` names no `Items` or `Choice`, or another argument does not fit.
+
+    Example:
+        >>> study = kpm.Study({"x": kpm.Choice(["tea", "coffee"])}, kpm.Value())
+        >>> _ = study.add({"x": "tea"}, 1.0), study.add({"x": "coffee"}, 2.0)
+        >>> kpm.plot.ranking(study).get_yticklabels()[0].get_text()
+        'coffee'
+    """
     view, top = View(study, context), count("top", top, 1, MOST_BARS)
     if not (names := rankable(view)):
         raise ValueError("a ranking needs Items or a Choice: for numbers, use kpm.plot.slices")

@@ -48,9 +48,24 @@ def posterior(
     """The posterior as a curve or a map through the recommendation, with the queries on it.
 
     Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
         over: One or two parameters. By default, the two most relevant.
         std: Colour a map by the standard deviation instead of the mean.
         context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `over` names a parameter that is unknown or whose effect cannot be told, or
+            another argument does not fit.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+        >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
+        >>> kpm.plot.posterior(study).get_xlabel()
+        'x'
     """
     view = View(study, context)
     return draw_posterior(view, ax, view.choose(over, 2), std)
@@ -65,7 +80,24 @@ def slices(
 ) -> list[Axes]:
     """One curve through the recommendation for each parameter, or for the 12 most relevant.
 
-    Given fewer `axes` than parameters, it draws the most relevant. `over` names them instead.
+    Args:
+        study: What to draw.
+        axes: Where to draw. Given fewer than parameters, it draws the most relevant.
+        over: The parameters to draw instead.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes that were drawn on.
+
+    Raises:
+        ValueError: If `over` names a parameter that is unknown or whose effect cannot be told, or
+            another argument does not fit.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+        >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
+        >>> [ax.get_xlabel() for ax in kpm.plot.slices(study)]
+        ['x']
     """
     view = View(study, context)
     given = None if axes is None else [canvas(ax) for ax in np.ravel(np.array(axes, dtype=object))]

@@ -29,7 +29,23 @@ WIDE = 7
 
 
 def report(study: Study, path: str | os.PathLike[str], *, context: Params | None = None) -> Path:
-    """Write the recommendation, every picture that applies and the latest queries to `path`."""
+    """Write the recommendation, every picture that applies and the latest queries to `path`.
+
+    Args:
+        study: What to report.
+        path: An .html file, which is replaced. Missing folders are made.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The path.
+
+    Raises:
+        ValueError: If `path` is the study's own file, or does not end in .html.
+
+    Example:
+        >>> kpm.plot.report(kpm.Study({"x": (0, 1)}, kpm.Value()), "report.html").name
+        'report.html'
+    """
     view, path = View(study, context), Path(path).expanduser()
     own = view.path is not None and path.exists() and path.samefile(view.path)
     if own or path.suffix.lower() not in (".html", ".htm"):

@@ -43,6 +43,13 @@ class Bench:
         gain: How far the beam moves along each axis, relative to the mirror's calibration.
         rotation: The orientation of the aberrations, in radians.
         drift: How far the best setting moves in a unit of time, in mrad. It circles the origin.
+
+    Raises:
+        ValueError: If `centre` is not two numbers within 1 of the origin.
+
+    Example:
+        >>> kpm.problems.Bench(centre=(0.5, 0.0)).best_params()
+        {'x': 0.5, 'y': 0.0}
     """
 
     space: ClassVar[Mapping[str, tuple[float, float]]] = {"x": (-1.0, 1.0), "y": (-1.0, 1.0)}

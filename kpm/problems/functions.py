@@ -28,6 +28,14 @@ class Function:
         gradients: The number of gradients, or of values, that a benchmark allows.
         value_noise: The standard deviation of the noise on a value.
         temperature: The difference in u at which the voter's odds are e to 1.
+
+    Raises:
+        ValueError: From any method, if a point is not in the unit cube of its dimension.
+
+    Example:
+        >>> branin = kpm.problems.FUNCTIONS["branin"]
+        >>> branin.vote(branin.argmax, [0, 0], np.random.default_rng(0))
+        'a'
     """
 
     source: test_functions.SyntheticTestFunction

@@ -33,6 +33,14 @@ class Laser:
         direct: Whether running also reads the power. If not, only the screen teaches anything.
         power_noise: The standard deviation of the noise on a reading of the power.
         screen_noise: The same for each reading of the screen.
+
+    Raises:
+        ValueError: If `centre` is not two numbers between −1 and 1.
+
+    Example:
+        >>> laser = kpm.problems.Laser(centre=(0.5, 0.0))
+        >>> laser.regret({"x": 0.5, "y": 0.0})
+        0.0
     """
 
     space: ClassVar[Mapping[str, tuple[float, float]]] = {"x": (-1.0, 1.0), "y": (-1.0, 1.0)}

@@ -52,6 +52,11 @@ class Classification:
         neighbours: The pairs of Pareto optimal actions whose cells share a facet.
         pair: In a global or hopeless game, two actions that are hard or impossible to tell apart.
         observers: In a global game, costly actions that together tell that pair apart.
+
+    Example:
+        >>> result = kpm.games.catalogue.label_efficient().classify()
+        >>> result.regime, result.rate, result.observers
+        ('global', 'n^(2/3)', [2])
     """
 
     regime: Regime
