@@ -231,6 +231,18 @@ def test_a_classical_game_knows_that_theta_is_a_distribution():
     assert player.means() == pytest.approx([-0.25, -0.75])
 
 
+def test_a_classical_game_has_the_posterior_of_a_prior_on_the_simplex():
+    game, prior = catalogue.apple_tasting(), np.eye(2) - 1 / 2
+    player = Player(game)
+    player.tell(1, "good")
+    theta = 1 / 2 + prior @ np.linalg.solve(prior + np.eye(2), np.array([0, 1]) - 1 / 2)
+    assert player.means() == pytest.approx(-game.losses @ theta)
+    uneven = kpm.games.MatrixGame([[3, 0], [0, 1]], ["--", "--"])
+    with pytest.warns(UserWarning, match="hopeless"):
+        gap = Player(uneven, kpm.IDS("confidence", root_beta=1)).decide().gap
+    assert gap[0] == pytest.approx(1 + np.sqrt([3, -1] @ prior @ [3, -1]))
+
+
 def test_playing_a_hopeless_game_warns():
     with pytest.warns(UserWarning, match="hopeless. Either of actions 0 and 1"):
         run = simulate(LinearGame(np.eye(2), [[1, 1], [1, 1]]), [0, 1], rounds=5)

@@ -1,5 +1,6 @@
 """The favourite gives way to quick voters, on a clock that the tests move."""
 
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -36,8 +37,13 @@ def test_a_voter_who_thinks_sees_every_update(clock):
     assert updates(clock, [2] * 6) == [*range(6)]
 
 
-def test_a_quick_voter_waits_for_few_updates_but_gets_some(clock):
-    assert updates(clock, [0.25] * 100) == [0, 41, 82]
+@pytest.mark.parametrize("pause", [0.125, 0.25, 0.75])
+def test_a_quick_voter_waits_for_few_updates_but_gets_some(clock, pause):
+    """Updates take at most a tenth as long as the voting, and come as soon as that allows."""
+    started = updates(clock, [pause] * 300)
+    voting = [(later - earlier - 1) * pause for earlier, later in pairwise(started)]
+    assert started[0] == 0 and len(started) > 2
+    assert all(10 <= seconds < 10 + pause for seconds in voting)
 
 
 def test_the_update_comes_once_a_quick_voter_pauses(clock, study, serve, client, monkeypatch):

@@ -1,0 +1,48 @@
+"""Rules of planning that a whole run seldom shows."""
+
+import numpy as np
+import pytest
+
+import kpm
+from kpm.study.planning import planner
+from kpm.study.planning.planner import Plan, Planner
+from kpm.study.planning.steps import within_reach
+from tests.study.helpers import BOX, play
+
+
+def planner_of(study):
+    return Planner(*study._core._now({}))
+
+
+def test_near_reals_are_one_setting_but_neighbouring_integers_are_two():
+    study = kpm.Study({"x": (0, 1000), "n": kpm.Integer(0, 1000)}, kpm.Value())
+    region = planner_of(study).region
+    unit_x = region.space.encode([{"x": x, "n": n} for x, n in [(5, 5), (6, 5), (5, 6), (99, 5)]])
+    assert region.same(unit_x[:1], unit_x).tolist() == [[True, True, False, False]]
+
+
+def test_a_step_stops_short_of_where_queries_have_failed():
+    def step(failures):
+        study = kpm.Study({"x": (0, 1)}, kpm.Value(), max_step={"x": 0.2}, seed=0)
+        for _ in range(failures):
+            study.fail(study._core.enter([{"x": 0.5}], "value"))
+        study.add({"x": 0.3}, 1.0)
+        return within_reach(planner_of(study), Plan("value", np.array([[0.9]]), {})).unit_x.item()
+
+    assert step(failures=0) == pytest.approx(0.5)
+    assert 0.3 < step(failures=1) < 0.4  # nearer to what worked than to what failed
+
+
+def test_the_policy_is_shown_other_lengthscales_for_each_query_while_votes_are_few(monkeypatch):
+    def lengthscales(model):
+        return tuple(model.covar_module.base_kernel.lengthscale[0].tolist())
+
+    def decide(policy, belief, *rest):
+        seen.add(lengthscales(belief.model))
+        return original(policy, belief, *rest)
+
+    study, original, seen = kpm.Study(BOX, kpm.Duel(), seed=0), planner.decide, set()
+    play(study, 4)
+    monkeypatch.setattr(planner, "decide", decide)
+    study.ask(2)
+    assert len(seen - {lengthscales(study.model)}) >= 2
