@@ -5,7 +5,8 @@ earns the average objective of its points. `optimize_acqf` maximises, so the gap
 are returned negated. A study values its candidates with the same `Gap` and `Gain`.
 
 The public ones honour `set_X_pending` as a study honours its pending queries: the means stay, and
-the covariances shrink as they will when the readings come.
+the covariances shrink as they will when the readings come. A gap alone rewards no exploring, so it
+may still choose a pending point again: for a batch, use a gain or the ratio.
 """
 
 from __future__ import annotations
@@ -309,7 +310,7 @@ class InformationRatio(Anticipating):
         super().__init__(gap.model)
         self._gap, self._information = gap, information
 
-    @property
+    @property  # type: ignore[override]
     def X_pending(self) -> Tensor | None:
         """Those of `information`, which knows what they read."""
         return self._information.X_pending

@@ -19,7 +19,7 @@ Planned = list[tuple[Functionals, Likelihood]]
 class Anticipating(AcquisitionFunction):
     """Values actions as they will be valued once those at `X_pending` have come out as expected."""
 
-    X_pending: Tensor | None = None
+    X_pending: Tensor | None = None  # type: ignore[assignment]
     _cache: tuple[Tensor, int, Any] | None = None
 
     @abstractmethod
