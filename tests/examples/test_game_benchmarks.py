@@ -34,4 +34,15 @@ def test_the_growth_games_are_of_their_regimes_and_the_exponent_is_the_slope(scr
 def test_the_speed_script_reports_every_case(script, capsys):
     script("game_speed").main(["--rounds", "50", "--actions", "80"])
     out = capsys.readouterr().out
-    assert all(part in out for part in ("laser, direct", "at the end", "MiB", "8 arms: local"))
+    assert all(part in out for part in ("at the end", "MiB", "8 arms: local"))
+
+
+def test_the_laser_table_has_a_row_for_each_policy(script, capsys, tmp_path):
+    speed = script("laser_speed")
+    speed.main(["--rounds", "3", "--runs", "1"])
+    rows = [line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines()[2:]]
+    assert [row[0].strip() for row in rows] == list(speed.POLICIES)
+    assert {tuple(bool(cell.strip()) for cell in row[1:]) for row in rows} == {(True, False) * 2}
+    with pytest.raises(SystemExit):
+        speed.main(["--authors", str(tmp_path)])
+    assert "not a checkout of pm-ids" in capsys.readouterr().err

@@ -12,15 +12,6 @@ from examples.benchmarks.games.laser_figure import POLICIES
 from kpm.games import Player, catalogue, simulate
 
 
-def laser_rounds(rounds: int) -> None:
-    for variant in ("direct", "transductive"):
-        for name, policy in POLICIES.items():
-            start = time.process_time()
-            simulate(catalogue.laser(variant), catalogue.laser_theta(), policy, rounds, seed=0)
-            each = (time.process_time() - start) / rounds
-            print(f"laser, {variant}, {name}: {1000 * each:.2f} ms a round")
-
-
 def long_run(rounds: int) -> None:
     game, theta, rng = catalogue.laser(), catalogue.laser_theta(), np.random.default_rng(0)
     player, seconds = Player(game, seed=1), []
@@ -62,7 +53,6 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--rounds", type=int, default=100_000)
     parser.add_argument("--actions", type=int, default=2000, help="a tenth of them is classified")
     options = parser.parse_args(arguments)
-    laser_rounds(max(options.rounds // 50, 1))
     long_run(options.rounds)
     many_actions(options.actions)
     classification(options.actions // 10)
