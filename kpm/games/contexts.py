@@ -16,6 +16,7 @@ from kpm.games import checks
 from kpm.games.belief import GameBelief
 from kpm.games.kernel import KernelGame
 from kpm.games.linear import LinearGame
+from kpm.games.structure import across_contexts
 from kpm.games.structure.observability import resolution, unseen
 
 
@@ -26,7 +27,17 @@ class ContextualGame:
     `ContextualIDS` plans across the contexts.
 
     Args:
+        games: One for each context.
         probabilities: How often each context comes. By default, equally often.
+
+    Raises:
+        ValueError: If the games differ in kind or dimension, or the probabilities do not sum to 1.
+
+    Example:
+        >>> blind = kpm.games.LinearGame(np.eye(2), [[], []])
+        >>> game = kpm.games.ContextualGame([blind, kpm.games.catalogue.bandit(np.eye(2))])
+        >>> game.globally_observable(), round(game.alignment())
+        (True, 8)
     """
 
     def __init__(self, games: Iterable[LinearGame], probabilities: ArrayLike | None = None) -> None:
@@ -66,6 +77,32 @@ class ContextualGame:
                 return False
         return True
 
+    def locally_observable(self) -> bool:
+        """Appendix E.3: whenever actions tie, those optimal then in any context can compare them.
+
+        Here the readings of several contexts may be pooled, where the paper asks for one context
+        alone. That is just what Theorem 23 needs for a regret of order √n.
+
+        Raises:
+            ValueError: If the contexts' optimal actions combine in too many ways.
+        """
+        return across_contexts.locally_observable(self._possible, self.games[0]._points)
+
+    def alignment(self) -> float:
+        """Equation 14's α(ν) over all actions, with readings in units of their noise.
+
+        Theorem 10 bounds the regret of contextual IDS by about α(ν)^(1/3) n^(2/3).
+
+        Returns:
+            α(ν), which is infinite if all contexts together cannot learn the game. It is an upper
+            bound if there are over 2,000 ways to choose two Pareto optimal rewards in each context.
+
+        Raises:
+            ValueError: If the contexts have too many pairs of actions even for that.
+        """
+        probabilities = self.probabilities[self.probabilities > 0]
+        return across_contexts.expected_alignment(self._possible, probabilities)
+
     @property
     def _possible(self) -> list[LinearGame]:
         return [game for game, p in zip(self.games, self.probabilities, strict=True) if p > 0]
@@ -77,7 +114,19 @@ class ContextualIDS(IDS):
 
     It explores where that is cheap, for the sake of contexts where it is dear or impossible. The
     directed gain aims at every context's directions, weighted by the regret that each stands for.
-    The arguments are those of `IDS`.
+    The rule is that of section 2.5, and those weights are ours.
+
+    Args:
+        gap: As for `IDS`, and likewise the rest.
+
+    Raises:
+        ValueError: As for `IDS`, and if `deterministic` is set.
+
+    Example:
+        >>> game = kpm.games.catalogue.blind_bandit(np.eye(2), noise=0.1)
+        >>> run = kpm.games.simulate(game, [0, 1], kpm.games.ContextualIDS(), 20, seed=0)
+        >>> int(run.player.ask(context=0))
+        1
     """
 
     def __post_init__(self) -> None:

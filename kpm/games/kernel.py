@@ -20,6 +20,9 @@ from kpm.kernels import FunctionalKernel
 if TYPE_CHECKING:
     from gpytorch.kernels import Kernel
 
+EIGENVALUE_ROUNDING = 1e-14
+"""Eigenvalues below this share of the largest are rounding error, and give no feature."""
+
 
 class KernelGame(LinearGame):
     """A finite game about a function f with a GPyTorch `kernel`, at its present hyperparameters.
@@ -29,9 +32,19 @@ class KernelGame(LinearGame):
     however many came before. A θ drawn from N(0, I) is a function drawn from the prior.
 
     Args:
+        kernel: The prior covariance of f (the paper's appendix C.6).
         rewards: k rows, one for each action.
         operators: For each action the rows that it reads, or None.
         noise: As for `LinearGame`, and likewise `names`.
+
+    Raises:
+        ValueError: If the rows are not finite float64 functionals, or involve too many points.
+
+    Example:
+        >>> from gpytorch.kernels import RBFKernel
+        >>> x, value = torch.tensor([[0.0], [1.0]], dtype=torch.float64), kpm.functionals.value
+        >>> kpm.games.KernelGame(RBFKernel().double(), value(x), [value(x), None]).classify().regime
+        'local'
     """
 
     def __init__(
@@ -54,7 +67,7 @@ class KernelGame(LinearGame):
         with torch.no_grad():
             gram = FunctionalKernel(kernel).between(self._atoms, self._atoms)
         variances, axes = torch.linalg.eigh(gram)
-        kept = variances > 1e-14 * variances[-1]
+        kept = variances > EIGENVALUE_ROUNDING * variances[-1]
         self._features = axes[:, kept] * variances[kept].sqrt()
         atoms = (self._features[position] for position in positions)
 

@@ -15,18 +15,62 @@ from kpm.study import Choice, Study, inspection
 from kpm.study.checks import count, known_names
 from kpm.study.internal import Array, Params
 
-BARS = 20
+BARS, MOST_BARS = 20, 200
+"""The rows whose labels fit axes of the usual height, and the most that may be asked for."""
+
+LOG_GAPS, LOG_TRADEOFF = 100, 20
+"""Past these ratios a linear axis would press the small gaps, or the chosen mixture, against 0."""
+
+VECTOR_MARKS = 1000
+"""More marks than this are drawn as pixels, which keeps a report small."""
+
 STEPS = np.linspace(0, 1, 200) ** 6
 """From 0 to 1, finely enough for a line to be smooth on a logarithmic axis too."""
 
 
 def progress(study: Study, ax: Axes | None = None, *, context: Params | None = None) -> Axes:
-    """The objective at each query's settings as it is now estimated, and the best so far."""
+    """The objective at each query's settings as it is now estimated, and the best so far.
+
+    Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+        >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
+        >>> kpm.plot.progress(study).get_xlabel()
+        'query'
+    """
     return draw_progress(View(study, context), canvas(ax))
 
 
 def gap(study: Study, ax: Axes | None = None, *, context: Params | None = None) -> Axes:
-    """What each query was expected to lose when it was asked, beside the recommendation's gap."""
+    """What each query was expected to lose when it was asked, beside the recommendation's gap.
+
+    Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+        >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
+        >>> kpm.plot.gap(study).texts[0].get_text()
+        'No query has been chosen by its gap'
+    """
     return draw_gap(View(study, context), canvas(ax))
 
 
@@ -34,6 +78,23 @@ def tradeoff(study: Study, ax: Axes | None = None, *, context: Params | None = N
     """The gap and information of each candidate for the next query, and the mixture chosen.
 
     Nothing is asked or stored.
+
+    Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+        >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
+        >>> kpm.plot.tradeoff(study).get_ylabel()
+        'expected gap'
     """
     return draw_tradeoff(View(study, context), canvas(ax))
 
@@ -42,6 +103,23 @@ def relevance(study: Study, ax: Axes | None = None, *, context: Params | None = 
     """The share of the posterior mean's variance that involves each parameter or item feature.
 
     These are total Sobol indices: interactions count for every parameter in them.
+
+    Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+        >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
+        >>> kpm.plot.relevance(study).get_xlabel()
+        'share of the variation'
     """
     return draw_relevance(View(study, context), canvas(ax))
 
@@ -54,8 +132,28 @@ def ranking(
     top: int = BARS,
     context: Params | None = None,
 ) -> Axes:
-    """The `top` options of the `Items` or `Choice` named `over`, by default the first."""
-    view, top = View(study, context), count("top", top, 1, 200)
+    """The options of an `Items` or a `Choice`, best first, with their intervals.
+
+    Args:
+        study: What to draw.
+        ax: Where to draw. By default, on a new figure.
+        over: The parameter's name. By default, the first that has options.
+        top: How many to show, up to 200.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `over` names no `Items` or `Choice`, or another argument does not fit.
+
+    Example:
+        >>> study = kpm.Study({"x": kpm.Choice(["tea", "coffee"])}, kpm.Value())
+        >>> _ = study.add({"x": "tea"}, 1.0), study.add({"x": "coffee"}, 2.0)
+        >>> kpm.plot.ranking(study).get_yticklabels()[0].get_text()
+        'coffee'
+    """
+    view, top = View(study, context), count("top", top, 1, MOST_BARS)
     if not (names := rankable(view)):
         raise ValueError("a ranking needs Items or a Choice: for numbers, use kpm.plot.slices")
     known_names("Items or Choice parameter", [] if over is None else [over], names)
@@ -93,7 +191,7 @@ def draw_gap(view: View, ax: Axes) -> Axes:
     gaps, regret = np.array([r.gap for r in asked]), view.best.regret
     entries = _by_kind(ax, view, [r.feedback for r in asked], np.array([r.id for r in asked]), gaps)
     entries["recommended, now"] = ax.axhline(regret, color=INK, ls="--", lw=0.8)
-    if gaps.max() > 100 * min(gaps.min(), regret) > 0:
+    if gaps.max() > LOG_GAPS * min(gaps.min(), regret) > 0:
         ax.set_yscale("log")
     else:
         ax.set_ylim(0, 1.1 * max(gaps.max(), regret) or 1)
@@ -116,10 +214,11 @@ def draw_tradeoff(view: View, ax: Axes) -> Axes:
     entries = _by_kind(ax, view, kinds, rates, gaps, alpha=0.4, s=9, rasterized=True)
     entries |= _mixture(ax, rates, gaps, probability, (rate, loss))
     for letter, values, chosen in (("x", rates, rate), ("y", gaps, loss)):
-        if wide := values.max() > 20 * chosen > 0:
+        if wide := values.max() > LOG_TRADEOFF * chosen > 0:
             getattr(ax, f"set_{letter}scale")("symlog", linthresh=10 ** np.floor(np.log10(chosen)))
         ax.set(**{f"{letter}lim": (0, values.max() * (6 if wide else 1.25) or 1)})
     if verdict.goal == "cumulative" and rate > 0:
+        # The paper's information ratio Ψ = Δ²/I (section 2), held at the mixture's.
         along = STEPS * ax.get_xlim()[1]
         (entries["equal gap² / information"],) = ax.plot(
             along, loss * np.sqrt(along / rate), color=GREY, lw=1, ls=":", gid="ratio"
@@ -197,7 +296,7 @@ def _rows(count: int) -> tuple[float, float]:
 def _by_kind(
     ax: Axes, view: View, kinds: list[str], x: Array, y: Array, **style: Any
 ) -> dict[str, Artist]:
-    style = {"s": 14, "linewidths": 0, "rasterized": len(x) > 1000, **style}
+    style = {"s": 14, "linewidths": 0, "rasterized": len(x) > VECTOR_MARKS, **style}
     entries: dict[str, Artist] = {}
     for name, colour in view.colours.items():
         if (mine := np.array([kind == name for kind in kinds])).any():

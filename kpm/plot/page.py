@@ -21,12 +21,31 @@ from kpm.plot.view import View
 from kpm.study import Study
 from kpm.study.internal import Params, summary
 
-QUERIES = 50
-RANKINGS = 4
+QUERIES, RANKINGS = 50, 4
+"""The most rows of queries, and rankings, so that a large study's page stays short."""
+
+WIDE = 7
+"""A figure of more inches than this would be too small in one column of the page."""
 
 
 def report(study: Study, path: str | os.PathLike[str], *, context: Params | None = None) -> Path:
-    """Write the recommendation, every picture that applies and the latest queries to `path`."""
+    """Write the recommendation, every picture that applies and the latest queries to `path`.
+
+    Args:
+        study: What to report.
+        path: An .html file, which is replaced. Missing folders are made.
+        context: The value of each `Context`. By default, those of the latest query.
+
+    Returns:
+        The path.
+
+    Raises:
+        ValueError: If `path` is the study's own file, or does not end in .html.
+
+    Example:
+        >>> kpm.plot.report(kpm.Study({"x": (0, 1)}, kpm.Value()), "report.html").name
+        'report.html'
+    """
     view, path = View(study, context), Path(path).expanduser()
     own = view.path is not None and path.exists() and path.samefile(view.path)
     if own or path.suffix.lower() not in (".html", ".htm"):
@@ -95,7 +114,7 @@ def _figure(heading: str, caption: str, ax: Axes) -> str:
         warnings.filterwarnings("ignore", "Glyph")  # text stays text, and the browser has the fonts
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    wide = ' class="wide"' * bool(figure.get_figwidth() > 7)
+    wide = ' class="wide"' * bool(figure.get_figwidth() > WIDE)
     return (
         f'<figure{wide}><h2>{escape(heading)}</h2><img src="{source}" alt="{escape(heading)}">'
         f"<figcaption>{escape(caption)}</figcaption></figure>"

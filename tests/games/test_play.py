@@ -53,7 +53,7 @@ def test_the_laser_matches_the_authors_code(case):
     player = told(game, PAPER, history)
     belief, rng = player._belief(0), np.random.default_rng(0)
     radius = gaps.confidence_radius(belief.log_det(), case["delta"], 1)
-    plausible = gaps.plausible(belief.mean, belief.spread(), radius).numpy()
+    plausible = gaps.plausible(belief.mean, belief.difference_std(), radius).numpy()
     found = {
         "true_rewards": game.rewards @ catalogue.laser_theta(),
         "root_beta": radius,
@@ -135,7 +135,7 @@ def test_exact_plausible_maximisers_solve_the_convex_program_and_direct_the_gain
         expected = np.less_equal(distances, 1.5**2)
         player = told(game, kpm.IDS("confidence", root_beta=1.5, plausible="exact"), history)
         belief = player._belief(0)
-        relaxed = gaps.plausible(belief.mean, belief.spread(), 1.5)
+        relaxed = gaps.plausible(belief.mean, belief.difference_std(), 1.5)
         exact = gaps.exactly_plausible(belief.mean, belief.root(), 1.5, relaxed)
         assert exact.tolist() == expected.tolist()
         stricter += int(relaxed.sum() - exact.sum())
@@ -229,6 +229,18 @@ def test_a_classical_game_knows_that_theta_is_a_distribution():
     assert player.means().tolist() == [-0.5, -0.5]
     player.tell(1, "good")
     assert player.means() == pytest.approx([-0.25, -0.75])
+
+
+def test_a_classical_game_has_the_posterior_of_a_prior_on_the_simplex():
+    game, prior = catalogue.apple_tasting(), np.eye(2) - 1 / 2
+    player = Player(game)
+    player.tell(1, "good")
+    theta = 1 / 2 + prior @ np.linalg.solve(prior + np.eye(2), np.array([0, 1]) - 1 / 2)
+    assert player.means() == pytest.approx(-game.losses @ theta)
+    uneven = kpm.games.MatrixGame([[3, 0], [0, 1]], ["--", "--"])
+    with pytest.warns(UserWarning, match="hopeless"):
+        gap = Player(uneven, kpm.IDS("confidence", root_beta=1)).decide().gap
+    assert gap[0] == pytest.approx(1 + np.sqrt([3, -1] @ prior @ [3, -1]))
 
 
 def test_playing_a_hopeless_game_warns():

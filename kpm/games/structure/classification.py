@@ -19,6 +19,7 @@ Regime = Literal["trivial", "local", "global", "hopeless"]
 Pair = tuple[int, int]
 
 RATES = {"trivial": "0", "local": "n^(1/2)", "global": "n^(2/3)", "hopeless": "n"}
+"""Theorem 11."""
 
 
 class Game(Protocol):
@@ -51,6 +52,11 @@ class Classification:
         neighbours: The pairs of Pareto optimal actions whose cells share a facet.
         pair: In a global or hopeless game, two actions that are hard or impossible to tell apart.
         observers: In a global game, costly actions that together tell that pair apart.
+
+    Example:
+        >>> result = kpm.games.catalogue.label_efficient().classify()
+        >>> result.regime, result.rate, result.observers
+        ('global', 'n^(2/3)', [2])
     """
 
     regime: Regime
