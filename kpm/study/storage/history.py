@@ -10,7 +10,8 @@ from typing import Any
 
 from kpm.study.records import Observation, Query, observation, study_of
 from kpm.study.space.space import Params, Space
-from kpm.study.storage.database import Database, ctrl_c_deferred
+from kpm.study.storage.database import Database
+from kpm.study.storage.interrupts import ctrl_c_deferred
 
 MAX_RECORDS = 100_000
 

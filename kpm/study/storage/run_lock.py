@@ -13,11 +13,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+NAME_BYTES = 8
+"""The random bytes in the name of a run: enough that no two ever share one."""
+
 
 @contextmanager
 def present(study: Path | None) -> Iterator[str]:
     """A name for a new run, which is alive inside this block."""
-    run = secrets.token_hex(8)
+    run = secrets.token_hex(NAME_BYTES)
     try:
         with _lock(_file(study, run)):
             yield run
