@@ -8,21 +8,33 @@ from typing import Any, cast
 LARGEST = 1e150
 """Squares of larger numbers overflow."""
 
+MAX_DEPTH = 32
+"""How deep lists may nest: far past any array, and far short of Python's recursion limit."""
+
+SHOWN = 100
+"""The characters of a value that a message shows, so that it stays about one line."""
+
 
 def plain(value: Any) -> Any:
     """NumPy arrays and scalars, pandas columns and tensors as lists and Python numbers."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def as_json(value: Any) -> Any:
+def as_json(value: Any, depth: int = 0) -> Any:
     """`plain` all the way down, with lists for tuples."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"lists and dicts may be nested {MAX_DEPTH} deep at most")
     value = plain(value)
     if isinstance(value, Mapping):
-        return {key: as_json(entry) for key, entry in value.items()}
-    return [as_json(entry) for entry in value] if isinstance(value, list | tuple) else value
+        return {key: as_json(entry, depth + 1) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(entry, depth + 1) for entry in value]
+    return value
 
 
 def number(name: str, value: Any) -> float:
+    if type(value) is float and abs(value) < LARGEST:  # nearly always, and many times quicker
+        return value
     value = plain(value)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise ValueError(f"{name} must be a number, not {short(value)}")
@@ -75,7 +87,7 @@ def same_names(what: str, given: Iterable[Any], expected: Collection[str]) -> No
 
 def known_names(what: str, given: Iterable[Any], known: Collection[str]) -> None:
     if unknown := [name for name in given if name not in known]:
-        raise ValueError(f"unknown {what} {unknown[0]!r}: expected {short(list(known))}")
+        raise ValueError(f"unknown {what} {short(unknown[0])}: expected {short(list(known))}")
 
 
 def fold(cell: Any) -> str:
@@ -85,5 +97,9 @@ def fold(cell: Any) -> str:
 
 
 def short(value: Any) -> str:
-    text = repr(value)
-    return text if len(text) <= 100 else text[:97] + "..."
+    """`value` for a message, however long or deeply nested it is."""
+    try:
+        text = repr(value)
+    except RecursionError:
+        return f"a deeply nested {type(value).__name__}"
+    return text if len(text) <= SHOWN else text[: SHOWN - len("...")] + "..."
