@@ -24,7 +24,8 @@ def read_items(
     rows, at = sheet.rows, {fold(name): i for i, name in enumerate(sheet.header)}
     texts = {at[fold(name)] for name in (index, pictures) if name}
     names = features or [n for i, n in enumerate(sheet.header) if n and i not in texts]
-    filled = {name: [(n, row[at[fold(name)]]) for n, row in rows] for name in names}
+    bare = {name: cells.without_unit([row[at[fold(name)]] for _, row in rows]) for name in names}
+    filled = {name: list(zip((n for n, _ in rows), bare[name], strict=True)) for name in names}
     decimal = cells.decimal_mark(((n, c, x) for c in filled for n, x in filled[c]), sheet.separator)
 
     def text(name: str) -> list[Any]:
@@ -33,13 +34,11 @@ def read_items(
             raise ValueError(f"row {blank[0]}, column {name!r} of {path.name} is blank: fill it in")
         return [cell.strip() if isinstance(cell, str) else cell for cell in column]
 
-    def feature(name: str) -> list[Any]:
-        numbers = [
-            None if cells.is_missing(x) else cells.as_number(x, decimal) for _, x in filled[name]
-        ]
-        return text(name) if any(isinstance(x, str) for x in numbers) else numbers
-
-    table = pd.DataFrame({name: feature(name) for name in filled}, index=text(index))
+    try:
+        columns = {name: cells.feature(name, filled[name], decimal) for name in filled}
+    except ValueError as error:
+        raise ValueError(f"{path.name}: {error}") from None
+    table = pd.DataFrame(columns, index=text(index))
     if pictures:
         table[pictures] = [str((path.parent / str(name)).absolute()) for name in text(pictures)]
     return Items(table, pictures)

@@ -108,6 +108,7 @@ class Imported:
     Attributes:
         skipped: How many the study had already.
         ignored: The columns that the study has no use for.
+        outside: How many of those recorded lie outside the bounds. They count all the same.
     """
 
     done: int = 0
@@ -116,11 +117,13 @@ class Imported:
     retracted: int = 0
     skipped: int = 0
     ignored: list[str] = field(default_factory=list)
+    outside: int = 0
 
     def __str__(self) -> str:
         others = {"failed": self.failed, "pending": self.pending, "retracted": self.retracted}
         text = ", ".join([f"{self.done} done", *(f"{n} {key}" for key, n in others.items() if n)])
         text += f"; skipped {self.skipped} that the study has already" * bool(self.skipped)
+        text += f"; {self.outside} outside the bounds, and still counted" * bool(self.outside)
         return f"imported {text}" + f"; ignored columns {short(self.ignored)}" * bool(self.ignored)
 
 

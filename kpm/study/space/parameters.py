@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpm.study.checks import flag, number, plain, short
+from kpm.study.space.features import doubts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -240,6 +242,8 @@ class Items(Choice):
         table = table if pictures is None else table.drop(columns=pictures)
         if table.select_dtypes(exclude=["number", "bool"]).nunique().sum() > MAX_COLUMNS:
             raise ValueError(f"the table's text columns have over {MAX_COLUMNS:,} categories")
+        for doubt in doubts(table):  # not refused: a stored study may have been made from it
+            warnings.warn(doubt, stacklevel=2)
         table = pd.get_dummies(table, prefix_sep="=") if len(table.columns) else table
         self._features = {str(name): table[name].astype(float).tolist() for name in table}
 

@@ -8,11 +8,16 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from kpm.study.checks import fold, plain
+from kpm.study.checks import fold, plain, short
+from kpm.study.space import features
 from kpm.study.space.axis import Axis
 from kpm.study.space.parameters import Choice, Parameter
 
 MISSING = {"", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null"}
+"""What people and programs write for a reading that was not taken."""
+
+_PLAIN = re.compile(r"-?\d+\.\d{4,}(?:e[+-]?\d+)?").fullmatch
+"""A number as programs write it, whose point can only be a decimal mark."""
 
 _NUMBER = {
     mark: re.compile(
@@ -38,8 +43,10 @@ def as_number(cell: Any, decimal: str | None = None) -> Any:
     With no mark it must be spelled as in Python, so that 1,234 is not taken for either number.
     """
     if isinstance(cell, str) and decimal != "," and "_" not in cell:
-        with suppress(ValueError):
+        try:  # `suppress` would take longer than reading the number
             return float(cell)
+        except ValueError:
+            pass
     if not (decimal and isinstance(cell, str) and _NUMBER[decimal].fullmatch(text := fold(cell))):
         return plain(cell)
     return float(re.sub(rf"[^\de+\-{decimal}]", "", text).replace(",", "."))
@@ -59,7 +66,9 @@ def decimal_mark(cells: Iterable[tuple[Any, str, Any]], separator: str | None) -
     doubtful: dict[str, str] = {}
     grouped = False
     for row, column, cell in cells:
-        if not isinstance(cell, str) or not (marks := [m for m in ".," if m in cell]):
+        if not isinstance(cell, str) or ("." in only and _PLAIN(cell)):
+            continue
+        if not (marks := [m for m in ".," if m in cell]):
             continue
         text, place = fold(cell), f"{cell.strip()!r} in row {row}, column {column!r}"
         fits = [mark for mark in ".," if _NUMBER[mark].fullmatch(text)]
@@ -100,13 +109,39 @@ def chooser(options: Sequence[Any], decimal: str | None = None) -> Callable[[Any
 
 def reader(name: str, parameter: Parameter, decimal: str | None = None) -> Callable[[Any], Any]:
     """From a cell to a checked value of this parameter."""
+    check = Axis(parameter).check
     if isinstance(parameter, Choice):
         choose = chooser(parameter.options, decimal)
-        return lambda cell: Axis(parameter).check(name, choose("" if cell is None else cell))
+        return lambda cell: check(name, choose("" if cell is None else cell))
 
     def read(cell: Any) -> Any:
         if is_blank(cell):
             raise ValueError(f"{name} is blank: fill it in, or delete the row")
-        return Axis(parameter).check(name, as_number(cell, decimal))
+        return check(name, as_number(cell, decimal))
 
     return read
+
+
+def without_unit(column: Sequence[Any]) -> list[Any]:
+    """A column whose numbers all have one unit, as in `$12`, without it. Any other is as it is."""
+    amounts = [features.amount(cell) for cell in column]
+    units = {each and each[1] for each in amounts}
+    same = len(units) == 1 and all(units)
+    return [each[0] for each in amounts if each] if same else list(column)
+
+
+def feature(name: str, column: Sequence[tuple[Any, Any]], decimal: str) -> list[Any]:
+    """A feature of items, given as (row, cell): numbers, or else categories in one spelling."""
+    values = [None if is_missing(cell) else as_number(cell, decimal) for _, cell in column]
+    if not any(isinstance(value, str) for value in values):
+        return values
+    values = [cell.strip() if isinstance(cell, str) else cell for _, cell in column]
+    for (row, _), value in zip(column, values, strict=True):
+        if is_blank(value):
+            raise ValueError(f"row {row}, column {name!r} is blank: fill it in")
+    if (at := features.odd_cell(values)) is not None:
+        raise ValueError(
+            f"row {column[at][0]}, column {name!r} has {short(values[at])} in place of a number: "
+            "correct it. If the column holds categories, name them with words, as in 'size 8'"
+        )
+    return features.one_spelling(values)

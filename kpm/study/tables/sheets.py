@@ -6,11 +6,12 @@ import csv
 import io
 import os
 import re
-import secrets
+import uuid
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -21,18 +22,30 @@ from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.tables.cells import is_blank
 
 MAX_BYTES = 512 * 2**20
+"""A table is read whole, and takes several times its size in memory."""
+
 MAX_CELL = 32_767
 """The characters that a cell of a workbook holds."""
 
 ABOVE_HEADER = 100
 """How many rows of titles and remarks may come before the header."""
 
+MAX_COLUMNS = 16_384
+"""The columns that a sheet of a workbook holds."""
+
+WIDTH, MARGIN = 13, 3
+"""In characters: a column wide enough to show a number, and the room beside a longer name."""
+
 Row = tuple[Any, Sequence[Any]]
 """What the user's program calls a row, and its cells."""
 
 # A cell may also start at a semicolon or a line break, if a spreadsheet splits the file there.
 _FORMULA = r"""(?=['"\s]*[=+\-@])"""
-_START = r"(^|[;\t\r\n])"
+_BREAKS = ";\t\r\n"
+_START = f"(^|[{_BREAKS}])"
+
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+"""What XML cannot hold. openpyxl knows only the control characters, and writes the others."""
 
 
 @dataclass
@@ -79,8 +92,8 @@ def _sheet(first: Sequence[Any], rows: Iterable[Row], separator: str | None) -> 
     width = max(i for i, cell in enumerate(first, 1) if not is_blank(cell))
     body: list[Row] = []
     for label, cells in rows:
-        filled = sum(not is_blank(cell) for cell in cells)
-        if not filled or cells == first or (filled == 1 and str(cells[0]).startswith("# ")):
+        remark = cells and isinstance(cells[0], str) and cells[0].startswith("# ")
+        if all(map(is_blank, cells[1:] if remark else cells)) or cells == first:
             continue
         if separator and not all(map(is_blank, cells[width:])):
             raise ValueError(
@@ -105,7 +118,7 @@ def _layouts(table: Any, sheet: str | None, encoding: str | None) -> Iterator[La
     if not isinstance(table, str | os.PathLike):
         raise ValueError(f"a table is a path or a DataFrame, not {short(table)}")
     path = Path(table).expanduser()
-    if not path.exists():
+    if not path.exists() or path.is_dir():
         raise ValueError(f"there is no table at {path}")
     _check_size(path.stat().st_size)
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
@@ -174,7 +187,7 @@ def _workbook(path: Path, sheet: str | None) -> Iterator[Layouts]:
                 (name, None, _sheet_rows(typed[name], computed[name]))
                 for name in (names if sheet is None else [sheet])
             )
-    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, SyntaxError) as error:
         raise ValueError(f"{path.name} is not a workbook, or is damaged: {error}") from None
 
 
@@ -201,32 +214,43 @@ def write(path: Path, rows: Sequence[Sequence[Any]]) -> None:
     if not path.parent.is_dir():
         raise ValueError(f"there is no folder for {path}")
     content = _as_workbook(rows) if suffix == ".xlsx" else _as_text(rows, ",\t"[suffix == ".tsv"])
-    draft = path.with_name(f".{secrets.token_hex(8)}{suffix}")
+    draft = path.with_name(f".{uuid.uuid4().hex}{suffix}")
     try:
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # a full network disk may say so only now
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def _as_text(rows: Sequence[Sequence[Any]], separator: str) -> bytes:
     guard, buffer = re.compile(_START + _FORMULA).sub, io.StringIO()
-    csv.writer(buffer, delimiter=separator).writerows(
-        [guard(r"\1'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
-    return buffer.getvalue().encode()
+
+    def guarded(cell: Any) -> Any:
+        if not isinstance(cell, str) or (cell[:1] == "[" and not any(c in cell for c in _BREAKS)):
+            return cell  # a screen's JSON is far too long to search
+        return guard(r"\1'", cell)
+
+    csv.writer(buffer, delimiter=separator).writerows(map(guarded, row) for row in rows)
+    return buffer.getvalue().encode(errors="backslashreplace")
 
 
 def _as_workbook(rows: Sequence[Sequence[Any]]) -> bytes:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
     from openpyxl.utils import get_column_letter
 
-    book, buffer = Workbook(), io.BytesIO()
+    if len(rows[0]) > MAX_COLUMNS:
+        raise ValueError(f"a workbook holds {MAX_COLUMNS:,} columns at most: export to .csv")
+    book = Workbook()
     sheet = book.active
     sheet.title, sheet.freeze_panes = "study", "A2"
     for j, name in enumerate(rows[0], 1):
-        sheet.column_dimensions[get_column_letter(j)].width = max(13, len(name) + 3)
+        sheet.column_dimensions[get_column_letter(j)].width = max(WIDTH, len(name) + MARGIN)
     for i, row in enumerate(rows, 1):
         for j, value in enumerate(row, 1):
             if isinstance(value, str):
@@ -235,10 +259,27 @@ def _as_workbook(rows: Sequence[Sequence[Any]]) -> bytes:
                         f"row {i}, column {rows[0][j - 1]!r} has over {MAX_CELL:,} characters, "
                         "more than a workbook's cell holds: export to .csv"
                     )
-                sheet.cell(i, j, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value)).data_type = "s"
+                sheet.cell(i, j, _NOT_XML.sub("\ufffd", value)).data_type = "s"
             elif isinstance(value, float):
                 sheet.cell(i, j, repr(value)).data_type = "n"  # openpyxl keeps only 16 digits
             elif value is not None:
                 sheet.cell(i, j, value)
-    book.save(buffer)
+    return _saved(book)
+
+
+def _saved(book: Any) -> bytes:
+    """`book.save` goes through a temporary file, and prints a traceback if its disk is full."""
+    from openpyxl.writer.excel import ExcelWriter, WorksheetWriter
+
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+
+        class InMemory(ExcelWriter):
+            def write_worksheet(self, ws: Any) -> None:
+                writer = WorksheetWriter(ws, io.BytesIO())
+                writer.write()
+                archive.writestr(ws.path.lstrip("/"), writer.read())
+                self.manifest.append(ws)
+
+        InMemory(book, archive).write_data()
     return buffer.getvalue()

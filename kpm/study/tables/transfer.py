@@ -22,6 +22,18 @@ from kpm.study.tables.columns import Columns, Reader
 if TYPE_CHECKING:
     import pandas as pd
 
+REMEMBERED = 100
+"""How many imports are known again when their table has grown. Each is checked at the next."""
+
+KEPT_DIGITS = 15
+"""The significant digits that spreadsheets keep of a number."""
+
+FEWEST_DIGITS = 6
+"""The fewest that they write to a CSV file. Numbers that agree in fewer are different ones."""
+
+ROUNDING = 0.51
+"""Half a unit in the last digit, and a little for the error of the comparison itself."""
+
 
 def export_table(
     definition: Definition, history: History, path: str | os.PathLike[str] | None
@@ -57,7 +69,8 @@ def import_table(
         raise ValueError(f"rename must be a dict from your columns to kpm's, not {short(rename)}")
     reader = Reader(definition, rename or {}, feedback)
     found = sheets.read(table, reader.lacks, sheet, encoding)
-    labelled = reader.records(found, decimal)
+    labelled, ignored = reader.records(found, decimal), reader.ignored(found)
+    del found  # its cells take more memory than the records
     labels, rows = [label for label, _ in labelled], [row for _, row in labelled]
     keys = [_key(row) for row in rows]
     with history.transaction():
@@ -71,9 +84,13 @@ def import_table(
         new = [i for i in range(len(rows)) if i not in twins]
         _store(history, rows, new, awaited)
         if new:
-            history.database.put("imports", [*imports[-99:], [len(keys), _digest(keys)]])
+            history.database.put(
+                "imports", [*imports[1 - REMEMBERED :], [len(keys), _digest(keys)]]
+            )
     counts = Counter[str](rows[i].status for i in (*new, *awaited))
-    return Imported(**counts, skipped=len(twins) - len(awaited), ignored=reader.ignored(found))
+    counting = (rows[i] for i in new if rows[i].status != "retracted")
+    outside = sum(not all(map(definition.space.contains, row.points)) for row in counting)
+    return Imported(**counts, skipped=len(twins) - len(awaited), ignored=ignored, outside=outside)
 
 
 def _store(
@@ -105,9 +122,9 @@ def _twins(
     alike: defaultdict[str, deque[Observation]] = defaultdict(deque)
     for record in sorted(free.values(), key=lambda record: record.status == "retracted"):
         alike[_key(record)].append(record)
-    for unanswered in (False, True):
+    for unanswered in (False, True) if history.pending else (False,):
         for i, row in enumerate(rows):
-            if i not in twins and (same := alike[_key(row, True) if unanswered else keys[i]]):
+            if i not in twins and (same := alike.get(_key(row, True) if unanswered else keys[i])):
                 twins[i] = same.popleft()
     undone = all(twin.status == "retracted" != rows[i].status for i, twin in twins.items())
     return {} if undone else twins  # an import that was wholly retracted can be made again
@@ -156,23 +173,35 @@ def _same_query(row: Observation, record: Observation) -> bool:
 
 def _close(a: Any, b: Any) -> bool:
     """Whether `a` is `b`, perhaps rounded to 6 digits or more, as spreadsheets save CSV files."""
+    if a == b:
+        return True
     if isinstance(a, dict) and isinstance(b, dict):
         a, b = list(a.values()), list(b.values())
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(_close, a, b))
-    if a == b or not (a and isinstance(a, float) and isinstance(b, float)):
+    if not (a and isinstance(a, float) and isinstance(b, float)):
         return a == b
     shown = Decimal(repr(a)).normalize()
-    digits = min(max(len(shown.as_tuple().digits), 6), 14)
-    return abs(a - b) <= 0.51 * 10.0 ** (shown.adjusted() + 1 - digits)
+    digits = min(max(len(shown.as_tuple().digits), FEWEST_DIGITS), KEPT_DIGITS - 1)
+    return abs(a - b) <= ROUNDING * 10.0 ** (shown.adjusted() + 1 - digits)
 
 
 def _key(record: Observation, unanswered: bool = False) -> str:
     """Its content, to the 15 digits that spreadsheets keep."""
     outcome = "pending" if unanswered or record.status == "pending" else [record.result]
-    exact = json.dumps([record.feedback, record.points, outcome])
-    return json.dumps(json.loads(exact, parse_float=lambda x: float(f"{float(x):.15g}") + 0.0))
+    return json.dumps(_rounded([record.feedback, record.points, outcome]))
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, float):
+        return float(f"{value:.{KEPT_DIGITS}g}") + 0.0
+    if isinstance(value, dict):
+        return dict(zip(value, map(_rounded, value.values()), strict=True))
+    return list(map(_rounded, value)) if isinstance(value, list | tuple) else value
 
 
 def _digest(keys: list[str]) -> str:
-    return hashlib.sha256("".join(keys).encode()).hexdigest()
+    digest = hashlib.sha256()
+    for key in keys:
+        digest.update(key.encode())
+    return digest.hexdigest()
