@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -38,6 +40,16 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
 
     Attributes:
         study: The study behind it, for `best()`, `predict()` and `retract()`.
+
+    Raises:
+        ValueError: The VOCS has several objectives or any constraint, or a kind is a duel.
+
+    Example:
+        >>> vocs = specs.VOCS(variables={"x": [0, 1]}, objectives={"f": "MINIMIZE"})
+        >>> generator = Generator(vocs)
+        >>> generator.ingest([{"x": 0.5, "f": 2.0}])
+        >>> generator.study.observations[0].result
+        2.0
     """
 
     returns_id = True
@@ -53,7 +65,8 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         super().__init__(vocs)
         if "maximize" in options:
             raise ValueError("the VOCS says whether to maximise: leave out maximize=")
-        self.vocs, self._present = vocs, context
+        self.vocs, self._present, self._started = vocs, context, False
+        self._reported: set[str] = set()  # the contexts that the evaluator has been seen to give
         ((self._objective, sense),) = vocs.objectives.items()
         self._constants = {name: constant.value for name, constant in vocs.constants.items()}
         space = {}
@@ -84,9 +97,14 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
             )
 
     def suggest(self, num_points: int | None = None) -> list[Row]:
-        """That many points, or one. Contextual variables are left for the evaluator to report."""
+        """That many points, or one. Contextual variables are left for the evaluator to report.
+
+        Raises:
+            ValueError: `num_points` is not a whole number within the limit of `Study.ask`.
+        """
         space, kinds = self._core.definition.space, self._core.definition.kinds
         queries = self.study.ask(1 if num_points is None else num_points, context=self._context())
+        self._started = True
         return [
             {name: query.params[name] for name in space.chosen}
             | self._constants
@@ -94,6 +112,10 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
             | ({"feedback": query.feedback} if len(kinds) > 1 else {})
             for query in queries
         ]
+
+    def generate(self, n_candidates: int) -> list[Row]:
+        """`suggest`, by the name under which AsynchronousXopt calls it."""
+        return self.suggest(n_candidates)
 
     def _context(self) -> Params:
         if self._present is not None:
@@ -107,31 +129,85 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         """Record all of these rows or, if one is malformed, none.
 
         NaN marks a missing number. A row with no number, or with `xopt_error`, is a failed query.
+        Rows of an earlier run, from Xopt's `add_data` or libEnsemble's `H0`, go as in `add_data`.
+
+        Raises:
+            ValueError: A row lacks a variable or an output, or has an id that was never suggested.
         """
         with self._core.history.transaction():
-            for (number, name, params), rows in groupby(results, self._identify):
-                for result in self._results(self._core.definition.schema(name), list(rows)):
-                    self._record(number, name, params, result)
-                    number = None  # further shots at one setting are results of their own
+            strays = [row for row in results if _id(row) is not None and not self._answers(row)]
+            if self._started:
+                earlier = any("xopt_error" in row for row in strays)
+            else:
+                earlier = bool(strays) or any(map(_from_libensemble, results))
+            self._ingest(results, earlier)
 
-    def add_data(self, data: pd.DataFrame) -> None:
-        """Ingest the table of an earlier run, as `Xopt(data=...)` does. Its ids are ignored."""
-        rows: Any = data.drop(columns="_id", errors="ignore").to_dict("records")
-        self.ingest(rows)
+    def add_data(self, data: pd.DataFrame | None) -> None:
+        """Ingest the table of an earlier run, as `Xopt(data=...)` does.
 
-    def _identify(self, row: Row) -> tuple[int | None, str, Params]:
-        """The query that a row answers, its kind of feedback, and where it was really measured."""
-        names = self._core.definition.space.parameters
-        params = {name: plain(row[name]) for name in names if not pd.isna(row.get(name))}
-        if not pd.isna(number := plain(row.get("_id"))):
-            whole = isinstance(number, float) and number.is_integer()  # as in a column with blanks
-            query = self._core.history.find(int(number) if whole else number)
-            return query.id, query.feedback, query.params | params
-        if pd.isna(name := row.get("feedback")):  # made elsewhere: the first kind that it fits
+        Results that the study has already are skipped. An id counts only if it is that of a pending
+        query with the row's settings.
+
+        Raises:
+            ValueError: A row lacks a variable or an output.
+        """
+        rows: Any = [] if data is None else data.to_dict("records")
+        with self._core.history.transaction():
+            self._ingest(rows, earlier=True)
+
+    def _answers(self, row: Row) -> bool:
+        """Whether the row has the id and the settings of a pending query."""
+        query = self._core.history.pending.get(_id(row))
+        chosen = [name for name in self._core.definition.space.chosen if name in row]
+        return query is not None and all(row[name] == query.params[name] for name in chosen)
+
+    def _ingest(self, rows: list[Row], earlier: bool) -> None:
+        history = self._core.history
+        closed = (history.records[i] for i in history.closed if i not in history.dropped)
+        known = Counter(_content(o.feedback, o.params, o.result) for o in closed if earlier)
+        rows = [row for row in rows if row.get("sim_ended", True)]
+        contexts = self._core.definition.space.contexts
+        reported = {name for name in contexts for row in rows if plain(row.get(name))}
+        if not earlier:
+            reported = self._reported = self._reported | reported
+        shots = [(self._identify(row, earlier, reported), row) for row in rows]
+        for (number, name, params, *_), group in groupby(shots, lambda shot: shot[0]):
+            kind, same = self._core.definition.schema(name), [row for _, row in group]
+            for parts in self._results(kind, same):
+                if earlier and number is None:
+                    _require_evaluated(same[0], parts)
+                    result = None if parts is None else kind.parse(kind.join(parts))
+                    content = _content(name, self._core.definition.space.check(params), result)
+                    if known[content]:
+                        known[content] -= 1
+                        continue
+                self._record(number, name, params, parts)
+                number = None  # further shots at one setting are results of their own
+
+    def _identify(
+        self, row: Row, earlier: bool, reported: set[str]
+    ) -> tuple[int | None, str, Params, Any, Any]:
+        """The query that a row answers, its kind, where it was measured, and its evaluation."""
+        space, query = self._core.definition.space, None
+        if (number := _id(row)) is not None and (not earlier or self._answers(row)):
+            query = self._core.history.find(number)
+        params = {n: plain(row[n]) for n in space.parameters if not pd.isna(row.get(n))}
+        for name in space.contexts:
+            if _from_libensemble(row) and name not in reported and (earlier or query):
+                if self._present is None or query is None:
+                    raise ValueError(
+                        f"libEnsemble has left the contextual variable {name!r} at 0: give the "
+                        "generator context=, and in H0 fill in the values that it had"
+                    )
+                params.pop(name, None)
+        evaluation = number, None if pd.isna(time := row.get("xopt_runtime")) else time
+        if query is not None:
+            return query.id, query.feedback, query.params | params, *evaluation
+        if pd.isna(kind := row.get("feedback")):  # made elsewhere: the first kind that it fits
             kinds = list(self._core.definition.kinds.values())
             fits = (k for k in kinds if k.fields and all(self._has(f, row) for f in k.fields))
-            name = next(fits, kinds[0]).name
-        return None, str(name), params
+            kind = next(fits, kinds[0]).name
+        return None, str(kind), params, *evaluation
 
     def _has(self, field: Field, row: Row) -> bool:
         keys = [self._key(field), *(field.columns or ())]
@@ -144,14 +220,25 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         """The parts of each result in consecutive rows for one setting, or None for a failure.
 
         Xopt spreads list outputs over rows. They are an array's entries if a field needs one more
-        axis than a row has, and otherwise repeated shots.
+        axis than a row has, and otherwise repeated shots. It copies every other output to each of
+        these rows, so what is the same in all rows of one evaluation was read once.
         """
         if plain(rows[0].get("xopt_error")) is True:
             yield None
             return
+        rows = [shot for row in rows for shot in self._spread(kind, row)]
         columns = [np.array([self._part(f, row) for row in rows], float) for f in kind.fields]
         spread = [c.ndim == len(f.shape) for f, c in zip(kind.fields, columns, strict=True)]
         size = kind.fields[spread.index(True)].shape[0] if any(spread) else 1
+        if len(rows) > size and (_id(rows[0]) is not None or "xopt_error" in rows[0]):
+            copies = [
+                (column == column[0]) | np.isnan(column) & np.isnan(column[0]) for column in columns
+            ]
+            if all(copy.all() for copy in copies):
+                rows = rows[:size]
+            for field, column, copy in zip(kind.fields, columns, copies, strict=True):
+                one_output = self._key(field) in rows[0]
+                column[size:] = np.where(copy.all(None if one_output else 0), np.nan, column[size:])
         for start in range(0, len(rows), size):
             parts = [
                 column[start : start + size] if entries else column[start]
@@ -159,6 +246,20 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
             ]
             failed = parts and not any(np.isfinite(part).any() for part in parts)
             yield None if failed else [np.ma.masked_invalid(part).tolist() for part in parts]
+
+    def _spread(self, kind: ResultSchema, row: Row) -> list[Row]:
+        """A row for each shot, as Xopt makes of a list and AsynchronousXopt does not."""
+        axes = {column: 0 for field in kind.fields for column in field.columns or ()}
+        axes |= {self._key(field): len(field.shape) for field in kind.fields}
+        lists = {
+            key: row[key]
+            for key, count in axes.items()
+            if isinstance(row.get(key), list | np.ndarray) and np.ndim(row[key]) > count
+        }
+        if len({len(shots) for shots in lists.values()}) > 1 or not all(map(len, lists.values())):
+            raise ValueError(f"the outputs {list(lists)} must each list the same number of shots")
+        shots = zip(*lists.values(), strict=True)
+        return [row | dict(zip(lists, shot, strict=True)) for shot in shots] or [row]
 
     def _part(self, field: Field, row: Row) -> Any:
         if (key := self._key(field)) in row:
@@ -180,6 +281,32 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
             study.fail(query, "the evaluation failed")
         else:
             study.tell(query, self._core.definition.schema(name).join(parts))
+
+
+def _id(row: Row) -> Any:
+    number = plain(row.get("_id"))
+    if isinstance(number, float) and number.is_integer():  # as in a column with blanks
+        return int(number)
+    return None if pd.isna(number) else number
+
+
+def _content(feedback: str, params: Params, result: Any) -> str:
+    return json.dumps([feedback, params, result])
+
+
+def _from_libensemble(row: Row) -> bool:
+    """Its rows are cut from a NumPy array, in which all that was never filled in is 0."""
+    return all(isinstance(value, np.generic | np.ndarray) for value in row.values())
+
+
+def _require_evaluated(row: Row, parts: list[Any] | None) -> None:
+    """A history ends with points that were never simulated, whose outputs are 0."""
+    blank = parts and not any(np.any(np.array(part, float)) for part in parts)
+    if blank and _from_libensemble(row) and "sim_ended" not in row:
+        raise ValueError(
+            "a row of H0 has only zeros as outputs, as if it was never simulated: give "
+            'H0=H[H["sim_ended"]], or if the zeros are real, add "sim_ended" to GenSpecs.inputs'
+        )
 
 
 def _parameter(name: str, variable: Any) -> Any:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from gest_api.vocs import VOCS, ContextualVariable, ContinuousVariable
-from xopt import Evaluator, Xopt
+from xopt import AsynchronousXopt, Evaluator, Xopt
 from xopt.evaluator import DummyExecutor
 
 import kpm
@@ -166,3 +166,48 @@ def test_only_the_vocs_says_whether_to_maximise():
     vocs = VOCS(variables={"x": [0, 1]}, objectives={"f": "MINIMIZE"})
     with pytest.raises(ValueError, match="leave out maximize"):
         Generator(vocs, maximize=True)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("kind", [kpm.Value(), kpm.Gradient(with_value=True)], ids=str)
+def test_an_unrelated_waveform_makes_no_copies_of_a_reading(kind, workers):
+    def evaluate(point):
+        return {**bowl(point), "waveform": np.arange(50.0)}
+
+    xopt, study = drive(Generator(vocs(), kind), evaluate, 1, workers)
+    xopt.evaluate_data([{"x": 0.0, "y": 1.0}] * 2)
+    assert len(xopt.data) == 50 * (workers + 2) and len(study.history) == workers + 2
+    _, resumed = drive(Generator(vocs(), kind), evaluate, 0, data=xopt.data)
+    assert [o.result for o in resumed.history] == [o.result for o in study.history]
+
+
+def test_a_number_beside_repeated_shots_was_read_once():
+    outputs = {"f": [1.0, 2.0], "d_x": 3.0, "d_y": [4.0, 5.0]}
+    _, study = drive(Generator(vocs(), kpm.Gradient(with_value=True)), lambda _: outputs, 1)
+    assert [o.result for o in study.history] == [[1, [3, 4]], [2, [None, 5]]]
+
+
+def test_asynchronous_xopt_which_spreads_no_list():
+    outputs = {"f": [1.0, 2.0], "gradient": [3.0, 4.0], "waveform": [0.0] * 5}
+    evaluator = Evaluator(function=lambda _: outputs, executor=DummyExecutor())
+    generator = Generator(vocs(), kpm.Gradient(with_value=True))
+    xopt = AsynchronousXopt(generator=generator, evaluator=evaluator, strict=False, data=None)
+    xopt.step()
+    assert [o.result for o in xopt.generator.study.history] == [[1, [3, 4]], [2, [None, None]]]
+
+
+def test_the_ids_of_an_earlier_run_answer_no_query_of_this_one():
+    earlier, first = drive(Generator(vocs(), seed=0), bowl, 1, workers=3)
+    xopt, study = drive(Generator(vocs(), seed=1), bowl, 0)
+    xopt.generator.suggest(2)
+    for _ in range(2):
+        xopt.add_data(earlier.data)
+        assert [o.result for o in study.observations] == [o.result for o in first.observations]
+        assert [query.id for query in study.pending] == [1, 2]
+
+
+def test_a_run_given_both_its_file_and_its_table_counts_each_result_once(tmp_path):
+    stored = {"storage": tmp_path / "study.kpm"}
+    xopt, _ = drive(Generator(vocs(), **stored), bowl, 1, workers=2)
+    _, study = drive(Generator(vocs(), **stored), bowl, 0, data=xopt.data)
+    assert len(study.history) == 2
