@@ -6,6 +6,11 @@ Names are imported on first use, so that recording a result never waits for torc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from kpm._extras import DISTRIBUTION
+from kpm._quiet import quiet_torch
+
+quiet_torch()
+
 if TYPE_CHECKING:
     from kpm import acquisition, functionals, games, kernels, models, plot, problems
     from kpm.acquisition import IDS, UCB
@@ -81,6 +86,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(DISTRIBUTION)
     if name not in __all__:
         raise AttributeError(f"module 'kpm' has no attribute {name!r}")
     if name.islower() and name not in _HOMES:

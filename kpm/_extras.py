@@ -3,6 +3,9 @@
 from importlib import import_module
 from types import ModuleType
 
+DISTRIBUTION = "kpm-ids"
+"""The name that pip knows. `kpm` is another project's."""
+
 
 def require(module: str, extra: str) -> ModuleType:
     """Import `module`, or say how to install the extra that brings it."""
@@ -10,6 +13,6 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f'{module} is not installed. In the kpm checkout, run: pip install ".[{extra}]"',
+            f'{module} cannot be imported ({error}). Run: pip install "{DISTRIBUTION}[{extra}]"',
             name=module,
         ) from error

@@ -43,7 +43,7 @@ def test_a_missing_extra_names_the_one_that_brings_it(module, use):
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, timeout=120
     )
-    (extra,) = re.findall(r'pip install "\.\[(\w+)\]"$', done.stderr.splitlines()[-1])
+    (extra,) = re.findall(r'pip install "kpm-ids\[(\w+)\]"$', done.stderr.splitlines()[-1])
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     needs = project["optional-dependencies"][extra]
     assert any(each.startswith(module.replace("_", "-")) for each in needs)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 
 MAX_OUTPUT = 64 * 2**20
+"""The bytes of a program's output that are read: enough for a megapixel screen as JSON."""
 
 
 @dataclass

@@ -4,11 +4,14 @@ A command is a plain function in a module of this package, registered below in t
 `--help`. It imports what is heavy inside its body, and raises ValueError for bad input.
 """
 
+import io
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
+import kpm
 from kpm.app.cli import commands, tables
 from kpm.app.cli.classify import classify
 from kpm.app.cli.demo import demo
@@ -20,8 +23,18 @@ from kpm.app.cli.serve import serve
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
+def _version(wanted: bool) -> None:
+    if wanted:
+        print("kpm", kpm.__version__)
+        raise typer.Exit
+
+
 @app.callback()
-def _kpm() -> None:
+def _kpm(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """Bayesian optimisation from gradients, duels and invasive measurements."""
 
 
@@ -33,6 +46,7 @@ app.command(context_settings=_SIGNED)(commands.tell)
 app.command()(commands.fail)
 app.command(context_settings=_SIGNED)(commands.add)
 app.command()(commands.undo)
+app.command()(commands.bounds)
 app.command()(commands.best)
 app.command()(commands.status)
 app.command("import")(tables.import_table)
@@ -47,6 +61,8 @@ app.command()(demo)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. An error is one line on stderr."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot hold every name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return app(list(arguments) or ["--help"], prog_name="kpm", standalone_mode=False) or 0
     except typer.TyperException as error:
@@ -54,5 +70,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ModuleNotFoundError) as error:
         message, status = str(error), 1
     message = message.replace("with None", "with null").replace("with fail()", "with kpm fail")
-    print("kpm:", " ".join(message.split()), file=sys.stderr)
+    if sys.stderr is not None:  # or print would use stdout
+        print("kpm:", " ".join(message.split()), file=sys.stderr)
     return status

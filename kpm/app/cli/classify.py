@@ -38,7 +38,7 @@ def classify(
 def _read(file: Path) -> LinearGame:
     try:
         game = json.loads(file.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{file} is not JSON: {error}") from None
     keys = game.keys() & {"rewards", "operators", "losses", "symbols"} if type(game) is dict else ()
     if keys not in ({"rewards", "operators"}, {"losses", "symbols"}):

@@ -10,6 +10,7 @@ from kpm.app.cli.terminal import (
     Contexts,
     File,
     Json,
+    pairs,
     pairs_option,
     query_data,
     query_lines,
@@ -127,6 +128,30 @@ def undo(
     show(as_json, [_data(record) for record in records], [_line(record) for record in records])
 
 
+def bounds(
+    file: File,
+    ranges: Annotated[
+        list[str], typer.Argument(metavar="NAME=LOW:HIGH...", help="The new bounds of each.")
+    ],
+    as_json: Json = False,
+) -> None:
+    """Widen or narrow numeric parameters.
+
+    Results outside the new bounds still count.
+    """
+    wanted = {}
+    for name, text in pairs(ranges).items():
+        match [cells.as_number(end) for end in text.split(":")]:
+            case [float(low), float(high)]:
+                wanted[name] = low, high
+            case _:
+                raise ValueError(
+                    f"cannot read {name}={text}: write LOW:HIGH. The scale and step do not change"
+                )
+    Study.load(file).set_bounds(wanted)
+    status(file, as_json)
+
+
 def best(file: File, context: Contexts = None, as_json: Json = False) -> None:
     """Print the recommendation, and how sure it is."""
     study = Study.load(file)
@@ -166,6 +191,8 @@ def status(file: File, as_json: Json = False) -> None:
 
 
 def _result(text: str | None) -> Any:
+    if text == "-" and sys.stdin is None:
+        raise ValueError("there is no stdin to read the result from: give it as an argument")
     return None if text is None else cells.as_result(sys.stdin.read() if text == "-" else text)
 
 

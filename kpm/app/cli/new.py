@@ -12,6 +12,9 @@ from kpm.study.internal import cells
 
 SPECS = "LOW:HIGH, with :log, :int or :STEP if wanted; A,B,C; or @TABLE of items"
 
+EXACT = 1e15
+"""A float holds every digit of the whole numbers below this."""
+
 
 def new(
     file: File,
@@ -43,13 +46,13 @@ def new(
     """Make a study."""
     from kpm.app.settings import create
 
-    if file.exists():
+    if file.is_dir() or (file.exists() and file.stat().st_size):  # a crash may leave an empty one
         raise ValueError(f"{file} exists already: go on with it, or choose another name")
     settings: dict[str, Any] = {}
     if config is not None:
         try:
             settings = tomllib.loads(config.read_text("utf-8-sig"))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise ValueError(f"{config} is not TOML in UTF-8: {error}") from None
     given = {"maximize": maximize, "goal": goal, "seed": seed}
     settings |= {name: value for name, value in given.items() if value is not None}
@@ -69,7 +72,7 @@ def _feedback(text: str) -> dict[str, Any]:
     kind, _, options = text.partition(":")
     try:
         return {**tomllib.loads(f"_ = {{{options}}}")["_"], "kind": kind}
-    except ValueError:
+    except (ValueError, RecursionError):
         raise ValueError(
             f"cannot read --feedback {text}: its options are TOML, with text in quotes, "
             'as in \'gradient:wrt=["x"],name="slope",cost=2\''
@@ -95,6 +98,6 @@ def _parameter(name: str, spec: str) -> dict[str, Any]:
 
 def _option(text: str) -> Any:
     """A number only if it prints as it was typed: 007 and 1.10 are names."""
-    if isinstance(value := cells.as_number(text), float) and abs(value) < 1e15:
+    if isinstance(value := cells.as_number(text), float) and abs(value) < EXACT:
         return next((each for each in (int(value), value) if str(each) == text), text)
     return text
