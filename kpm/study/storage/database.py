@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sqlite3
 import threading
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from kpm.study.checks import short
+from kpm.study.storage.encoding import decode, encode
 from kpm.study.storage.interrupts import ctrl_c_deferred, release_ctrl_c
 
 APPLICATION_ID = int.from_bytes(b"kpm1")
@@ -38,7 +38,6 @@ _CAUSES = {
     "READONLY": "the file or its folder is read-only",
     "CANTOPEN": "its folder is gone, or it or the folder may not be written",
 }
-_encode = json.JSONEncoder(allow_nan=False).encode
 
 
 class Database:
@@ -218,7 +217,7 @@ class Database:
     def append(self, event: dict[str, Any]) -> None:
         """An older file takes on the present format, which its release will then refuse to open."""
         with self.transaction():
-            self._unsaved.append((self._seq + len(self._unsaved) + 1, _encode(event)))
+            self._unsaved.append((self._seq + len(self._unsaved) + 1, encode(event)))
 
     def since(self, seq: int) -> Iterator[tuple[int, dict[str, Any]]]:
         """The later events. Each is decoded when it is reached, so few are in memory at once."""
@@ -245,11 +244,13 @@ class Database:
 
     def put(self, key: str, value: Any) -> None:
         with self.transaction():
-            self._run("INSERT OR REPLACE INTO meta VALUES (?, ?)", key, json.dumps(value))
+            self._run(
+                "INSERT OR REPLACE INTO meta VALUES (?, ?)", key, encode(value, allow_nan=True)
+            )
 
     def _decode(self, text: Any) -> Any:
         try:
-            return json.loads(text)
+            return decode(text)
         except (ValueError, TypeError) as error:
             raise self._damaged("one of its entries cannot be read") from error
 

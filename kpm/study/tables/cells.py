@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from kpm.study.checks import fold, plain, short
 from kpm.study.space import features
 from kpm.study.space.axis import Axis
 from kpm.study.space.parameters import Choice, Parameter
+from kpm.study.storage.encoding import decode
 
 MISSING = {"", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null"}
 """What people and programs write for a reading that was not taken."""
@@ -54,7 +54,7 @@ def as_number(cell: Any, decimal: str | None = None) -> Any:
 
 def as_result(text: str) -> Any:
     """JSON, a number as any language prints it, or else plain text such as a duel's `a`."""
-    for read in (json.loads, float):
+    for read in (decode, float):
         with suppress(ValueError, RecursionError):
             return read(text)
     return text.strip()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,6 +16,7 @@ from kpm.study.feedback.schema import SIDES, ResultSchema
 from kpm.study.records import Observation, observation
 from kpm.study.space.parameters import Choice, Real
 from kpm.study.space.space import Params
+from kpm.study.storage.encoding import encode
 from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.tables import cells, votes
 from kpm.study.tables.cells import is_blank, is_missing
@@ -54,7 +54,7 @@ class Columns:
         for names, point in zip(self.settings[kind.name], record.points, strict=True):
             row |= {names[name]: value for name, value in point.items()}
         if record.result is not None and columns == ["result"]:
-            row["result"] = json.dumps(record.result)
+            row["result"] = encode(record.result)
         elif record.result is not None:
             row |= dict(zip(columns, _flat(kind.split(record.result)), strict=True))
         return {**row, "note": record.note or None}

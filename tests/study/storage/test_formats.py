@@ -135,7 +135,8 @@ def test_what_is_stored_today_is_the_newest_format(tmp_path):
         events = [json.loads(body) for (body,) in sql(path, "SELECT body FROM events")]
         why = {"gap", "information", "probability"}  # a query has those that played a part
         names = [(event["event"], event.keys() - why) for event in events]
-        meta = dict(sql(path, "SELECT key, value FROM meta WHERE key != 'definition'"))
+        rows = sql(path, "SELECT key, value FROM meta WHERE key != 'definition'")
+        meta = {key: json.loads(value) for key, value in rows}
         meta["state"] = None  # a release passes over one that it cannot use
         tables = sql(path, "SELECT sql FROM sqlite_master")
         return tables, json.loads(text) | {"identity": 0}, names, meta

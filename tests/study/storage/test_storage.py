@@ -151,7 +151,7 @@ def test_a_wrong_path_is_named_and_not_created(path):
 def test_a_result_is_not_acknowledged_into_a_deleted_file(path):
     study = kpm.Study(BOX, kpm.Value(), storage=path)
     path.unlink()
-    with pytest.raises(OSError, match="cannot use"):
+    with pytest.warns(RuntimeWarning), pytest.raises(OSError, match="cannot use"):
         study.add(POINT, 1)
 
 
