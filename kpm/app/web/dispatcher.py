@@ -1,4 +1,4 @@
-"""Handing queries to browser tabs, and recording each answer exactly once."""
+"""Handing queries to browser tabs, so that none waits for another."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from kpm.app.web import forms
+from kpm.app.web.measuring.contexts import PresentContext
+from kpm.app.web.stock import Stock
 from kpm.app.web.throttle import RefreshThrottle
 from kpm.app.web.views import Views
 from kpm.study import Study
@@ -18,6 +21,9 @@ from kpm.study.internal import Params, core_of
 LEASE = 180.0
 """A tab that is silent for this many seconds gives up its query. Hidden tabs call once a minute."""
 
+MAX_AHEAD = 32
+"""One question is kept ready for each tab, up to this many: each pending one slows planning."""
+
 log = logging.getLogger("kpm")
 
 
@@ -25,23 +31,24 @@ class QueryDispatcher:
     """Serves one study as the run named `run`. Its methods may be called from any thread.
 
     What matters is in the study's file, so nothing is lost with the process. One worker thread
-    plans and renders, and requests wait for it only if no query is ready.
+    plans and renders, and requests wait for it only if no query is ready and none can be shared.
+
+    Attributes:
+        lock: Guards the seats. It is always taken before the study's own.
     """
 
     def __init__(self, study: Study, views: Views, run: str, context: Callable[[], Params]) -> None:
         self.study, self.core, self.views, self.run = study, core_of(study), views, run
         self.history = self.core.history
-        self._context = lambda: self.core.definition.context(context())
-        self._lock = threading.RLock()  # of the seats; always taken before the study's own
+        self.context, self.lock = PresentContext(self.core, context), threading.RLock()
         self._seats: dict[str, tuple[int, float]] = {}  # each tab's query, and when it last called
-        self._rendered: dict[int, dict[str, Any]] = {}
+        self._stock = Stock()
         self._unseen: set[int] = set()
         self._favourite: tuple[str, dict[str, Any] | None] = "", None
-        self._throttle = RefreshThrottle()
+        self.throttle = RefreshThrottle()
         definition = self.core.definition
         # Only votes are planned ahead: a reading is dear, and should inform the very next query.
         self._ahead = all(map(forms.is_vote, definition.kinds.values())) and not definition.max_step
-        self._context()
         self._adopt()
         self._worker = ThreadPoolExecutor(1, "kpm-page")
         self._queued: Future[None] | None = None
@@ -50,7 +57,7 @@ class QueryDispatcher:
     def close(self) -> None:
         """Drop the queries that nobody saw. Those on a screen stay pending for the next server."""
         self._worker.shutdown(cancel_futures=True)
-        with self._lock, self.history.transaction():
+        with self.lock, self.history.transaction():
             for number in self._unseen & self.history.pending.keys():
                 self.history.retract(number)
 
@@ -61,7 +68,7 @@ class QueryDispatcher:
 
     def seat(self, voter: str, number: int | None) -> bool:
         """Reserve this query for the tab, if it is pending and no other tab has it."""
-        with self._lock:
+        with self.lock:
             if number is None or number not in self._free(voter):
                 return False
             self._seats[voter] = number, time.monotonic()
@@ -69,123 +76,142 @@ class QueryDispatcher:
             return True
 
     def leave(self, voter: str) -> None:
-        with self._lock:
+        with self.lock:
             self._seats.pop(voter, None)
+
+    def seat_again(self, voter: str, old: int, new: int) -> None:
+        """Reserve for the tab a query that asks what `old` did."""
+        with self.lock:
+            self._stock.copy(old, new)
+            self.seat(voter, new)
 
     def question(self, voter: str, showing: int | None) -> dict[str, Any]:
         """The query that this tab was `showing`, or if that is settled, another."""
-        number = self._choose(voter, showing)
-        ready = None if number is None else self._rendered.get(number)
+        with self.lock:
+            number = self._choose(voter, showing)
+            ready = None if number is None else self._stock.get(number)
         question = ready or self._worker.submit(self._question, voter, number).result()
-        self._throttle.shown()
+        with self.lock:
+            self._stock.shown(question["id"], voter)
+        self.throttle.shown()
         return question
 
-    def answer(self, voter: str, number: int, action: str, entries: list[list[str]]) -> bool:
-        """Tell, skip or fail a query, unless this tab has done so already. Says whether it was new.
-
-        If someone else settled the query meanwhile, the answer goes to a copy of it.
-        """
-        key = f"{voter}/{number}"
-        with self._lock, self.history.transaction():
-            if self.core.receipt(key) is not None:
-                return False
-            query = self.history.find(number)
-            query = query if query.status == "pending" else self.core.ask_again(query, self.run)
-            if action == "tell":
-                self.study.tell(
-                    query, forms.result(self.core.definition.schema(query.feedback), entries)
-                )
-            elif action == "fail":
-                self.study.fail(query, "reported on the page")
-            else:
-                self.study.retract(query)
-            self.core.keep_receipt(key, {"record": query.id})
-            self._throttle.answered()
-        return True
-
-    def undo(self, voter: str, number: int) -> int:
-        """Take back this tab's answer to a query. Returns the id under which it is asked again."""
-        key = f"{voter}/{number}"
-        with self._lock, self.history.transaction():
-            if (receipt := self.core.receipt(key)) is None:
-                raise ValueError(f"This tab has no answer to query {number} to undo.")
-            if "again" not in receipt:
-                if (record := self.history.find(receipt["record"])).status != "retracted":
-                    self.study.retract(record)
-                receipt["again"] = self.core.ask_again(record, self.run).id
-                self.core.keep_receipt(key, receipt)
-            self.seat(voter, receipt["again"])
-        return receipt["again"]
-
-    def status(self, known: str | None) -> dict[str, Any]:
+    def status(self, known: str | None, showing: int | None = None) -> dict[str, Any]:
         """The progress, and the favourite unless the tab has this version of it. It never plans."""
-        with self.history.current():
-            current, done = self._version(), self.done
+        context = self.context.boxes()
+        with self.history.current() as history:
+            current, done, query = self._version(), self.done, history.records.get(showing or 0)
         version, favourite = self._favourite
         if version != current:
             self.prepare()
-        status = {"done": done, "version": version, "fresh": version == current}
         return {
             **self.views.heading,
-            **status,
+            "done": done,
+            "version": version,
+            "latest": current,
+            "fresh": version == current,
+            "tabs": len(self._seats),
+            "context": context,
+            "outdated": query.id if query and self.context.outdates(query) else None,
             **({} if version == known else {"favourite": favourite}),
         }
 
     def prepare(self) -> None:
-        """Have the worker get the next query and the favourite ready."""
+        """Have the worker get the next queries and the favourite ready."""
         if self._queued is None or self._queued.running() or self._queued.done():
             self._queued = self._worker.submit(self._prepare)
 
     def _prepare(self) -> None:
+        more = False
         try:
-            if self._ahead:
-                self._render(self._spare(None) or self._ask())
+            more = self._ahead and self._restock()
         except Exception as error:  # whoever needs the query meets this again, and is told
             log.warning("cannot prepare the next query: %s", error)
-        if (version := self._version()) != self._favourite[0] and self._throttle.allows_update():
-            with self._throttle.updating():
-                self._favourite = version, self.views.favourite(self._context)
+        if (version := self._version()) != self._favourite[0] and self.throttle.allows_update():
+            with self.throttle.updating():
+                self._favourite = version, self.views.favourite(self.context)
+
+        if more:
+            with suppress(RuntimeError):  # the server is closing
+                self.prepare()
+
+    def _restock(self) -> bool:
+        """Get one question ready, so that other work gets its turn. Says whether to go on."""
+        with self.lock:
+            spares = self._spares(None)
+            wanted = 1 if self._stock.full else min(max(len(self._seats), 1), MAX_AHEAD)
+            bare = [number for number in spares if not self._stock.get(number)]
+        if len(spares) < wanted:
+            self._render(self._ask())
+        elif bare:
+            self._render(bare[0])
+        return len(spares) < len(self._spares(None)) < wanted
 
     def _question(self, voter: str, number: int | None) -> dict[str, Any]:
         self._adopt()
-        while (number := self._choose(voter, number)) is None:
-            self._ask()
+        number = self._choose(voter, number)
+        while number is None:
+            asked = self._ask()
+            number = asked if self.seat(voter, asked) else self._choose(voter, None)
         return self._render(number)
 
     def _ask(self) -> int:
-        number = self.core.ask(self._context(), self.run).id
-        with self._lock:
+        number = self.core.ask(self.context(), self.run).id
+        with self.lock:
             if number in self._free(None):
                 self._unseen.add(number)
         return number
 
     def _render(self, number: int) -> dict[str, Any]:
         """A question with a fault is not kept, so that trying again can cure it."""
-        with self.history.current() as history:
-            query, pending = history.find(number), history.pending
-            self._rendered = {i: each for i, each in self._rendered.items() if i in pending}
-        question = self._rendered.get(number) or self.views.question(query)
-        if not any(option["fault"] for option in question["options"]):
-            self._rendered[number] = question
+        with self.lock, self.history.current() as history:
+            self._stock.keep_only(set(history.pending))
+            query, question = history.find(number), self._stock.get(number)
+        if question is None:
+            question = self.views.question(query)
+            if not any(option["fault"] for option in question["options"]):
+                with self.lock:
+                    self._stock.put(number, question)
         return question
 
     def _choose(self, voter: str, showing: int | None) -> int | None:
-        with self._lock:
+        """Seat the tab at its own query, or at a spare or a shared one that is ready."""
+        with self.lock:
             if self.seat(voter, showing):
                 return showing
-            number = self._spare(voter)
+            spares, own = self._spares(voter), self._seats.get(voter, (0,))[0]
+            ready = [i for i in spares if i == own or not self._ahead or self._stock.get(i)]
+            number = ready[0] if ready else self._share(voter) or next(iter(spares), None)
             return number if self.seat(voter, number) else None
 
-    def _spare(self, voter: str | None) -> int | None:
-        """A free query: this tab's own, or else the latest. Those gone stale are dropped."""
-        context = self._context()
-        with self._lock, self.history.current():
-            own = self._seats.get(voter or "", (0,))[0]
-            for number in sorted(self._free(voter), key=lambda i: (i != own, -i)):
-                if self.core.still_stands(self.history.records[number], context):
-                    return number
-                self.history.retract(number)
+    def _share(self, voter: str) -> int | None:
+        """When a panel votes faster than pairs are planned, a copy of one that others have had."""
+        if not self._ahead or not self._seats.keys() - {voter}:
+            return None
+        context = self.context()
+        with self.history.transaction():
+            for number in self._stock.new_to(voter):
+                query = self.history.records[number]
+                if query.status != "failed" and self.core.still_stands(query, context):
+                    copy = self.core.ask_again(query, self.run).id
+                    self._stock.copy(number, copy)
+                    return copy
         return None
+
+    def _spares(self, voter: str | None) -> list[int]:
+        """The free queries, this tab's own first. Those gone stale are dropped.
+
+        Votes go out in the order planned, so that none grows old. Of readings, the latest is best.
+        """
+        context = self.context()
+        with self.lock, self.history.current() as history:
+            own, spares = self._seats.get(voter or "", (0,))[0], []
+            for number in self._free(voter):
+                if self.core.still_stands(history.records[number], context):
+                    spares.append(number)
+                else:
+                    history.retract(number)
+        return sorted(spares, key=lambda i: (i != own, i if self._ahead else -i))
 
     def _free(self, voter: str | None) -> list[int]:
         """This run's pending queries that no other tab is showing."""
@@ -198,11 +224,12 @@ class QueryDispatcher:
             ]
 
     def _adopt(self) -> None:
-        with self._lock, self.history.transaction():
+        with self.lock, self.history.transaction():
             for query in self.core.abandoned(self.run):
                 self.history.claim(query.id, self.run)
 
     def _version(self) -> str:
         """It changes whenever the favourite may have."""
         with self.history.current() as history:
-            return f"{self.run}-{history.epoch}-{len(history.done)}-{len(history.failed)}"
+            counts = history.epoch, len(history.done), len(history.failed), self.context.changes
+        return "-".join(map(str, [self.run, *counts]))

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import re
-from itertools import product
 from typing import Any
 
 import numpy as np
 
+from kpm.app.web.measuring import blocks
 from kpm.study import Outcome
 from kpm.study.checks import short
 from kpm.study.internal import OUTCOMES, Field, NoReading, ResultSchema, Symmetric
@@ -16,22 +15,31 @@ from kpm.study.internal import OUTCOMES, Field, NoReading, ResultSchema, Symmetr
 MAX_BOXES = 64
 """A field with more entries than this is pasted into one box."""
 
+BRIEF = 6
+"""The most entries of a field that the list of readings spells out."""
+
 
 def is_vote(kind: ResultSchema) -> bool:
     """Whether a result is just the choice between two points."""
     return kind.feedback.points == 2 and [isinstance(f, Outcome) for f in kind.fields] == [True]
 
 
-def describe(field: Field, points: int, reals: list[str]) -> dict[str, Any]:
-    """A field has `choices` to pick from, or `boxes` with these labels, or is pasted."""
-    described: dict[str, Any] = {"name": field.name, "shape": field.shape}
+def describe(kind: ResultSchema, field: Field, reals: list[str]) -> dict[str, Any]:
+    """A field has `choices`, or `boxes` with labels, or `rows` and `columns`, or is pasted."""
+    shape = _layout(kind, field)
+    described: dict[str, Any] = {"name": field.name, "shape": shape}
     if isinstance(field, Outcome):
-        words = (
-            ("A", "About the same", "B") if points == 2 else ("Positive", "Cannot tell", "Negative")
-        )
-        described["choices"] = list(zip(OUTCOMES, words, strict=True))
+        described["choices"] = list(zip(OUTCOMES, _words(kind), strict=True))
     elif not _is_pasted(field):
-        described["boxes"] = _labels(field, reals)
+        if isinstance(field, Symmetric):
+            described |= {"rows": reals, "columns": reals}
+        elif len(shape) > 1:
+            rows, columns = range(math.prod(shape[:-1])), range(shape[-1])
+            described["rows"] = [f"row {i + 1}" for i in rows]
+            described["columns"] = [f"column {i + 1}" for i in columns]
+        else:
+            numbered = [str(i + 1) for i in range(shape[0])] if shape else [""]
+            described["boxes"] = getattr(field, "labels", None) or numbered
     return described
 
 
@@ -39,35 +47,91 @@ def result(kind: ResultSchema, entries: list[list[str]]) -> Any:
     """The result to tell, given the text of each field's boxes."""
     if len(entries) != len(kind.fields):
         raise ValueError(f"{kind.name} has {len(kind.fields)} fields, not {len(entries)}")
-    parts = [_part(field, texts) for field, texts in zip(kind.fields, entries, strict=True)]
+    parts = [_part(kind, field, texts) for field, texts in zip(kind.fields, entries, strict=True)]
     try:
         return kind.parse(kind.join(parts))
     except NoReading:
         raise ValueError("Enter at least one reading, or say that it failed.") from None
 
 
-def _part(field: Field, texts: list[str]) -> Any:
+def pasted(kind: ResultSchema, index: int, text: str) -> list[str]:
+    """A block from a spreadsheet, as the text of each box of the field with this index."""
+    if not 0 <= index < len(kind.fields):
+        raise ValueError(f"{kind.name} has no field {index}")
+    field = kind.fields[index]
+    return blocks.cells(field.name, text, _layout(kind, field))
+
+
+def filled(kind: ResultSchema, told: Any) -> list[list[str]] | None:
+    """The entries from which `result` gives back what was `told`, if anything was."""
+    if told is None:
+        return None
+    entries = []
+    for field, part in zip(kind.fields, kind.split(told), strict=True):
+        texts = _texts(part)
+        if _is_pasted(field):
+            shape = _layout(kind, field)
+            rows = np.array(texts, dtype=object).reshape(-1, shape[-1] if len(shape) > 1 else 1)
+            texts = ["\n".join("\t".join(text or "nan" for text in row) for row in rows)]
+        entries.append(texts)
+    return entries
+
+
+def brief(kind: ResultSchema, told: Any) -> str:
+    """A result in one line. Of a large field it gives the range, in which a typo stands out."""
+    parts = []
+    for field, part in zip(kind.fields, kind.split(told), strict=True):
+        if isinstance(field, Outcome):
+            text = _words(kind)[OUTCOMES.index(part)]
+        elif math.prod(field.shape) <= BRIEF:
+            text = ", ".join(text or "missing" for text in _texts(part))
+        elif np.isnan(numbers := np.array(part, dtype=float)).all():
+            text = "missing"
+        else:
+            text = f"from {np.nanmin(numbers):.6g} to {np.nanmax(numbers):.6g}"
+        parts.append(f"{field.name} {text}")
+    return "; ".join(parts) or "done"
+
+
+def _texts(part: Any) -> list[str]:
+    flat = np.array(part, dtype=object).ravel()
+    return ["" if entry is None else str(entry).removesuffix(".0") for entry in flat]
+
+
+def _words(kind: ResultSchema) -> tuple[str, str, str]:
+    if kind.points == 2:
+        return "A", "About the same", "B"
+    return "Positive", "Cannot tell", "Negative"
+
+
+def _part(kind: ResultSchema, field: Field, texts: list[str]) -> Any:
     if isinstance(field, Outcome):
         return "".join(texts)
+    shape = _layout(kind, field)
     if _is_pasted(field):
-        texts = re.findall(r"[^\s,;\[\]]+", " ".join(texts))
+        text = "\n".join(texts)
+        blank = [""] * math.prod(shape)
+        texts = blocks.cells(field.name, text, shape) if text.strip() else blank
     if len(texts) != (size := math.prod(field.shape)):
         raise ValueError(
             f"{field.name} needs {size:,} numbers, not {len(texts):,}. "
             "Write decimals with a point, and nan for a missing entry."
         )
-    numbers = [_number(field.name, text) for text in texts]
+    numbers = []
+    for index, text in enumerate(texts):
+        try:
+            numbers.append(_number(text))
+        except ValueError:
+            raise ValueError(
+                f"{field.name}{_place(field, shape, index)}: {short(text)} is not a number. "
+                "Write it like -1234.5, with no comma or unit."
+            ) from None
     return np.array(numbers, dtype=object).reshape(field.shape).tolist()
 
 
-def _number(name: str, text: str) -> float | None:
+def _number(text: str) -> float | None:
     """A comma is refused: 1,500 could be either of two numbers."""
-    try:
-        value = float(text.strip().replace("−", "-") or "nan")
-    except ValueError:
-        raise ValueError(
-            f"{name}: {short(text)} is not a number. Write it like -1234.5, with no comma or unit."
-        ) from None
+    value = float(text.strip().replace("−", "-") or "nan")
     return None if math.isnan(value) else value
 
 
@@ -75,8 +139,27 @@ def _is_pasted(field: Field) -> bool:
     return math.prod(field.shape) > MAX_BOXES
 
 
-def _labels(field: Field, reals: list[str]) -> list[str]:
-    axes = [[str(i + 1) for i in range(size)] for size in field.shape]
-    if isinstance(field, Symmetric):
-        axes = [reals, reals]
-    return getattr(field, "labels", None) or [", ".join(entry) for entry in product(*axes)]
+def _place(field: Field, shape: tuple[int, ...], index: int) -> str:
+    if len(shape) > 1:
+        return f", row {index // shape[-1] + 1}, column {index % shape[-1] + 1}"
+    labels = getattr(field, "labels", None)
+    return f", {labels[index] if labels else index + 1}" if shape else ""
+
+
+def _layout(kind: ResultSchema, field: Field) -> tuple[int, ...]:
+    """The field's shape. A flat one that is read on a grid of offsets has that grid's."""
+    offsets = getattr(kind.feedback, "offsets", None)
+    listed = isinstance(offsets, np.ndarray) and offsets.ndim == 2
+    if not listed or getattr(field, "labels", None) or field.shape != np.shape(offsets)[:-1]:
+        return field.shape
+    steps = np.asarray(offsets, dtype=float)
+    steps = (steps - steps[0]) / np.where(np.ptp(steps, axis=0) > 0, np.ptp(steps, axis=0), 1)
+    if len(steps) < 4 or not steps[1].any():
+        return field.shape
+    along = steps[1] / np.linalg.norm(steps[1])
+    in_line = np.isclose(steps, np.outer(steps @ along, along)).all(axis=1)
+    width = int(in_line.argmin())  # the first row ends where the offsets leave its line
+    if not width or len(steps) % width:
+        return field.shape
+    grid = steps.reshape(-1, width, steps.shape[1])
+    return grid.shape[:2] if np.allclose(grid, grid[:, :1] + grid[:1]) else field.shape

@@ -41,14 +41,14 @@ class Encoded(NamedTuple):
 
 
 def show(thing: Any) -> dict[str, str]:
-    """Its `type` ("text", "image" or "audio"), and as `content` the text or a URL."""
+    """Its `type` ("text", "image" or "audio"), its `format`, and as `content` text or a URL."""
     if isinstance(thing, str):
         _check_size("the text", len(thing))
-        return {"type": "text", "content": thing}
+        return {"type": "text", "format": "txt", "content": thing}
     data, format = _encode(thing)
     _check_size(f"the {format}", len(data))
     url = f"data:{FORMATS[format]};base64,{base64.b64encode(data).decode()}"
-    return {"type": FORMATS[format].partition("/")[0], "content": url}
+    return {"type": FORMATS[format].partition("/")[0], "format": format, "content": url}
 
 
 def file_format(path: Path) -> str:

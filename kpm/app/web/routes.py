@@ -1,21 +1,34 @@
 """What the page can ask of the server."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import BackgroundTasks, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, Field
 
+from kpm.app.web import forms, invitation
 from kpm.app.web.dispatcher import QueryDispatcher
+from kpm.app.web.measuring.readings import Readings
+from kpm.app.web.recorder import Answer as Answered
+from kpm.app.web.recorder import Recorder
+
+TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+"""Windows' registry may call a script plain text, which browsers then refuse to run."""
+
+LISTED = 10
+"""The past readings that the page lists, until it is asked for more."""
+
+TabName = Annotated[str, Field(pattern=r"^[0-9a-f]{8,64}$")]
 
 
 class Visit(BaseModel):
     """Who is calling: a browser tab, with the study and the query that it last showed."""
 
-    voter: Annotated[str, Field(pattern=r"^[0-9a-f]{8,64}$")]
+    voter: TabName
     study: str | None = None
     query: int | None = None
 
@@ -24,25 +37,59 @@ class Poll(Visit):
     version: str | None = None
 
 
-class Undo(Visit):
+class About(Visit):
+    """A call about one query of one study."""
+
     study: str
     query: int
 
 
-class Answer(Undo):
-    action: Literal["tell", "skip", "fail"] = "tell"
+class Undo(About):
+    by: TabName | None = None  # the name that the tab had when it answered
+
+
+class Answer(About):
+    """The fields are those of `recorder.Answer`."""
+
+    action: Literal["tell", "skip", "fail", "correct"] = "tell"
     entries: list[list[str]] = []
+    check: bool = False
+    sure: bool = False
+    under: Literal["asked", "present"] | None = None
 
 
-def application(dispatcher: QueryDispatcher) -> FastAPI:
-    """The page, and the calls that it makes. Planning starts only once a reply has left."""
+class Paste(About):
+    field: int
+    text: str
+
+
+class Listing(Visit):
+    count: Annotated[int, Field(ge=1)] = LISTED
+
+
+class NewContext(Visit):
+    values: dict[str, str]
+
+
+class PageFiles(StaticFiles):
+    """Files with the types of `TYPES`, whatever the system says."""
+
+    def file_response(self, full_path: Any, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(full_path, *arguments, **options)
+        if known := TYPES.get(os.path.splitext(full_path)[1]):
+            response.headers["content-type"] = f"{known}; charset=utf-8"
+        return response
+
+
+def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
+    """The page at this `link`, and its calls. Planning starts only once a reply has left."""
     app = FastAPI(openapi_url=None)
 
     def query_of(visit: Visit) -> int | None:
         """A tab can outlive its server, and meet another study at the same address."""
         return visit.query if visit.study == dispatcher.core.history.identity else None
 
-    def required(visit: Undo) -> int:
+    def required(visit: About) -> int:
         if query_of(visit) is None:
             raise ValueError("Not recorded: that was another study's question. Reload the page.")
         return visit.query
@@ -54,17 +101,45 @@ def application(dispatcher: QueryDispatcher) -> FastAPI:
 
     @app.post("/api/answer")
     def answer(visit: Answer) -> dict[str, Any]:
-        new = dispatcher.answer(visit.voter, required(visit), visit.action, visit.entries)
-        return {"repeat": not new, "done": dispatcher.done}
+        given = Answered(visit.action, visit.entries, visit.check, visit.sure, visit.under)
+        reply = Recorder(dispatcher).answer(visit.voter, required(visit), given)
+        return {**reply, "done": dispatcher.done}
 
     @app.post("/api/undo")
     def undo(visit: Undo) -> dict[str, Any]:
-        return {"query": dispatcher.undo(visit.voter, required(visit)), "done": dispatcher.done}
+        reply = Recorder(dispatcher).undo(visit.voter, required(visit), visit.by or visit.voter)
+        return {**reply, "done": dispatcher.done}
 
     @app.post("/api/status")
     def status(visit: Poll) -> dict[str, Any]:
         dispatcher.seat(visit.voter, query_of(visit))
-        return dispatcher.status(visit.version)
+        status = dispatcher.status(visit.version, query_of(visit))
+        return {**status, "shared": invitation.reaches_others(link)}
+
+    @app.post("/api/readings")
+    def readings(visit: Listing) -> dict[str, Any]:
+        listed = Readings(dispatcher.study, dispatcher.run).listed()
+        latest = map(dispatcher.views.reading, reversed(listed[-visit.count :]))
+        return {"total": len(listed), "readings": list(latest)}
+
+    @app.post("/api/reading")
+    def reading(visit: About) -> dict[str, Any]:
+        record = Readings(dispatcher.study, dispatcher.run).latest(required(visit))
+        return dispatcher.views.correction(record)
+
+    @app.post("/api/paste")
+    def paste(visit: Paste) -> dict[str, Any]:
+        with dispatcher.history.current() as history:
+            kind = dispatcher.core.definition.schema(history.find(required(visit)).feedback)
+        return {"cells": forms.pasted(kind, visit.field, visit.text)}
+
+    @app.post("/api/context")
+    def context(visit: NewContext) -> None:
+        dispatcher.context.change(visit.values)
+
+    @app.post("/api/invitation")
+    def invite(request: Request) -> dict[str, str]:
+        return invitation.for_page(link, request.headers["host"])
 
     @app.post("/api/leave")
     def leave(visit: Visit) -> None:
@@ -82,5 +157,5 @@ def application(dispatcher: QueryDispatcher) -> FastAPI:
         first = error.errors()[0]
         return JSONResponse({"error": f"{first['loc'][-1]}: {first['msg']}"}, 400)
 
-    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    app.mount("/", PageFiles(directory=Path(__file__).with_name("static"), html=True))
     return app

@@ -15,11 +15,15 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from kpm._extras import require
+from kpm.app.web import invitation
 from kpm.app.web.dispatcher import QueryDispatcher
 from kpm.app.web.views import Views
 from kpm.study import Study
 from kpm.study.checks import count
 from kpm.study.internal import Params, core_of, present
+
+GLANCE = 0.02
+"""The seconds between looks at whether the server has started."""
 
 
 def serve(
@@ -48,15 +52,36 @@ def serve(
         port: The port to listen on, or 0 for a free one.
         token: The secret in the page's link. One is made up if it is needed and not given.
         browser: Open the page.
+
+    Raises:
+        ValueError: An argument is wrong, or an item's picture is missing.
+        OSError: The port is taken, or the server could not start or stopped by itself.
+
+    Example:
+        >>> kpm.serve(study, title="Which tastes better?", budget=30)  # doctest: +SKIP
     """
     views = Views(study, render, assets, title, budget)
-    with serving(study, views, context, host, port, token) as link:
-        print(f"Open {link}\nPress Ctrl-C to stop.", file=sys.stderr, flush=True)
-        with suppress(KeyboardInterrupt):
-            if browser:
-                threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-            while True:
-                time.sleep(1)
+    with (
+        _running(study, views, context, host, port, token) as (link, thread),
+        suppress(KeyboardInterrupt),
+    ):
+        _announce(link)
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+        while thread.is_alive():
+            time.sleep(1)  # on Windows, Ctrl-C does not interrupt a join
+        raise OSError("the page's server has stopped: see the error above, and start it again")
+
+
+def _announce(link: str) -> None:
+    """A program without a console has no streams, and an old console no block characters."""
+    if (stream := sys.stderr or sys.stdout) is None:
+        return
+    print(f"Open {link}", file=stream)
+    if invitation.reaches_others(link) and stream.isatty():
+        with suppress(UnicodeEncodeError):
+            print(invitation.for_terminal(link), file=stream)
+    print("Press Ctrl-C to stop.", file=stream, flush=True)
 
 
 @contextmanager
@@ -72,6 +97,19 @@ def serving(
 
     The server has a thread of its own, so it also runs beside a notebook's event loop.
     """
+    with _running(study, views, context, host, port, token) as (link, _):
+        yield link
+
+
+@contextmanager
+def _running(
+    study: Study,
+    views: Views,
+    context: Callable[[], Params] | None,
+    host: str,
+    port: int,
+    token: str | None,
+) -> Iterator[tuple[str, threading.Thread]]:
     uvicorn, _ = require("uvicorn", "web"), require("fastapi", "web")
     from kpm.app.web.guard import LOCAL, Guard
     from kpm.app.web.routes import application
@@ -87,16 +125,20 @@ def serving(
         present(core_of(study).path) as run,
         closing(QueryDispatcher(study, views, run, context or dict)) as dispatcher,
     ):
-        app = Guard(application(dispatcher), host, token, views.largest_answer)
+        link = _link(host, listener.getsockname()[1], token)
+        app = Guard(application(dispatcher, link), host, token, views.largest_answer)
         config = uvicorn.Config(
             app, log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=5
         )
         server = uvicorn.Server(config)
-        link = _link(host, listener.getsockname()[1], token)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         thread.start()
         try:
-            yield link
+            while thread.is_alive() and not server.started:
+                time.sleep(GLANCE)
+            if not thread.is_alive():
+                raise OSError("the page's server could not start: see the error above")
+            yield link, thread
         finally:
             server.should_exit = True
             thread.join()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import math
 import os
@@ -10,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from kpm.app.web import forms, media
-from kpm.study import Items, Query, Real, Study
+from kpm.app.web.measuring.contexts import spelled
+from kpm.study import Items, Observation, Query, Real, Study
 from kpm.study.checks import count, short
 from kpm.study.internal import MAX_RECORDS, Axis, Params, core_of, summary
 
@@ -48,15 +50,14 @@ class Views:
             "name": file.name if file else "",
             "budget": None if budget is None else count("budget", budget, 1, MAX_RECORDS),
             "votes": all(map(forms.is_vote, kinds)),
+            "study": self.core.history.identity,
+            "stored": file is not None,
         }
         entries = max(sum(math.prod(field.shape) for field in kind.fields) for kind in kinds)
         self.largest_answer = 2**14 + 40 * entries
 
     def question(self, query: Query) -> dict[str, Any]:
-        kind, reals = (
-            self.core.definition.schema(query.feedback),
-            list(self.core.definition.space.reals),
-        )
+        kind = self.core.definition.schema(query.feedback)
         return {
             "study": self.core.history.identity,
             "id": query.id,
@@ -64,13 +65,34 @@ class Views:
             "vote": forms.is_vote(kind),
             "invasive": kind.feedback.invasive,
             "options": [self._option(point) for point in query.points],
-            "fields": [forms.describe(field, len(query.points), reals) for field in kind.fields],
+            "context": spelled(self.core, query.params),
+            "fields": self._fields(query),
             "reason": query.reason,
             "why": {
                 name: None if (value := getattr(query, name)) is None else f"{value:.3g}"
                 for name in ("gap", "information", "probability")
             },
         }
+
+    def reading(self, record: Observation) -> dict[str, Any]:
+        """A line in the list of past readings."""
+        kind = self.core.definition.schema(record.feedback)
+        points = [
+            ", ".join(f"{row['name']} = {row['text']}" for row in self._rows(point))
+            for point in record.points
+        ]
+        return {
+            "id": record.id,
+            "setting": " against ".join(points),
+            "context": spelled(self.core, record.params),
+            "result": forms.brief(kind, record.result) if record.status == "done" else "failed",
+            "correctable": bool(kind.fields),
+        }
+
+    def correction(self, record: Observation) -> dict[str, Any]:
+        """A past reading's form, filled in."""
+        entries = forms.filled(self.core.definition.schema(record.feedback), record.result)
+        return {"id": record.id, "fields": self._fields(record), "entries": entries}
 
     def favourite(self, context: Callable[[], Params]) -> dict[str, Any] | None:
         """None until there is a result to go on."""
@@ -92,15 +114,32 @@ class Views:
             )
         if any(any(kind.has_units) for kind in kinds.values()):
             figures["Expected gap"] = f"{best.regret:.2g}"
-        return {**self._option(best.params), "sure": sure, "figures": figures}
+        return {
+            **self._option(best.params),
+            "context": spelled(self.core, best.params),
+            "settings": json.dumps(best.params, indent=2, ensure_ascii=False),
+            "note": getattr(best, "note", ""),
+            "sure": sure,
+            "figures": figures,
+        }
+
+    def _fields(self, query: Query) -> list[dict[str, Any]]:
+        definition = self.core.definition
+        kind, reals = definition.schema(query.feedback), list(definition.space.reals)
+        return [forms.describe(kind, field, reals) for field in kind.fields]
+
+    def _rows(self, params: Params) -> list[dict[str, Any]]:
+        """What is chosen in a setting. Its context is not for anyone to set."""
+        space = self.core.definition.space
+        return [_row(name, space.axes[name], params[name]) for name in space.chosen]
 
     def _option(self, params: Params) -> dict[str, Any]:
         """A setting. With a `fault`, it could not be shown and must not be voted on."""
         space = self.core.definition.space
-        items = [name for name, each in space.parameters.items() if isinstance(each, Items)]
+        items = [name for name, each in space.chosen.items() if isinstance(each, Items)]
         option = {
             "name": ", ".join(str(params[name]) for name in items),
-            "rows": [_row(n, space.axes[n], params[n]) for n in space.parameters if [n] != items],
+            "rows": [row for row in self._rows(params) if [row["name"]] != items],
             "media": [],
             "fault": None,
         }

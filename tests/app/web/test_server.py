@@ -2,18 +2,24 @@
 
 import base64
 import io
+import mimetypes
+import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
 import pytest
+import segno
+import uvicorn
 from matplotlib.figure import Figure
 from PIL import Image
 
 import kpm
-from kpm.app.web import dispatcher, forms, media
+from kpm.app.web import dispatcher, forms, invitation, media, server
 from kpm.app.web.views import Views
 from tests.app.web.tab import Tab
 
@@ -58,6 +64,25 @@ def test_a_vote_shows_the_next_pair_without_waiting_for_the_model(study, serve, 
     with study._core._model_lock:
         tab.answer(["a"])
         assert tab.question()["id"] == 3
+
+
+def test_a_panel_has_a_pair_ready_for_each_and_never_waits_for_the_model(study, serve, client):
+    link = serve(study)
+    tabs = [Tab(client, link) for _ in range(3)]
+    seen = [[tab.question()["id"]] for tab in tabs]
+    while len(study.pending) < 2 * len(tabs):
+        time.sleep(0.05)
+    tabs[0].answer(["a"])
+    tabs[0].favourite()  # by now the last pair is rendered, too
+    with study._core._model_lock:
+        for _ in range(2):  # then the stock is empty, and they share
+            for tab, ids in zip(tabs, seen, strict=True):
+                tab.answer(["a"])
+                ids.append(tab.question()["id"])
+    pairs = [[str(study.history[i - 1].points) for i in ids] for ids in seen]
+    assert [len(set(each)) for each in pairs] == [3] * 3
+    assert len({each[1] for each in pairs}) == 3
+    assert len({i for ids in seen for i in ids}) == 9
 
 
 def test_a_restart_offers_the_same_query_and_leaves_no_unseen_one(study, serve, client):
@@ -161,6 +186,62 @@ def test_a_port_in_use_is_named(study, serve):
         kpm.serve(study, port=port)
 
 
+def test_the_code_holds_the_token_and_an_address_that_others_can_reach():
+    printed = "http://lab:8000/#twelve-letters"
+    for host, link in (
+        ("localhost:8000", printed),
+        ("bench:80", "http://bench:80/#twelve-letters"),
+    ):
+        code = segno.make_qr(link).svg_data_uri(border=4, light="white")
+        assert invitation.for_page(printed, host) == {"link": link, "code": code}
+
+
+def test_scripts_are_typed_as_such_whatever_the_system_says(study, serve, client, monkeypatch):
+    mimetypes.init()
+    for suffix in (".js", ".css", ".html"):
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+    link = serve(study)
+    for path, kind in (("draw/dom.js", "javascript"), ("page.css", "css"), ("", "html")):
+        assert client.get(link + path).headers["content-type"].startswith(f"text/{kind}")
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_a_server_that_dies_is_reported(study, monkeypatch, started):
+    announced = threading.Event()
+
+    def run(self, sockets):
+        self.started = started
+        if started:
+            announced.wait()
+
+    monkeypatch.setattr(uvicorn.Server, "run", run)
+    monkeypatch.setattr(server, "_announce", lambda link: announced.set())
+    with pytest.raises(OSError, match="has stopped" if started else "could not start"):
+        kpm.serve(study, port=0)
+    assert announced.is_set() == started
+
+
+@pytest.mark.parametrize("encoding", [None, "cp1252", "utf-8"])
+def test_serving_needs_no_console_and_draws_the_code_where_it_can(study, monkeypatch, encoding):
+    def pause(seconds):
+        if seconds == 1:
+            raise KeyboardInterrupt
+        time.sleep(seconds)
+
+    class Console(io.TextIOWrapper):
+        def isatty(self):
+            return True
+
+    console = encoding and Console(io.BytesIO(), encoding)
+    monkeypatch.setattr(server, "time", SimpleNamespace(sleep=pause))
+    monkeypatch.setattr(sys, "stdout", None)
+    monkeypatch.setattr(sys, "stderr", console)
+    kpm.serve(study, host="127.0.0.2", port=0)
+    if console:
+        text = console.buffer.getvalue().decode(encoding)
+        assert "Open http://127.0.0.2" in text and ("█" in text) == (encoding == "utf-8")
+
+
 def test_pictures_are_found_beside_the_study_and_nowhere_else(tmp_path):
     def items(name, second):
         table = pd.DataFrame({"file": ["in.png", second]}, index=["one", "two"])
@@ -218,7 +299,7 @@ def test_entries_are_parsed_or_refused():
     for which, text, message in (
         (value, "", "at least one reading"),
         (value, "1,500", "no comma"),
-        (screen, "1,5;" * 70, "needs 70 numbers, not 140"),
+        (screen, "1,5;" * 70, "needs 70 numbers"),
     ):
         with pytest.raises(ValueError, match=message):
             forms.result(which, [[text]])

@@ -1,0 +1,1 @@
+"""What someone who types at a console needs: pasted blocks, corrections and the context."""

@@ -1,0 +1,94 @@
+"""Past readings: listing them, correcting one, and doubting a new one."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from kpm.app.web import forms
+from kpm.study import Observation, Query, Study
+from kpm.study.internal import Core, core_of
+
+log = logging.getLogger("kpm")
+
+
+def surprise(core: Core, query: Query, result: Any) -> str:
+    """Why the model finds this result wild, or "". It may fit, so hold none of the locks."""
+    from kpm.study import inspection
+
+    return getattr(inspection, "surprise", lambda *_: "")(core, query, result)
+
+
+def doubt(core: Core, query: Query, result: Any) -> str:
+    """The `surprise`, if it can be had. A fault in the model must not cost a reading."""
+    try:
+        return surprise(core, query, result)
+    except Exception as error:
+        log.warning("cannot check the reading against the model: %s", error)
+        return ""
+
+
+class Readings:
+    """A study's readings. A correction is a new record, listed in the place of the old one."""
+
+    def __init__(self, study: Study, run: str) -> None:
+        self.study, self.core, self.run = study, core_of(study), run
+
+    def listed(self) -> list[Observation]:
+        """The readings and failures that count, in the order in which they were first taken."""
+        kinds = self.core.definition.kinds
+        with self.core.history.current() as history:
+            first: dict[int, int] = {}
+            for old, new in self._corrections().items():
+                first[new] = first.get(old, old)
+            records = [*history.done, *history.failed.values()]
+        readings = [each for each in records if not forms.is_vote(kinds[each.feedback])]
+        return sorted(readings, key=lambda each: first.get(each.id, each.id))
+
+    def latest(self, number: int) -> Observation:
+        """This record, or the correction that has taken its place."""
+        with self.core.history.current() as history:
+            corrections = self._corrections()
+            while number in corrections:
+                number = corrections[number]
+            return history.find(number)
+
+    def correct(self, number: int, result: Any) -> Observation:
+        """Give a reading or a failure another result, or raise ValueError if it is withdrawn."""
+        with self.core.history.transaction():
+            if (old := self.latest(number)).status not in ("done", "failed"):
+                raise ValueError(f"Not recorded: that reading is {old.status}.")
+            moves = self._last_moves()
+            self.study.retract(old)
+            new = self.study.tell(self.core.ask_again(old, self.run), result)
+            pairs = [*self._corrections().items(), (old.id, new.id)]
+            self.core.keep_receipt("corrections", {"pairs": pairs})
+            for move, made in moves:
+                copy = self.core.ask_again(move, self.run)
+                if made:
+                    self.study.fail(copy, "where the machine stood during a correction")
+                self.study.retract(copy)
+        return new
+
+    def _last_moves(self) -> list[tuple[Query, bool]]:
+        """The last move that was surely made, and those skipped since.
+
+        A study with `max_step` takes its latest records for where the machine stands. A correction
+        moves nothing, so these are entered again after it, and retracted.
+        """
+        definition, history = self.core.definition, self.core.history
+        moves: list[tuple[Query, bool]] = []
+        asked = False
+        for record in history.records.values() if definition.max_step else ():
+            asked = asked or bool(record.reason)
+            if record.id in history.dropped:
+                moves.append((record, False))
+            elif record.status != "pending":
+                # Results that came before the first query may be old ones: the start overrules.
+                start = {} if asked else definition.start or {}
+                moves = [(replace(record, params=record.params | start), True)]
+        return moves
+
+    def _corrections(self) -> dict[int, int]:
+        return dict((self.core.receipt("corrections") or {"pairs": []})["pairs"])

@@ -1,0 +1,134 @@
+"""Recording each answer exactly once, and taking it back."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from kpm.app.web import forms
+from kpm.app.web.dispatcher import QueryDispatcher
+from kpm.app.web.measuring import readings
+from kpm.app.web.measuring.contexts import spelled
+from kpm.study import Observation
+
+
+class Answer(NamedTuple):
+    """What a tab says of a query.
+
+    Attributes:
+        action: "tell", "skip", "fail", or for a past reading "correct".
+        entries: The text of each field's boxes.
+        check: The tab can put a question back to the person, so what is doubtful may wait.
+        sure: The person stands by numbers that the model finds wild.
+        under: If the context has changed, whether the result belongs to the "asked" one or the
+            "present" one.
+    """
+
+    action: str
+    entries: list[list[str]]
+    check: bool = False
+    sure: bool = False
+    under: str | None = None
+
+
+class Recorder:
+    """Writes tabs' answers to the study, each with a receipt, so that a repeat changes nothing."""
+
+    def __init__(self, dispatcher: QueryDispatcher) -> None:
+        self.dispatcher, self.study, self.core = dispatcher, dispatcher.study, dispatcher.core
+        self.history, self.run = dispatcher.history, dispatcher.run
+        self.readings = readings.Readings(self.study, self.run)
+
+    def answer(self, voter: str, number: int, answer: Answer) -> dict[str, Any]:
+        """Record it, and say whether it was a `repeat`. Or record nothing, and give a `doubt`.
+
+        A doubt is a question, and the replies that the tab can offer. Each has the fields with
+        which to send the answer again.
+        """
+        correcting = answer.action == "correct"
+        key = f"{voter}/{number}" + "/corrected" * correcting
+        with self.history.current() as history:
+            if self.core.receipt(key) is not None:
+                return {"repeat": True}
+            query = history.find(number)
+        kind, context = self.core.definition.schema(query.feedback), self.dispatcher.context
+        telling = correcting or answer.action == "tell"
+        result = forms.result(kind, answer.entries) if telling else None
+        outdated = answer.action in ("tell", "fail") and context.outdates(query)
+        if outdated and answer.check and answer.under is None:
+            return {"doubt": self._which_context(query)}
+        if moved := outdated and answer.under != "asked":
+            query = _within(query, context())
+        doubtable = telling and answer.check and not answer.sure and not forms.is_vote(kind)
+        if doubtable and (sentence := readings.doubt(self.core, query, result)):
+            return {"doubt": {"text": sentence, "replies": [["Record it anyway", {"sure": True}]]}}
+        with self.dispatcher.lock, self.history.transaction():
+            if self.core.receipt(key) is not None:
+                return {"repeat": True}
+            if correcting:
+                record = self.readings.correct(number, result)
+            else:
+                record = self._settle(self._pending(query, moved), answer.action, result)
+            self.core.keep_receipt(key, {"record": record.id})
+            self.dispatcher.throttle.answered()
+        return {"repeat": False}
+
+    def undo(self, voter: str, number: int, by: str) -> dict[str, Any]:
+        """Take back the answer given under the name `by`.
+
+        Returns the `query` under which it is asked again, and the `entries` that it had.
+        """
+        key = f"{by}/{number}"
+        with self.dispatcher.lock, self.history.transaction():
+            if (receipt := self.core.receipt(key)) is None:
+                raise ValueError(f"This tab has no answer to query {number} to undo.")
+            record = self.readings.latest(receipt["record"])
+            if "again" not in receipt:
+                if record.status != "retracted":
+                    self.study.retract(record)
+                receipt["again"] = self.core.ask_again(record, self.run).id
+                self.core.keep_receipt(key, receipt)
+            self.dispatcher.seat_again(voter, record.id, receipt["again"])
+        kind = self.core.definition.schema(record.feedback)
+        entries = None if forms.is_vote(kind) else forms.filled(kind, record.result)
+        return {"query": receipt["again"], "entries": entries}
+
+    def _pending(self, query: Observation, moved: bool) -> Observation:
+        """The query, or a copy if someone else has settled it or its context has `moved`.
+
+        With `max_step` the last record is where the machine stands, so an answer must be the last.
+        """
+        pending = query.id in self.history.pending
+        overtaken = self.core.definition.max_step and query.id != self.history.next_id - 1
+        if pending and not moved and not overtaken:
+            return query
+        if pending:
+            self.study.retract(query)
+        return self.core.ask_again(query, self.run)
+
+    def _settle(self, query: Observation, action: str, result: Any) -> Observation:
+        if action == "tell":
+            self.study.tell(query, result)
+        elif action == "fail":
+            self.study.fail(query, "reported on the page")
+        else:
+            self.study.retract(query)
+        return query
+
+    def _which_context(self, query: Observation) -> dict[str, Any]:
+        asked, present = (spelled(self.core, p) for p in (query.params, self.dispatcher.context()))
+        return {
+            "text": "The context has changed since this was asked. Which one does it belong to?",
+            "replies": [
+                [f"Now: {present}", {"under": "present"}],
+                [f"Before: {asked}", {"under": "asked"}],
+            ],
+        }
+
+
+def _within(query: Observation, context: dict[str, Any]) -> Observation:
+    """The same settings in another context."""
+    moved = deepcopy(query)
+    for point in moved.points:
+        point.update(context)
+    return moved
