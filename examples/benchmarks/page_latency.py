@@ -1,11 +1,13 @@
 """Time from a click on the voting page to the next pair being painted, in Chromium.
 
 python -m examples.benchmarks.page_latency
+python -m examples.benchmarks.page_latency --voters 1 20 --pauses 3 --options tables
 """
 
 import argparse
 import os
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,37 +18,89 @@ import kpm
 from examples import photo
 from kpm.app.web.server import serving
 from kpm.app.web.views import Views
+from kpm.study.internal import core_of
 
 CHROMIUM = os.environ.get("CHROMIUM", "/usr/bin/chromium")
 
+# The page ignores an answer that comes faster than a person's. Each look at this clock finds it
+# `window.haste` ms further on. `window.clock` is the true one.
+HASTE = """{
+    window.clock = performance.now.bind(performance);
+    window.haste = 1000;
+    let now = 0;
+    performance.now = () => (now += window.haste);
+}"""
+
+# The other voters of a panel make the page's calls, but draw nothing. They share one more tab.
+PANEL = """async ([others, pause]) => {
+    const sleep = ms => new Promise(resolve => setTimeout(resolve, ms));
+    const vote = async i => {
+        const tab = {voter: (i + 1).toString(16).padStart(8, "0")};
+        const call = async (path, body) => (await fetch(`/api/${path}`, {
+            method: "POST",
+            headers: {"Content-Type": "application/json"},
+            body: JSON.stringify({...tab, ...body}),
+        })).json();
+        let version;
+        const poll = async () => ({version} = await call("status", {version}));
+        await sleep(pause * i / others);
+        setInterval(poll, 2000);
+        for (;;) {
+            const {study, id} = await call("question");
+            Object.assign(tab, {study, query: id});
+            await Promise.all([poll(), sleep(pause * (0.5 + Math.random()))]);
+            await call("answer", {entries: [[await window.prefer(id)]]});
+        }
+    };
+    for (let i = 0; i < others; i++) vote(i);
+}"""
+
 # A task queued from an animation frame runs once that frame is painted.
 CLICK = """side => new Promise(resolve => {
-    const question = document.getElementById("question"), start = performance.now();
+    const question = document.getElementById("question"), start = clock();
     new MutationObserver((_, observer) => {
         observer.disconnect();
-        requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start)));
+        requestAnimationFrame(() => setTimeout(() => resolve(clock() - start)));
     }).observe(question, {childList: true});
-    question.querySelector(`[data-answer=${side}] button`).click();
+    question.querySelector(`[data-answer=${side}] .choose`).click();
 })"""
 
 
-def measure(browser, render, duels, clicks, pause):
-    """Milliseconds for each click of a simulated voter, on a stored study that has `duels`."""
+def measure(browser, render, duels, clicks, pause, voters):
+    """Milliseconds for each click of one of the simulated `voters`, and the share of new pairs.
+
+    The study is stored, and starts with `duels` votes.
+    """
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "study.db")
         study = kpm.Study(photo.SPACE, kpm.Duel(), goal="best", seed=0, storage=file)
         photo.simulate(study, duels, seed=0)
-        with serving(study, Views(study, render)) as link, browser.new_page() as page:
+
+        def prefer(number):
+            with core_of(study).history.current() as history:
+                query = history.find(number)
+            return "a" if photo.distance(query.params) < photo.distance(query.other) else "b"
+
+        with (
+            serving(study, Views(study, render)) as link,
+            browser.new_page() as page,
+            browser.new_page() as panel,
+        ):
+            page.add_init_script(HASTE)
             page.goto(link)
             page.wait_for_selector("#favourite", timeout=120_000)
+            panel.expose_function("prefer", prefer)
+            panel.goto(f"{link}page.css")
+            panel.evaluate(PANEL, [voters - 1, 1000 * pause])
             times = []
             for _ in range(clicks):
                 page.wait_for_timeout(1000 * pause)
-                query = study.history[int(page.get_attribute("#question", "data-id")) - 1]
-                side = "a" if photo.distance(query.params) < photo.distance(query.other) else "b"
+                page.wait_for_selector('#question[aria-busy="false"]')
+                side = prefer(int(page.get_attribute("#question", "data-id")))
                 times.append(page.evaluate(CLICK, side))
-        assert len(study.observations) == duels + clicks
-    return times
+        votes = study.observations[duels:]
+        assert len(votes) == clicks or voters > 1
+    return times, len({str(vote.points) for vote in votes}) / len(votes)
 
 
 def main(arguments=None):
@@ -56,17 +110,21 @@ def main(arguments=None):
     parser.add_argument(
         "--pauses", type=float, nargs="+", default=[1, 0], help="seconds of thought"
     )
+    parser.add_argument("--voters", type=int, nargs="+", default=[1], help="sizes of the panel")
+    shown = ["tables", "photographs"]
+    parser.add_argument("--options", nargs="+", choices=shown, default=shown)
     options = parser.parse_args(arguments)
     cup = Image.open(photo.CUP).convert("RGB")
     renders = {"tables": None, "photographs": lambda params: photo.develop(cup, **params)}
-    print("options      pause s  median ms  90% ms  worst ms")
+    print("options      pause s  voters  median ms  90% ms  worst ms  new pairs")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        for name, render in renders.items():
-            for pause in options.pauses:
-                times = measure(browser, render, options.duels, options.clicks, pause)
-                median, most, worst = np.percentile(times, [50, 90, 100])
-                print(f"{name:12} {pause:7g} {median:10.0f} {most:7.0f} {worst:9.0f}", flush=True)
+        for name, pause, voters in product(options.options, options.pauses, options.voters):
+            sizes = options.duels, options.clicks, pause, voters
+            times, new = measure(browser, renders[name], *sizes)
+            median, most, worst = np.percentile(times, [50, 90, 100])
+            figures = f"{median:10.0f} {most:7.0f} {worst:9.0f} {new:10.0%}"
+            print(f"{name:12} {pause:7g} {voters:7} {figures}", flush=True)
 
 
 if __name__ == "__main__":

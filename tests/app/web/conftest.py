@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import kpm
-from examples.benchmarks.page_latency import CHROMIUM
+from examples.benchmarks.page_latency import CHROMIUM, HASTE
 from kpm.app.web.server import serving
 from kpm.app.web.views import Views
 
@@ -41,16 +41,20 @@ def window():
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
-        yield browser.new_page(reduced_motion="reduce")
+        context = browser.new_context(reduced_motion="reduce")
+        context.add_init_script(HASTE)
+        yield context.new_page()
 
 
 @pytest.fixture
 def visit(window):
-    """Opens a link, on another device if one is described. No script may fail."""
+    """Opens a link: in this `page`, or on the device described. No script may fail."""
     errors = []
 
-    def visit(link, **device):
-        page = window.context.browser.new_page(**device) if device else window
+    def visit(link, page=window, **device):
+        if device:
+            page = window.context.browser.new_page(**device)
+            page.add_init_script(HASTE)
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(link)
@@ -59,6 +63,8 @@ def visit(window):
 
     yield visit
     window.unroute_all(behavior="ignoreErrors")
-    window.evaluate("sessionStorage.clear()")
-    window.goto("about:blank")
+    for page in [page for context in window.context.browser.contexts for page in context.pages]:
+        if page is not window:
+            page.close()
+    window.goto("about:blank")  # each test has a port of its own, and so its own storage
     assert not errors

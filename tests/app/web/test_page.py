@@ -1,9 +1,10 @@
 """The page in a real browser."""
 
+import io
+import json
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -13,42 +14,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import kpm
-
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
-
-
-def showing(page):
-    return int(page.locator("#question").get_attribute("data-id"))
-
-
-@contextmanager
-def next_question(page):
-    before = showing(page)
-    yield
-    page.wait_for_selector(
-        f'#question[aria-busy="false"]:not([data-id="{before}"])', state="attached"
-    )
-
-
-def press(page, key):
-    with next_question(page):
-        page.keyboard.press(key)
-
-
-def reload(page):
-    page.reload()
-    expect(page.locator("#question")).to_have_attribute("aria-busy", "false")
-
-
-def settings(page, where="article"):
-    """What a person reads in each table, from left to right."""
-    read = """tables => tables.map(table => Object.fromEntries(
-        [...table.rows].map(row => [row.cells[0].textContent, +row.cells[1].textContent])))"""
-    return page.locator(f"{where} table").evaluate_all(read)
-
-
-def winner(observation):
-    return pytest.approx(observation.points["ab".index(observation.result)], abs=0.006)
+from tests.app.web.browser import PHONE, next_question, press, reload, settings, showing, winner
 
 
 def test_a_simulated_voter_finds_its_optimum_by_keyboard(study, serve, visit):
@@ -98,7 +64,7 @@ def test_undo_brings_back_the_pair_as_it_was_even_after_a_reload(study, serve, v
     assert [each.status for each in study.history if each.result] == ["retracted"] * 2 + ["done"]
 
 
-def test_a_double_click_or_a_held_key_is_one_vote(study, serve, visit):
+def test_a_double_click_a_double_press_or_a_held_key_is_one_vote(study, serve, visit):
     page = visit(serve(study))
     page.get_by_role("article", name="Option B").hover()
     for clicks in (1, 2):  # the second lands on the next pair
@@ -109,8 +75,15 @@ def test_a_double_click_or_a_held_key_is_one_vote(study, serve, visit):
         page.keyboard.down("ArrowLeft")
     page.keyboard.down("ArrowLeft")
     page.keyboard.up("ArrowLeft")
+    page.evaluate("haste = 0; performance.now = (start => () => start + haste)(performance.now())")
+    page.evaluate("haste = 1000")
+    press(page, "ArrowLeft")
+    for key, later in (("ArrowLeft", 1150), ("s", 1150), ("u", 1399)):
+        page.evaluate(f"haste = {later}")
+        page.keyboard.press(key)
+    page.evaluate("haste = 2000")
     press(page, "t")
-    assert len(study.observations) == 3
+    assert len(study.observations) == 4
     assert study.observations[-1].result == "tie"
 
 
@@ -122,7 +95,7 @@ def test_a_vote_whose_reply_is_lost_counts_once(study, serve, window, visit):
     window.route("**/api/answer", lose_reply)  # before the page loads, to catch its first vote
     page = visit(serve(study))
     page.keyboard.press("ArrowLeft")
-    expect(page.locator("#alert")).to_contain_text("not answering")
+    expect(page.locator("#alert")).to_contain_text("safe in the study’s file")
     page.unroute_all(behavior="wait")
     reload(page)
     expect(page.locator("#count")).to_have_text("1 vote")
@@ -130,16 +103,18 @@ def test_a_vote_whose_reply_is_lost_counts_once(study, serve, window, visit):
     assert len(study.observations) == 1
 
 
-def test_two_voters_get_their_own_pairs_and_undo_their_own_votes(study, serve, visit):
+def test_two_voters_get_their_own_queries_and_undo_their_own_votes(study, serve, visit):
     link = serve(study)
     desktop, phone = visit(link), visit(link, **PHONE)
     ids = showing(desktop), showing(phone)
-    assert settings(desktop) != settings(phone)
+    assert ids[0] != ids[1]
     assert phone.evaluate("document.documentElement.scrollWidth") == 360
     expect(phone.get_by_role("button", name="Skip")).to_be_in_viewport()
+    phone.set_viewport_size({"width": 360, "height": 300})
     with next_question(desktop), next_question(phone):
         desktop.get_by_role("button", name="Choose A").click()
         phone.get_by_role("button", name="Choose B").tap()
+    assert phone.evaluate("scrollY") == 0
     phone.context.close()
     assert {each.id for each in study.observations} == set(ids)
     press(desktop, "u")
@@ -184,7 +159,7 @@ def test_text_stays_text_and_nothing_comes_from_elsewhere(serve, visit):
     expect(page.locator("article th")).to_have_text(["<script>", "&amp;"] * 2)
     expect(page.locator(".text")).to_have_text([markup] * 3)
     expect(page.get_by_role("heading", level=1)).to_have_text("<b>Which?</b>")
-    expect(page.locator("body script, img, h1 b")).to_have_count(0)
+    expect(page.locator("body script, main img, h1 b")).to_have_count(0)
     fetched = page.evaluate("performance.getEntriesByType('resource').map(each => each.name)")
     assert {urlsplit(url).netloc for url in fetched} == {urlsplit(link).netloc}
 
@@ -215,15 +190,145 @@ def test_items_show_their_pictures_and_nobody_votes_on_a_blank(tmp_path, serve, 
     expect(page.locator("#favourite h3")).to_have_text("Sky")
 
 
-def test_sounds_load_through_a_link_with_a_token(study, serve, visit):
+def test_sounds_play_by_key_and_leave_the_keys_alive_behind_a_token(study, serve, visit):
     def tone(params):
-        return 8000, np.sin(np.arange(4000) * params["heat"] / 400)
+        return 3000, np.sin(np.arange(300_000) * params["heat"] / 400)
 
     page = visit(serve(study, render=tone, token="twelve-letters"))
-    for side in "AB":
-        expect(page.locator(f'audio[aria-label="Option {side}"]')).to_have_js_property(
-            "duration", 0.5
-        )
+    sounds = [page.locator(f'audio[aria-label="Option {side}"]') for side in "AB"]
+    for key, playing, silent in (("a", *sounds), ("b", *sounds[::-1])):
+        expect(playing).to_have_js_property("duration", 100)
+        page.keyboard.press(key)
+        expect(playing).to_have_js_property("paused", False)
+        expect(silent).to_have_js_property("paused", True)
+    sounds[0].click(position={"x": 26, "y": 22})  # the browser's own button
+    expect(sounds[0]).to_have_js_property("paused", False)
+    expect(sounds[0]).not_to_be_focused()
+    assert not study.observations
+    press(page, "ArrowLeft")
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Save sound").click()
+    assert saved.value.suggested_filename == "favourite.wav"
+    assert saved.value.path().read_bytes().startswith(b"RIFF")
+
+
+def test_the_end_fits_the_screen_and_the_favourite_can_be_taken_away(study, serve, visit):
+    clear = Image.new("RGBA", (60, 80))
+    link = serve(study, render=lambda params: clear, budget=1, host="127.0.0.2")
+    page = visit(link, viewport={"width": 1280, "height": 800}, color_scheme="dark")
+    backdrop = Image.open(io.BytesIO(page.locator("article img").first.screenshot()))
+    assert 120 < np.median(backdrop.convert("L")) < 200  # black and white both show on it
+    press(page, "ArrowLeft")
+    expect(page.locator("#favourite")).to_have_attribute("aria-busy", "false")
+    expect(page.get_by_role("button", name="Keep going")).to_be_in_viewport(ratio=1)
+
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Save picture").click()
+    assert Image.open(saved.value.path()).size == clear.size
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Save settings").click()
+    assert json.loads(saved.value.path().read_text()) == study.best().params
+    page.evaluate("delete Navigator.prototype.clipboard")  # as on another device
+    page.evaluate("addEventListener('copy', event => (window.copied = event.target.value))")
+    page.get_by_role("button", name="Copy settings").click()
+    assert json.loads(page.evaluate("copied")) == study.best().params
+
+    page.get_by_role("button", name="Invite").click()
+    expect(page.locator("dialog code")).to_have_text(link)
+    expect(page.get_by_role("img", name="QR code")).not_to_have_js_property("naturalWidth", 0)
+
+
+def test_a_duplicated_tab_votes_and_undoes_for_itself(study, serve, visit):
+    first = visit(serve(study))
+    press(first, "ArrowLeft")
+    with first.expect_popup() as opened:  # which gets a copy of the tab's memory
+        first.evaluate("open(location.href)")
+    second = opened.value
+    expect(second.locator("#question")).to_have_attribute("aria-busy", "false")
+    chosen = [settings(page)[0] for page in (first, second)]
+    press(first, "ArrowLeft")
+    press(second, "ArrowLeft")
+    assert chosen == [winner(each) for each in study.observations[1:]]
+    kept = study.observations[:2]
+    press(second, "u")
+    assert study.observations == kept
+
+
+def test_a_vote_for_a_hanging_server_is_reported_and_outlives_its_tab(serve, window, visit):
+    study = kpm.Study({"x": (0, 1)}, kpm.Duel(), seed=0)
+    link, closing = serve(study), window.context.new_page()
+    closing.route("**/api/answer", lambda route: None)
+    pair = settings(visit(link, closing))
+    closing.evaluate(
+        "(wait => { setTimeout = (f, ms) => wait(f, ms == 5000 ? 0 : ms) })(setTimeout)"
+    )
+    closing.keyboard.press("ArrowRight")
+    words = "not answering.*may not be recorded.*browser keeps it.*has no file"
+    expect(closing.locator("#alert")).to_contain_text(re.compile(words))
+    closing.goto("about:blank")
+    assert not study.observations
+    page = visit(link)
+    (vote,) = study.observations
+    assert pair[1] == winner(vote) and showing(page) != vote.id
+    assert page.evaluate("localStorage.length") == 0
+
+
+def paste(box, text):
+    box.evaluate(
+        """(box, text) => {
+            const clipboardData = new DataTransfer();
+            clipboardData.setData("text/plain", text);
+            box.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}));
+        }""",
+        text,
+    )
+
+
+def test_an_operator_pastes_is_asked_undoes_and_corrects(serve, visit, monkeypatch):
+    def surprise(core, query, result):
+        return "7993 is far out." * (7993 in result)
+
+    monkeypatch.setattr("kpm.app.web.measuring.readings.surprise", surprise)
+    noted = property(lambda best: "The meters disagree.", lambda best, note: None)
+    monkeypatch.setattr(kpm.study.Best, "note", noted, raising=False)
+    monkeypatch.setattr("kpm.study.inspection.sureness", lambda *_: 0.95)
+    grid = [(x, y) for y in (0, 0.1) for x in (0, 0.1, 0.2)]
+    space = {"x": (0, 1), "y": (0, 1), "hour": kpm.Context((0, 24))}
+    study = kpm.Study(space, kpm.Screen(grid, invasive=False), seed=0)
+    page = visit(serve(study, context=lambda: {"hour": 8}))
+    expect(page.locator("article th")).to_have_text(["x", "y"])
+    box = page.get_by_role("textbox", name="screen row 2, column 1")
+    paste(box, "1\t2\n3\t4\n5\t6\n")
+    expect(page.locator("#alert")).to_contain_text("transposed")
+    paste(box, "1\t\t3\r\n7993\t5\t6\r\n")
+    box.press("Enter")
+    expect(page.locator("#doubt")).to_contain_text("7993 is far out.")
+    assert not study.observations
+    with next_question(page):
+        page.get_by_role("button", name="Record it anyway").click()
+    expect(page.locator("#note")).to_contain_text("The meters disagree.")
+    expect(page.locator(".sure")).to_have_text("95% but see the note")
+
+    with next_question(page):
+        page.get_by_role("button", name="Undo").click()
+    expect(box).to_have_value("7993")
+    box.fill("799.3")
+    page.get_by_role("textbox", name="hour").fill("20")
+    page.keyboard.press("Enter")
+    expect(page.locator("#outdated")).to_be_visible()
+    box.press("Enter")
+    with next_question(page):
+        page.get_by_role("button", name="Now: hour = 20").click()
+
+    box.fill("0.5")  # the next reading, half typed
+    expect(page.locator("#readings b")).to_have_text("screen 1, missing, 3, 799.3, 5, 6")
+    page.get_by_role("button", name="Correct reading 1").click()
+    page.locator("#readings").get_by_role("textbox", name="row 2, column 1").fill("79.93")
+    page.keyboard.press("Enter")
+    expect(page.locator("#readings b")).to_contain_text("79.93")
+    (reading,) = study.observations
+    assert (reading.result, reading.params["hour"]) == ([1, None, 3, 79.93, 5, 6], 20)
+    expect(box).to_have_value("0.5")
 
 
 def test_an_operator_sees_why_and_enters_readings(serve, visit):

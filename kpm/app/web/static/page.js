@@ -1,33 +1,35 @@
-// The page's behaviour: show a question, send its answer, keep the favourite up to date.
+// The page's turn: show a question, and send its answer.
 
-import * as draw from "./draw.js";
-import { call, insist, remember, tab } from "./link.js";
+import { onContext } from "./context.js";
+import { ballot, shuffled } from "./draw/ballot.js";
+import { $ } from "./draw/dom.js";
+import { entries, refill } from "./draw/fields.js";
+import { measurement } from "./draw/measurement.js";
+import { loaded } from "./draw/option.js";
+import { call, insist } from "./link.js";
+import { ask, dismiss, say, warn } from "./notices.js";
+import * as pace from "./pace.js";
+import { pasted } from "./paste.js";
+import { closeForm, onCorrect } from "./readings.js";
+import { onStatus, outdate, poll, status } from "./status.js";
+import { identify, remember, tab } from "./tab.js";
+import * as unsent from "./unsent.js";
 
-const DOUBLE_CLICK = 400; // ms. The next pair comes so soon that a second click would land on it.
-const POLL = 2000;
-const POLL_WHILE_STALE = 300;
+const UNDOABLE = 100; // answers that a tab remembers
 
-const $ = (id) => document.getElementById(id);
 let asked = null; // the question on screen
-let status = {};
-let busy = false;
-let lastClick = -Infinity;
-let pollTimer;
-let polls = 0;
-let offline = false;
-
-function warn(text) {
-  if ($("alert").textContent !== text) $("alert").textContent = text;
-}
+let busy = true;
 
 const finished = () => Boolean(status.budget && status.done >= status.budget && !tab.unlimited);
 const faulty = () => Boolean($("question").querySelector(".fault"));
+const outdated = () => Boolean(asked && status.outdated === asked.id);
 
 /** Show the controls that make sense now. */
 function arrange() {
   const open = asked && !finished();
   const visible = {
     question: open,
+    outdated: open && outdated() && !asked.vote,
     retry: !finished() && (asked ? faulty() : !busy),
     more: finished(),
     tie: open && asked.vote && !faulty(),
@@ -46,35 +48,70 @@ function arrange() {
 }
 
 async function show() {
-  const next = await insist("question", {}, warn);
+  asked = null;
+  const next = await insist("question");
   if (next.study !== tab.study)
     remember({ study: next.study, query: null, answered: [], draft: null, unlimited: false });
-  if (next.id !== tab.query) remember({ query: next.id, flipped: Math.random() < 0.5 });
-  const element = draw.question(next, tab.flipped);
-  if (tab.draft?.query === next.id) draw.refill(element, tab.draft.entries);
-  await draw.loaded(element);
+  if (next.id !== tab.query || !tab.order)
+    remember({ query: next.id, order: shuffled(next.options.length) });
+  const element = next.vote ? ballot(next, tab.order) : measurement(next);
+  if (tab.draft?.query === next.id) refill(element, tab.draft.entries);
+  await loaded(element);
   const focused = $("question").contains(document.activeElement) && document.activeElement;
   $("question").replaceChildren(element);
   $("question").dataset.id = next.id;
   asked = next;
-  if (next.vote)
-    for (const button of element.querySelectorAll("button")) button.disabled = faulty();
+  if (next.vote) for (const each of element.querySelectorAll(".choose")) each.disabled = faulty();
   arrange();
   const target = next.vote ? $(focused.id) : element.querySelector("input, textarea, button");
   if (focused) (target ?? $("title")).focus({ preventScroll: true });
-  if (!next.vote) scrollTo(0, 0); // on a phone, the new setting is above the form
+  scrollTo(0, 0); // on a phone, the start of the new question is above the button that was pressed
+  pace.shown();
 }
 
-async function deliver() {
-  const { path, body, said, flipped } = tab.outbox;
-  polls++; // a status on its way is out of date
-  const reply = await insist(path, body, warn).finally(() => (tab.outbox = null));
-  if (tab.draft?.query === body.query) tab.draft = null;
-  const answered = tab.answered.filter((each) => each.query !== body.query);
-  if (path === "undo") remember({ answered, query: reply.query, flipped });
-  else remember({ answered: [...answered.slice(-99), { query: body.query, flipped }] });
+/** The server has a question about the answer, and has not recorded it. */
+function askBack(outbox, { text, replies }) {
+  const again = (more) => () => turn({ ...outbox, body: { ...outbox.body, ...more } });
+  const form = document.querySelector(`form[data-query="${outbox.body.query}"]`);
+  ask("doubt", `Not recorded yet. ${text}`, [
+    ...replies.map(([word, more]) => [word, again(more)]),
+    ["Go back", () => form?.querySelector("input, textarea")?.focus()],
+  ]);
+}
+
+/** Send the outbox. Says whether the question on screen is settled. */
+async function deliver(outbox) {
+  const { path, body, said, order } = outbox;
+  unsent.keep(outbox);
+  outdate();
+  let reply;
+  try {
+    reply = await insist(path, body);
+  } finally {
+    // Another study at this address refuses it, but its own may yet come back.
+    if (reply || (await call("status").catch(() => ({}))).study === body.study) unsent.drop(outbox);
+    remember({ outbox: null });
+  }
+  outdate();
   status.done = reply.done;
-  $("said").textContent = reply.repeat ? "That answer was already recorded." : said;
+  if (reply.doubt) {
+    askBack(outbox, reply.doubt);
+    return false;
+  }
+  say(reply.repeat ? "That answer was already recorded." : said);
+  if (body.action === "correct") {
+    closeForm();
+    return false;
+  }
+  const answered = tab.answered.filter((each) => each.query !== body.query);
+  if (path === "undo") {
+    const draft = reply.entries && { query: reply.query, entries: reply.entries };
+    remember({ answered, query: reply.query, order, draft });
+  } else {
+    answered.push({ query: body.query, by: body.voter, order });
+    remember({ answered: answered.slice(-UNDOABLE), draft: null });
+  }
+  return true;
 }
 
 /** Send what is in the outbox, and show the next question. One such turn runs at a time. */
@@ -82,130 +119,101 @@ async function turn(outbox = tab.outbox) {
   if (busy) return;
   busy = true;
   remember({ outbox });
-  $("said").textContent = "";
+  if (outbox) say("");
+  dismiss("doubt");
+  warn("");
   arrange();
   try {
-    if (outbox) await deliver();
-    asked = null;
-    await show();
-    warn("");
+    if (!outbox || (await deliver(outbox)) || !asked) await show();
   } catch (refusal) {
-    remember({});
     warn(refusal.message);
     // A form keeps what was typed, to be corrected. Anything else is replaced.
-    if (outbox && !(asked && !asked.vote)) await show().catch(() => (asked = null));
+    const typed = asked && (!asked.vote || outbox?.body.action === "correct");
+    if (outbox && !typed) await show().catch(() => {});
   }
   busy = false;
   arrange();
   poll();
 }
 
-function answer(said, action, entries = []) {
-  const body = { study: tab.study, query: tab.query, action, entries };
-  turn({ path: "answer", body, said, flipped: tab.flipped });
+function answer(said, action, entries = [], query = tab.query) {
+  const body = { voter: tab.voter, study: tab.study, query, action, entries, check: true };
+  if (!busy && pace.meant()) turn({ path: "answer", body, said, order: tab.order });
 }
 
 function undo() {
-  const { query, flipped } = tab.answered.at(-1) ?? {};
-  if (!query) return;
-  turn({
-    path: "undo",
-    body: { study: tab.study, query },
-    said: "Undone. Here it is again.",
-    flipped,
-  });
+  const { query, by, order } = tab.answered.at(-1) ?? {};
+  const body = { voter: tab.voter, study: tab.study, query, by };
+  if (query && !busy && pace.meant())
+    turn({ path: "undo", body, said: "Undone. Here it is again.", order });
 }
 
-async function poll() {
-  clearTimeout(pollTimer);
-  const mine = ++polls;
-  try {
-    const reply = await call("status", { version: status.version });
-    if (mine !== polls) return;
-    status = reply;
-    if (offline && !busy) warn("");
-    offline = false;
-    report();
-  } catch (error) {
-    offline = true;
-    warn(error.message);
-  }
-  if (mine === polls)
-    pollTimer = setTimeout(poll, status.fresh || offline ? POLL : POLL_WHILE_STALE);
-}
-
-function report() {
-  const { name, done, budget, votes, favourite } = status;
-  const goal = budget && done <= budget ? budget : null;
-  const noun = (votes ? "vote" : "result") + ((goal ?? done) === 1 ? "" : "s");
-  $("name").textContent = name;
-  document.title = name ? `${name} · kpm` : "kpm";
-  $("count").textContent = goal ? `${done} of ${goal} ${noun}` : `${done} ${noun}`;
-  Object.assign($("progress"), { hidden: !goal, max: goal ?? 1, value: done });
-  if (favourite !== undefined) {
-    $("favourite").hidden = !favourite;
-    $("favourite").replaceChildren(...(favourite ? draw.favourite(favourite, votes) : []));
-  }
-  $("favourite").setAttribute("aria-busy", !status.fresh);
-  if (!busy) arrange();
-}
+const skip = () => answer("Skipped.", "skip");
 
 const buttons = {
   tie: () => answer("You called it a tie.", "tell", [["tie"]]),
-  skip: () => answer("Skipped.", "skip"),
   fail: () => answer("Recorded as failed. Settings near it will be avoided.", "fail"),
+  skip,
+  replan: skip,
   undo,
   retry: () => turn(),
   more() {
+    if (!pace.meant()) return; // the last vote's second click can land here
     remember({ unlimited: true });
     arrange();
     $("title").focus();
   },
 };
 
-document.addEventListener("click", (event) => {
-  const { target, detail, timeStamp } = event;
-  const button = target.closest("button");
+document.addEventListener("click", ({ target, detail }) => {
+  if (detail > 1) return;
   // Anywhere on a card chooses it, except on what has a use of its own.
-  const aside = !button && (target.closest("audio, details") || !getSelection().isCollapsed);
-  const card = !aside && !faulty() && target.closest("[data-answer]");
-  if (!button && !card) return;
-  if (detail > 1 || (detail && timeStamp - lastClick < DOUBLE_CLICK)) return event.preventDefault();
-  if (detail) lastClick = timeStamp;
+  const selecting = !target.closest("button") && !getSelection().isCollapsed;
+  const aside = selecting || target.closest(".sound, details") || faulty();
+  const card = !aside && target.closest("[data-answer]");
   if (card) answer(`You chose ${card.dataset.letter}.`, "tell", [[card.dataset.answer]]);
-  else buttons[button?.id]?.();
+  else buttons[target.closest("button")?.id]?.();
 });
 
 document.addEventListener("input", ({ target }) => {
-  if (asked && target.form)
-    remember({ draft: { query: asked.id, entries: draw.entries(target.form) } });
+  if (target.closest("form[data-query]")) dismiss("doubt"); // it was about other numbers
+  if (asked && $("question").contains(target))
+    remember({ draft: { query: asked.id, entries: entries(target.form) } });
 });
 
-document.addEventListener("submit", (event) => {
+$("question").addEventListener("submit", async (event) => {
   event.preventDefault();
-  answer("Recorded.", "tell", draw.entries(event.target));
+  if (await pasted()) answer("Recorded.", "tell", entries(event.target));
 });
 
 document.addEventListener("keydown", (event) => {
   const { key, repeat, target } = event;
   if (repeat && key === "Enter" && !target.closest("textarea")) event.preventDefault();
   if (repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (!asked?.vote || target.closest("audio")) return;
+  if (!asked?.vote || $("invitation").open || target.closest("input, select, textarea")) return;
   const button = document.querySelector(`[aria-keyshortcuts="${CSS.escape(key)}" i]`);
   if (!button?.offsetParent) return;
   event.preventDefault();
   button.click();
 });
 
-// One sound at a time.
-document.addEventListener(
-  "play",
-  ({ target }) =>
-    document.querySelectorAll("audio").forEach((each) => each !== target && each.pause()),
-  true,
-);
+onCorrect((query, typed) => answer("Corrected.", "correct", typed, query));
+onContext(poll);
+onStatus(() => {
+  if (busy) return;
+  arrange();
+  // A pair is replaced at once. A setting is not, since someone may be measuring at it.
+  if (outdated() && asked.vote && !$("doubt").firstChild) {
+    remember({ query: null });
+    turn();
+  }
+});
 
 addEventListener("hashchange", () => location.reload());
-addEventListener("pagehide", () => call("leave", {}, true).catch(() => {}));
+addEventListener("pagehide", () => call("leave", {}, { keepalive: true }).catch(() => {}));
 
+const former = await identify();
+if (former) await insist("leave", { voter: former });
+await poll(); // first, so that a question that a closed tab has answered is not asked again
+busy = false;
 turn();

@@ -1,0 +1,47 @@
+// The present context: what is observed and not chosen, in boxes in which to change it.
+
+import { $, h, label, PLAIN } from "./draw/dom.js";
+import { call } from "./link.js";
+import { say, warn } from "./notices.js";
+
+const form = $("context");
+let shown = null;
+
+const changed = () =>
+  [...form.querySelectorAll("input, select")].filter((box) => box.value !== box.dataset.was);
+
+function box({ name, text, options }) {
+  const attributes = { "data-name": name, "data-was": text, "aria-label": name };
+  const choices = options?.map((each) => h("option", { value: each }, each));
+  const element = h(options ? "select" : "input", { ...attributes, ...PLAIN }, choices);
+  element.value = text;
+  return h("label", {}, name, element);
+}
+
+/** What the person is typing is left alone. */
+export function showContext(boxes) {
+  if (JSON.stringify(boxes) === shown || changed().length > 0) return;
+  shown = JSON.stringify(boxes);
+  form.hidden = boxes.length === 0;
+  form.replaceChildren(label("Context now"), ...boxes.map(box), h("button", {}, "Change"));
+}
+
+/** Send what is changed, and then call `refresh`. */
+export function onContext(refresh) {
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const boxes = changed();
+    const values = Object.fromEntries(boxes.map((each) => [each.dataset.name, each.value]));
+    if (boxes.length === 0) return;
+    try {
+      await call("context", { values });
+    } catch (error) {
+      return warn(error.message);
+    }
+    for (const each of boxes) each.dataset.was = each.value;
+    shown = null;
+    warn("");
+    say("The context is changed.");
+    refresh();
+  });
+}

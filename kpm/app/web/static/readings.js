@@ -1,0 +1,75 @@
+// The list of past readings, any of which opens into a form to be corrected.
+
+import { $, button, h, hint, label } from "./draw/dom.js";
+import { entries, fields, refill } from "./draw/fields.js";
+import { call } from "./link.js";
+import { dismiss, warn } from "./notices.js";
+import { pasted } from "./paste.js";
+
+const MORE = 50; // earlier readings that each click adds to the list
+
+let count; // how many to list, once the person has asked for more
+let listed = null; // the version of the study that is on screen
+let send;
+
+/** `correct(query, entries)` sends a correction. */
+export const onCorrect = (correct) => (send = correct);
+
+export function closeForm() {
+  const form = $("readings").querySelector("form");
+  if (form?.contains(document.activeElement)) $("readings").focus({ preventScroll: true });
+  form?.remove();
+}
+
+async function open(item, query, number) {
+  const past = await call("reading", { query });
+  const submit = async (event) => {
+    event.preventDefault();
+    if (await pasted()) send(past.id, entries(form));
+  };
+  const cancel = () => {
+    dismiss("doubt");
+    warn("");
+    closeForm();
+  };
+  const form = h(
+    "form",
+    { "aria-label": `Correct reading ${number}`, "data-query": past.id, submit },
+    fields(past.fields),
+    h("div", {}, h("button", { class: "choose" }, "Save"), button("Cancel", cancel)),
+  );
+  if (past.entries) refill(form, past.entries);
+  closeForm();
+  item.append(form);
+  form.querySelector("input, textarea").focus();
+}
+
+function line({ id, setting, context, result, correctable }, number) {
+  const edit = () => open(item, id, number).catch((error) => warn(error.message));
+  const item = h(
+    "li",
+    {},
+    h("span", { class: "hint" }, `${number}`),
+    h("div", {}, h("b", {}, result), hint(context ? `${setting} · context ${context}` : setting)),
+    correctable && button("Correct", edit, { "aria-label": `Correct reading ${number}` }),
+  );
+  return item;
+}
+
+/** Bring the list up to this version of the study, unless a reading is being corrected. */
+export async function list(version) {
+  const editing = () => $("readings").querySelector("form");
+  if (version === listed || editing()) return;
+  const { total, readings } = await call("readings", { count });
+  if (editing()) return;
+  listed = version;
+  const earlier = () => {
+    count = readings.length + MORE;
+    closeForm();
+    list(null).catch((error) => warn(error.message));
+  };
+  const lines = readings.map((each, i) => line(each, total - i));
+  $("readings").hidden = total === 0;
+  $("readings").replaceChildren(label("Past readings"), h("ol", {}, lines));
+  if (total > readings.length) $("readings").append(button("Show earlier ones", earlier));
+}
