@@ -44,6 +44,7 @@ class QueryDispatcher:
         self._seats: dict[str, tuple[int, float]] = {}  # each tab's query, and when it last called
         self._stock = Stock()
         self._unseen: set[int] = set()
+        self._checked: tuple[Any, set[int]] = None, set()  # the spares that stood, and under what
         self._favourite: tuple[str, dict[str, Any] | None] = "", None
         self.throttle = RefreshThrottle()
         definition = self.core.definition
@@ -206,11 +207,15 @@ class QueryDispatcher:
         context = self.context()
         with self.lock, self.history.current() as history:
             own, spares = self._seats.get(voter or "", (0,))[0], []
+            # Checking a whole panel's spares at each call would hold up the others.
+            terms = context, len(history.spaces)
+            stood = self._checked[1] if self._ahead and self._checked[0] == terms else ()
             for number in self._free(voter):
-                if self.core.still_stands(history.records[number], context):
+                if number in stood or self.core.still_stands(history.records[number], context):
                     spares.append(number)
                 else:
                     history.retract(number)
+            self._checked = terms, set(spares)
         return sorted(spares, key=lambda i: (i != own, i if self._ahead else -i))
 
     def _free(self, voter: str | None) -> list[int]:

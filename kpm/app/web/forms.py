@@ -149,10 +149,11 @@ def _place(field: Field, shape: tuple[int, ...], index: int) -> str:
 def _layout(kind: ResultSchema, field: Field) -> tuple[int, ...]:
     """The field's shape. A flat one that is read on a grid of offsets has that grid's."""
     offsets = getattr(kind.feedback, "offsets", None)
-    listed = isinstance(offsets, np.ndarray) and offsets.ndim == 2
-    if not listed or getattr(field, "labels", None) or field.shape != np.shape(offsets)[:-1]:
+    if not isinstance(offsets, np.ndarray) or offsets.ndim != 2:
         return field.shape
-    steps = np.asarray(offsets, dtype=float)
+    if getattr(field, "labels", None) or field.shape != offsets.shape[:-1]:
+        return field.shape
+    steps = offsets.astype(float)
     steps = (steps - steps[0]) / np.where(np.ptp(steps, axis=0) > 0, np.ptp(steps, axis=0), 1)
     if len(steps) < 4 or not steps[1].any():
         return field.shape

@@ -314,7 +314,9 @@ def test_an_operator_pastes_is_asked_undoes_and_corrects(serve, visit, monkeypat
     expect(box).to_have_value("7993")
     box.fill("799.3")
     page.get_by_role("textbox", name="hour").fill("20")
-    page.keyboard.press("Enter")
+    box.press("Enter")
+    expect(page.locator("#alert")).to_contain_text("Press Change")
+    page.get_by_role("button", name="Change").click()
     expect(page.locator("#outdated")).to_be_visible()
     box.press("Enter")
     with next_question(page):

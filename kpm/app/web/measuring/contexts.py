@@ -23,12 +23,14 @@ class PresentContext:
 
     def __init__(self, core: Core, given: Callable[[], Params]) -> None:
         self._core, self._given, self._lock = core, given, threading.Lock()
-        self._axes = core.definition.space.axes  # read without the study's lock
+        self._space = core.definition.space  # to be read without the study's lock
         self._typed: dict[str, tuple[Any, Any]] = {}  # each value, and the program's that it hides
         self._counted, self.changes = core.definition.context(given()), 0
         self._since = self._next_id()
 
     def __call__(self) -> Params:
+        if not self._space.contexts:
+            return {}
         given = self._core.definition.context(self._given())
         with self._lock:
             self._typed = {
@@ -63,7 +65,7 @@ class PresentContext:
 
     def boxes(self) -> list[dict[str, Any]]:
         """For the page: each context's name, its value, and its options if it has any."""
-        parameters = self._core.definition.space.parameters
+        parameters = self._space.parameters
         return [
             {
                 "name": name,
@@ -77,7 +79,7 @@ class PresentContext:
     def _moved(self, some: Params, others: Params) -> bool:
         for name, value in some.items():
             if value != others[name]:
-                first, second = self._axes[name].encode([value, others[name]])
+                first, second = self._space.axes[name].encode([value, others[name]])
                 if not isinstance(value, float) or abs(first - second).max() > DRIFT:
                     return True
         return False

@@ -18,6 +18,9 @@ function box({ name, text, options }) {
   return h("label", {}, name, element);
 }
 
+/** Whether a value is typed here that the study does not have. */
+export const isContextUnsent = () => changed().length > 0;
+
 /** What the person is typing is left alone. */
 export function showContext(boxes) {
   if (JSON.stringify(boxes) === shown || changed().length > 0) return;

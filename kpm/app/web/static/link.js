@@ -14,7 +14,7 @@ export class Refusal extends Error {}
 function safety() {
   const earlier = tab.stored
     ? "What was recorded is safe in the study’s file."
-    : "The study has no file, so it lasts only as long as its program.";
+    : "The study has no file: if its program has ended, the study has gone with it.";
   if (!tab.outbox) return tab.study ? earlier : "";
   const last = unsent.isKept(tab.outbox)
     ? "This browser keeps it, and sends it when this link is open and the study is back."

@@ -1,6 +1,6 @@
 // The page's turn: show a question, and send its answer.
 
-import { onContext } from "./context.js";
+import { isContextUnsent, onContext } from "./context.js";
 import { ballot, shuffled } from "./draw/ballot.js";
 import { $ } from "./draw/dom.js";
 import { entries, refill } from "./draw/fields.js";
@@ -138,6 +138,8 @@ async function turn(outbox = tab.outbox) {
 
 function answer(said, action, entries = [], query = tab.query) {
   const body = { voter: tab.voter, study: tab.study, query, action, entries, check: true };
+  if (action === "tell" && isContextUnsent())
+    return warn("Not recorded yet. Press Change to set the context that you entered.");
   if (!busy && pace.meant()) turn({ path: "answer", body, said, order: tab.order });
 }
 

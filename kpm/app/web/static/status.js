@@ -15,6 +15,7 @@ const POLL_WHILE_STALE = 300; // for each tab, so that a panel calls no more oft
 /** The server's latest word. */
 export const status = {};
 
+let waiting; // a new favourite, until the sound of the last one has ended
 let timer;
 let polls = 0;
 let changes = 0;
@@ -54,9 +55,13 @@ function report(reply) {
   Object.assign($("progress"), { hidden: !goal, max: goal ?? 1, value: done });
   $("invite").hidden = !reply.shared;
   if (best !== undefined) {
-    $("favourite").hidden = !best;
-    $("favourite").replaceChildren(...(best ? favourite(best, votes) : []));
+    waiting = best ? favourite(best, votes) : [];
     $("note").replaceChildren(...(best?.note ? [h("b", {}, "Note: "), best.note] : []));
+  }
+  if (waiting && [...$("favourite").querySelectorAll("audio")].every((each) => each.paused)) {
+    $("favourite").hidden = waiting.length === 0;
+    $("favourite").replaceChildren(...waiting);
+    waiting = null;
   }
   $("favourite").setAttribute("aria-busy", !reply.fresh);
   showContext(reply.context);
