@@ -40,6 +40,8 @@ if TYPE_CHECKING:
         Study,
         Value,
     )
+    from kpm.study.feedback.builder import FunctionalBuilder
+    from kpm.study.feedback.fields import Field
 
 __all__ = [
     "IDS",
@@ -49,6 +51,8 @@ __all__ = [
     "Context",
     "Duel",
     "Feedback",
+    "Field",
+    "FunctionalBuilder",
     "Gradient",
     "Hessian",
     "Imported",
@@ -78,6 +82,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Field": "study.feedback.fields",
+    "FunctionalBuilder": "study.feedback.builder",
     "IDS": "acquisition",
     "UCB": "acquisition",
     "minimize": "integrations.scipy",

@@ -14,8 +14,8 @@ from tests.conftest import ROOT
 @pytest.mark.parametrize(
     ("thing", "names"),
     [
-        (kpm.Real(0, 1), "high log low step"),
-        (kpm.Integer(0, 1), "high log low step"),
+        (kpm.Real(0, 1), "high log low periodic step"),
+        (kpm.Integer(0, 1), "high log low periodic step"),
         (kpm.Choice([0, 1]), "options"),
         (kpm.Numbers(), "columns labels name shape"),
         (kpm.Outcome(), "columns name shape"),

@@ -31,6 +31,7 @@ class Parameter(Table):
     high: float | None = None
     log: bool | None = None
     step: float | None = None
+    periodic: bool | None = None
     integer: bool = False
     options: list[Any] | None = None
     items: str | None = None

@@ -68,7 +68,7 @@ class Evidence(MarginalLogLikelihood):
         if not model.readings or model.batch_shape:
             raise ValueError("only an unbatched model with readings can be fitted")
         super().__init__(model.likelihood, model)
-        self._groups = groups(model.readings)
+        self._groups = groups(model.readings, model._prior())
         self._thinned = self._groups[0] is not model.readings
         self._rows = sum(r.values.numel() for group in self._groups for r in group)
         self._hyperpriors = list(Module.named_priors(model))

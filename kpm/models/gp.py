@@ -42,6 +42,17 @@ class FunctionalGP(Model, FantasizeMixin, GP):
             about unit size.
         mean: The prior mean: a constant, by default learned from 0, or `ZeroMean()`.
         objective: The functionals that `posterior` predicts at `... x n x d` points.
+
+    Raises:
+        ValueError: If it has neither readings nor a kernel, or the mean is of another kind.
+
+    Example:
+        >>> from kpm.functionals import difference
+        >>> from kpm.models import Probit
+        >>> a, b = torch.tensor([[0.2]]).double(), torch.tensor([[0.8]]).double()
+        >>> model = FunctionalGP([Readings(difference(a, b), torch.ones(1), Probit())])
+        >>> bool(model.posterior(a).mean > model.posterior(b).mean)
+        True
     """
 
     _zero: Tensor

@@ -45,7 +45,8 @@ class View:
         self.context, self.best = summary.standpoint(core, context)
         self.relative = self.best is not None and self.best.relative
         self.centre = self.space.encode([self.best.params] if self.best else [])
-        self.names = list(self.space.chosen if self.relative else self.space.parameters)
+        shown = self.space.chosen if self.relative else self.space.parameters
+        self.names = [name for name in shown if self.space.axes[name].size > 1]
         self.colours = dict(zip(self.definition.kinds, cycle(KINDS)))
         self.quantity = "difference from the best" if self.relative else "objective"
 
@@ -78,6 +79,8 @@ class View:
         known_names("parameter", names, self.space.parameters)
         if not 0 < len(set(names)) == len(names) <= most:
             raise ValueError(f"over must name 1 to {most} different parameters, not {short(names)}")
+        for name in (name for name in names if self.space.axes[name].size == 1):
+            raise ValueError(f"{name!r} is held fixed, so there is nothing to draw along it")
         if self.best is not None and (unseen := [n for n in names if n not in self.names]):
             raise ValueError(
                 f"this feedback tells only differences within a context, so the effect of "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -10,9 +11,9 @@ from kpm.functionals import Functionals
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
 from kpm.study.feedback.builder import FunctionalBuilder
-from kpm.study.planning import initial_design, prediction, recommend
+from kpm.study.planning import initial_design, notes, prediction, recommend
 from kpm.study.planning.planner import Planner, Round
-from kpm.study.records import Best
+from kpm.study.records import Best, Query
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params
 
@@ -39,6 +40,16 @@ def sureness(core: Core, context: Params, best: Best) -> float:
     """The recommendation's expected share of the way from an average setting to the optimum."""
     with core.fitted(context) as (fit, situation):
         return recommend.sureness(fit, situation, best)
+
+
+def surprise(core: Core, query: Query, result: Any) -> str:
+    """Why the model finds this result of a query wild, or ""."""
+    with core.fitted({}) as (fit, _):
+        kind, unit_x = (
+            core.definition.schema(query.feedback),
+            core.definition.space.encode(query.points),
+        )
+        return notes.surprise(fit, kind, unit_x, kind.readings(kind.parse(result)))
 
 
 @torch.no_grad()

@@ -233,6 +233,6 @@ def _bar(shown: bool) -> Progress:
         TextColumn("{task.description}"),
         console=Console(stderr=True),
         auto_refresh=False,
-        redirect_stdout=sys.stdout.isatty(),
+        redirect_stdout=sys.stdout is not None and sys.stdout.isatty(),
         disable=not shown,
     )

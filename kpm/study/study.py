@@ -38,15 +38,14 @@ MAX_BATCH = 1_000
 class Study:
     """An optimisation from any mixture of feedback, by ask and tell.
 
-    Bad input raises ValueError and leaves the study as it was.
-
     Args:
         space: Parameters by name: `(low, high)`, `Real`, `Integer`, `Choice`, `Items` or
             `Context`. An `Items` table alone is the parameter "item".
         feedback: One kind, or a list from which each query's kind is chosen.
         objective: A `Stencil`, if the objective is not f itself.
         maximize: Whether more is better.
-        goal: "cumulative" if every query's reward counts, "best" if only the recommendation does.
+        goal: "cumulative" if every query's reward counts, "best" if only the recommendation does,
+            and "local" for the optimum whose basin holds the `start`, in few queries.
         downtime: What the objective counts as during an invasive query. When maximising it is 0
             by default.
         policy: `IDS(...)` or `UCB(...)`.
@@ -58,6 +57,18 @@ class Study:
         constraints: `Linear` constraints, and functions that say whether `params` is feasible.
         max_step: For some parameters, the largest change from one query to the next.
         start: The setting at which the machine stands, and so the first to try.
+
+    Raises:
+        ValueError: For bad input, here and in every method. The study stays as it was.
+        OSError: If its file cannot be used.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 2)}, kpm.Gradient(), goal="best", seed=0)
+        >>> for _ in range(6):
+        ...     query = study.ask()
+        ...     _ = study.tell(query, [1.2 - query.params["x"]])
+        >>> round(study.best().params["x"], 2)
+        1.2
     """
 
     def __init__(
@@ -108,7 +119,26 @@ class Study:
         constraints: Constraint | Sequence[Constraint] = (),
         device: str | torch.device | None = None,
     ) -> Study:
-        """Open a stored study. Code is never stored: give your own kinds, kernel and functions."""
+        """Open a stored study.
+
+        Args:
+            path: Its file.
+            feedback: Your own kinds. Code is never stored, so these are given again.
+            kernel: Your own kernel, likewise.
+            constraints: Your feasibility functions, likewise.
+            device: Where the model lives.
+
+        Returns:
+            The study, which goes on storing in that file.
+
+        Raises:
+            ValueError: If the file is no study, or something of your own is missing.
+
+        Example:
+            >>> _ = kpm.Study({"x": (0, 1)}, kpm.Value(), storage="s.db").ask()
+            >>> len(kpm.Study.load("s.db").pending)
+            1
+        """
         database, study = Database(_path(path), create=False), cls.__new__(cls)
         own = _listed(feedback), deepcopy(kernel), _listed(constraints)
         study._core = Core(database, Definition.restore(database.get("definition"), *own), device)
@@ -121,19 +151,47 @@ class Study:
     def ask(self, n: int | None = None, *, context: Params | None = None) -> Query | list[Query]:
         """The next query, or a list of `n`. Each complements those still pending.
 
-        `context` gives the present value of each `Context`. A query is stored, then returned.
+        Args:
+            n: How many, up to 1,000.
+            context: The present value of each `Context`.
+
+        Returns:
+            What to measure. It has been stored already.
+
+        Raises:
+            ValueError: If no setting meets the constraints.
+
+        Example:
+            >>> [query.id for query in kpm.Study({"x": (0, 1)}, kpm.Value()).ask(2)]
+            [1, 2]
         """
         context = self._core.definition.context(context)
         if n is None:
             return self._core.ask(context)
         return [self._core.ask(context) for _ in range(count("n", n, 0, MAX_BATCH))]
 
-    def tell(self, query: Query | int, result: Any = None) -> Observation:
-        """Record the result of a query, or of the query with this id."""
+    def tell(self, query: Query | int, result: Any = None, *, noise: Any = None) -> Observation:
+        """Record the result of a query.
+
+        Args:
+            query: The query, or its id.
+            result: As its kind of feedback is told.
+            noise: This one result's standard deviation, in place of its kind's.
+
+        Returns:
+            The record.
+
+        Raises:
+            ValueError: If the query is not pending, or the result has the wrong form.
+
+        Example:
+            >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+            >>> study.tell(study.ask(), 1.5, noise=0.2).status
+            'done'
+        """
         with self._core.history.current() as history:
             kind = self._core.definition.schema(history.find(query).feedback)
-        result = kind.parse(result)
-        return deepcopy(self._core.history.close(query, status="done", result=result))
+        return deepcopy(self._core.history.close(query, **kind.outcome(result, noise)))
 
     def add(
         self,
@@ -142,24 +200,66 @@ class Study:
         *,
         other: Params | None = None,
         feedback: str | None = None,
+        noise: Any = None,
     ) -> Observation:
-        """Record a result that nobody asked for. It may lie outside the bounds."""
-        result = self._core.definition.schema(feedback).parse(result)
+        """Record a result that nobody asked for. It may lie outside the bounds.
+
+        Args:
+            params: The setting, or a list of as many as the kind takes.
+            result: As for `tell`.
+            other: The second setting of a duel.
+            feedback: The name of the kind, if the study has several.
+            noise: As for `tell`.
+
+        Returns:
+            The record.
+
+        Raises:
+            ValueError: If a setting or the result has the wrong form.
+
+        Example:
+            >>> study = kpm.Study({"x": (0, 1)}, kpm.Duel())
+            >>> study.add({"x": 0.2}, "b", other={"x": 0.7}).id
+            1
+        """
+        outcome = self._core.definition.schema(feedback).outcome(result, noise)
         points = _listed(params) + ([] if other is None else [other])
         with self._core.history.transaction():
             record = self._core.enter(points, feedback)
-            return deepcopy(self._core.history.close(record, status="done", result=result))
+            return deepcopy(self._core.history.close(record, **outcome))
 
     def fail(self, query: Query | int, note: str = "") -> Observation:
-        """Record that a query gave no result. Settings near it are avoided until some succeed."""
+        """Record that a query gave no result. Settings near it are avoided until some succeed.
+
+        Args:
+            query: The query, or its id.
+            note: Why it failed.
+
+        Returns:
+            The record.
+
+        Raises:
+            ValueError: If the query is not pending.
+        """
         return deepcopy(self._core.history.close(query, status="failed", note=str(note)))
 
     def retract(self, query: Query | int) -> None:
-        """Undo a result or a failure, or drop a pending query. It stays in `history`."""
+        """Undo a result or a failure, or drop a pending query. It stays in `history`.
+
+        Raises:
+            ValueError: If the query is unknown, or retracted already.
+        """
         self._core.history.retract(query)
 
     def set_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> None:
-        """Widen or narrow numeric parameters. Results outside the new bounds still count."""
+        """Widen or narrow numeric parameters. Results outside the new bounds still count.
+
+        Args:
+            bounds: `(low, high)` by name. Equal bounds hold a parameter fixed.
+
+        Raises:
+            ValueError: If a name is not that of a number, or no parameter would be left to choose.
+        """
         with self._core.history.transaction():
             space = self._core.definition.space.with_bounds(bounds)
             self._core.history.rebound(
@@ -167,11 +267,43 @@ class Study:
             )  # checks it
 
     def best(self, *, context: Params | None = None) -> Best:
-        """The recommendation, in this context if the space has one."""
+        """The recommendation.
+
+        Args:
+            context: The value of each `Context`.
+
+        Returns:
+            The setting, how good it is, and a `note` if it deserves doubt.
+
+        Raises:
+            ValueError: If there is no result yet.
+
+        Example:
+            >>> study = kpm.Study({"n": kpm.Integer(0, 1)}, kpm.Value(noise=0))
+            >>> _ = study.add({"n": 0}, 1.0), study.add({"n": 1}, 3.0)
+            >>> study.best().params, study.best().note
+            ({'n': 1}, 'The space is used up: all 2 settings have been tried.')
+        """
         return self._core.best(self._core.definition.context(context))
 
     def predict(self, points: Sequence[Params] | Params | pd.DataFrame) -> Prediction:
-        """The posterior of the objective at these settings. With no result it has no units yet."""
+        """The posterior of the objective. With no result it has no units yet.
+
+        Args:
+            points: One setting, a list of them, or a table.
+
+        Returns:
+            A mean and a standard deviation for each.
+
+        Raises:
+            ValueError: If a setting lacks a parameter, or has an impossible value.
+
+        Example:
+            >>> study = kpm.Study({"x": (0, 1)}, kpm.Value(noise=0))
+            >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.8}, 3.0)
+            >>> study.predict({"x": 0.8}).mean.round(2)
+            array([3.])
+        """
         from kpm.study.planning.recommend import predict
 
         rows: Any = points
@@ -208,7 +340,10 @@ class Study:
 
     @property
     def model(self) -> FunctionalGP:
-        """A copy of the BoTorch model: on the unit cube, rescaled, and always maximising."""
+        """A copy of the plain BoTorch model: on the unit cube, rescaled, and always maximising.
+
+        `best` and `predict` may rest on another model of the ensemble, if that predicts better.
+        """
         with self._core.fitted({}) as (fit, _):
             return deepcopy(fit.plain.model)
 

@@ -76,9 +76,10 @@ def overview(core: Core, best: Best | None) -> str:
             else f"The objective at the recommendation is {best.mean:.5g} ± {best.std:.2g}."
         )
         facts.append(f"The expected gap to the optimum is {best.regret:.2g}.")
+    doubt = f"<p><strong>Note:</strong> {escape(best.note)}</p>" if best and best.note else ""
     heading = f"<p><strong>Study:</strong> {escape(line(core))}</p>"
     parameters = table(["parameter", "range", *settings], rows)
-    return f"{heading}{parameters}<p>{escape(' '.join(facts))}</p>"
+    return f"{heading}{parameters}<p>{escape(' '.join(facts))}</p>{doubt}"
 
 
 def latest(core: Core, count: int) -> str:
@@ -133,6 +134,9 @@ def _outcome(record: Observation) -> str:
 def _extent(parameter: Parameter) -> str:
     if isinstance(parameter, Real):
         step = f" in steps of {parameter.step:g}" if parameter.step else ""
+        if parameter.low == parameter.high:
+            return f"held at {parameter.low:g}"
+        step += ", periodic" * parameter.periodic
         return f"{parameter.low:g} to {parameter.high:g}{step}{', log scale' * parameter.log}"
     assert isinstance(parameter, Choice)
     if isinstance(parameter, Items):

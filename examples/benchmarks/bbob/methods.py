@@ -48,7 +48,7 @@ def study(trial: BoxTrial, **told: Any) -> np.ndarray:
         search.tell(query, answer(query))
     best = search.best()
     trial.claims = {"mean": best.mean, "std": best.std, "regret": best.regret}
-    trial.claims["note"] = getattr(best, "note", "")
+    trial.claims["note"] = best.note
     return point(best.params)
 
 

@@ -23,6 +23,7 @@ from kpm.study.checks import short
 from kpm.study.internal import STATUSES, cells, core_of
 
 Id = Annotated[int, typer.Argument(metavar="ID", help="The query's id.")]
+Noise = Annotated[str | None, typer.Option(help="This result's own standard deviation.")]
 Result = Annotated[
     str | None,
     typer.Argument(
@@ -55,6 +56,7 @@ def tell(
         bool,
         typer.Option("--replace", help="Retract what was told, and record this under a new id."),
     ] = False,
+    noise: Noise = None,
     as_json: Json = False,
 ) -> None:
     """Record the result of a query."""
@@ -62,13 +64,13 @@ def tell(
     with core_of(study).history.transaction():
         old = core_of(study).history.find(number)
         if old.status == "pending":
-            record = study.tell(number, told)
+            record = study.tell(number, told, noise=_result(noise))
         elif not replace:
             raise ValueError(f"query {number} is already {old.status}: correct it with --replace")
         else:
             if old.status != "retracted":
                 study.retract(number)
-            record = study.add(old.points, told, feedback=old.feedback)
+            record = study.add(old.points, told, feedback=old.feedback, noise=_result(noise))
     show(as_json, _data(record), [_line(record)])
 
 
@@ -92,6 +94,7 @@ def add(
     param: Annotated[list[str] | None, pairs_option("--param", "A parameter or context.")] = None,
     other: Annotated[list[str] | None, pairs_option("--other", "The same for side b.")] = None,
     feedback: Annotated[str | None, typer.Option(help="Its kind, if there are several.")] = None,
+    noise: Noise = None,
     as_json: Json = False,
 ) -> None:
     """Record a result that nobody asked for."""
@@ -101,6 +104,7 @@ def add(
         _result(result),
         other=setting(study, other) or None,
         feedback=feedback,
+        noise=_result(noise),
     )
     show(as_json, _data(record), [_line(record)])
 

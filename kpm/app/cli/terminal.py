@@ -65,6 +65,7 @@ def show_best(as_json: bool, best: Best) -> None:
         "objective": None if best.relative else f"{best.mean:.6g} +/- {best.std:.2g}",
         "expected gap": f"{best.regret:.2g}",
         "best tried": best.tried and spelled(best.tried),
+        "note": best.note,
     }
     show(as_json, data, [f"{name + ':':<14}{text}" for name, text in lines.items() if text])
 

@@ -118,7 +118,7 @@ class Views:
             **self._option(best.params),
             "context": spelled(self.core, best.params),
             "settings": json.dumps(best.params, indent=2, ensure_ascii=False),
-            "note": getattr(best, "note", ""),
+            "note": best.note,
             "sure": sure,
             "figures": figures,
         }

@@ -30,6 +30,16 @@ class Feedback(ABC):
     Attributes:
         points: How many settings a query has, from 1 to 8.
         allow_self: Whether two of them may be the same.
+
+    Raises:
+        ValueError: If the name is not text, or the cost is not positive.
+
+    Example:
+        >>> class Mean(kpm.Feedback):
+        ...     def observe(self, f, x):
+        ...         return f.at(x, [[-0.1], [0.1]]).mean()
+        >>> Mean(cost=2)
+        Mean(name='mean')
     """
 
     points = 1

@@ -16,9 +16,18 @@ from kpm.study.space.space import Space
 
 
 class FunctionalBuilder:
-    """Builds functionals at `... x n x d` settings on the unit cube, with rows point by point.
+    """The `f` that `Feedback.observe` is given. A study makes it, and you only call its methods.
+
+    It builds functionals at `... x n x d` settings on the unit cube, point by point.
 
     The chain rule goes into the functionals, so readings and their noise keep the user's units.
+
+    Example:
+        >>> class Rise(kpm.Feedback):
+        ...     def observe(self, f, x):
+        ...         return f.at(x, [[0.1]]) - f.value(x)
+        >>> kpm.Study({"x": (0, 1)}, Rise()).ask().feedback
+        'rise'
     """
 
     def __init__(self, space: Space, objective: Stencil | None) -> None:
@@ -64,5 +73,7 @@ class FunctionalBuilder:
             ]
         )
         span, log, low = x.new_tensor(table).T
-        inverse = (-log * span * x[..., axes]).exp() / low  # 1/p on a log scale, else 1
+        inverse = (
+            -log * span.nan_to_num(posinf=0) * x[..., axes]
+        ).exp() / low  # 1/p on a log scale, else 1
         return axes, inverse / span, -log * inverse.square() / span

@@ -22,19 +22,20 @@ OUTCOMES = ("a", "tie", "b")
 
 
 class Field(ABC):
-    """One part of a result, which reads one operator.
+    """One part of a result, which reads one operator: a `Numbers` or an `Outcome`.
+
+    `Feedback.fields` returns a list of them. There is no need to subclass it.
 
     Attributes:
         name: What the part is called in messages and forms.
         shape: That of the value told; () for a single one.
         columns: Its entries' columns in a table, or None if they go in the `result` column.
-        _has_units: Whether it is in the objective's units, or only says which point is better.
     """
 
     name: str
     shape: tuple[int, ...] = ()
     columns: list[str] | None = None
-    _has_units = True
+    _has_units = True  # it is in the objective's units, and does not only say which is better
 
     @abstractmethod
     def _parse(self, told: Any) -> Any:
@@ -58,6 +59,13 @@ class Numbers(Field):
 
     None marks an entry that is missing. `columns` names the entries in tables; a single number
     goes under the field's name.
+
+    Raises:
+        ValueError: If it has too many numbers, or `columns` does not name each once.
+
+    Example:
+        >>> kpm.Numbers("field", labels=["north", "south"]).shape
+        (2,)
     """
 
     def __init__(
@@ -148,6 +156,13 @@ class Outcome(Field):
     """Whether a functional is positive ("a"), negative ("b") or too small to tell ("tie").
 
     `likelihood` is "probit", or "least-squares" for the paper's readings of ±1 with unit noise.
+
+    Raises:
+        ValueError: If `likelihood` is neither.
+
+    Example:
+        >>> kpm.Outcome("rising").columns
+        ['rising']
     """
 
     _has_units = False

@@ -19,16 +19,30 @@ if TYPE_CHECKING:
     from kpm.functionals import Functionals
     from kpm.study.feedback.builder import FunctionalBuilder
 
+MAX_HESSIAN, MAX_BINS = 20, 1024
+"""Past these, a few results would have more rows than one Cholesky factor should."""
+
 
 class Value(Feedback):
-    """The objective at `params`, told as a number."""
+    """The objective at `params`, told as a number. Its arguments are those of `Feedback`.
+
+    Example:
+        >>> kpm.Study({"x": (0, 1)}, kpm.Value(noise=0.1)).add({"x": 0.5}, 3).result
+        3.0
+    """
 
     def observe(self, f: FunctionalBuilder, x: Tensor) -> Functionals:
         return f.value(x)
 
 
 class Silent(Feedback):
-    """Earns the reward and observes nothing. It is told as None."""
+    """Earns the reward and observes nothing. It is told as None.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, [kpm.Silent(), kpm.Screen([0.0, 0.1])])
+        >>> study.add({"x": 0.5}, feedback="silent").status
+        'done'
+    """
 
     def fields(self, reals: list[str]) -> Sequence[Field]:
         return []
@@ -43,12 +57,28 @@ class Gradient(Feedback):
     Args:
         wrt: The real parameters that are differentiated, in the order told. By default, all.
         with_value: Tell `(value, gradient)`.
+        name: This and `cost`, `invasive` and `noise` are those of `Feedback`.
+
+    Raises:
+        ValueError: In `Study`, if `wrt` names anything but real parameters.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1), "y": (0, 1)}, kpm.Gradient(with_value=True))
+        >>> study.tell(study.ask(), (3, {"x": 1, "y": None})).result
+        [3.0, [1.0, None]]
     """
 
     def __init__(
-        self, wrt: Sequence[str] | None = None, *, with_value: bool = False, **common: Any
+        self,
+        wrt: Sequence[str] | None = None,
+        *,
+        with_value: bool = False,
+        name: str | None = None,
+        cost: float = 1.0,
+        invasive: bool = False,
+        noise: Any = None,
     ) -> None:
-        super().__init__(**common)
+        super().__init__(name=name, cost=cost, invasive=invasive, noise=noise)
         self.wrt = None if wrt is None else ordered("wrt", wrt)
         self.with_value = flag("with_value", with_value)
 
@@ -73,18 +103,35 @@ class Hessian(Feedback):
     Args:
         with_value: Tell `(value, hessian)`.
         with_gradient: Tell `(gradient, hessian)`, or with both `(value, gradient, hessian)`.
+        name: This and `cost`, `invasive` and `noise` are those of `Feedback`.
+
+    Raises:
+        ValueError: In `Study`, if there are too many real parameters, or none.
+
+    Example:
+        >>> kpm.Study({"x": (0, 1)}, kpm.Hessian()).add({"x": 0.5}, [[-2]]).result
+        [[-2.0]]
     """
 
     def __init__(
-        self, *, with_value: bool = False, with_gradient: bool = False, **common: Any
+        self,
+        *,
+        with_value: bool = False,
+        with_gradient: bool = False,
+        name: str | None = None,
+        cost: float = 1.0,
+        invasive: bool = False,
+        noise: Any = None,
     ) -> None:
-        super().__init__(**common)
+        super().__init__(name=name, cost=cost, invasive=invasive, noise=noise)
         self.with_value = flag("with_value", with_value)
         self.with_gradient = flag("with_gradient", with_gradient)
 
     def fields(self, reals: list[str]) -> Sequence[Field]:
-        if not 0 < len(reals) <= 20:
-            raise ValueError(f"{self.name} needs 1 to 20 real parameters, not {len(reals)}")
+        if not 0 < len(reals) <= MAX_HESSIAN:
+            raise ValueError(
+                f"{self.name} needs 1 to {MAX_HESSIAN} real parameters, not {len(reals)}"
+            )
         lower = [Numbers()] * self.with_value + [*Gradient().fields(reals)] * self.with_gradient
         return [*lower, Symmetric("hessian", (len(reals), len(reals)))]
 
@@ -105,6 +152,15 @@ class Duel(Feedback):
         likelihood: "probit", or the paper's "least-squares".
         reward: What a duel earns: the "average" of its points, or the "first".
         allow_self: Let a point duel itself, which is how regret stops growing in the paper.
+        name: This and `cost`, `invasive` and `noise` are those of `Feedback`.
+
+    Raises:
+        ValueError: If `likelihood` or `reward` is none of those.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, kpm.Duel())
+        >>> study.tell(study.ask(), "tie").result
+        'tie'
     """
 
     points = 2
@@ -115,9 +171,12 @@ class Duel(Feedback):
         likelihood: str = "probit",
         reward: str = "average",
         allow_self: bool = False,
-        **common: Any,
+        name: str | None = None,
+        cost: float = 1.0,
+        invasive: bool = False,
+        noise: Any = None,
     ) -> None:
-        super().__init__(**common)
+        super().__init__(name=name, cost=cost, invasive=invasive, noise=noise)
         if reward not in ("average", "first"):
             raise ValueError(f"reward must be 'average' or 'first', not {reward!r}")
         self._field, self.allow_self = (
@@ -145,13 +204,33 @@ class Screen(Feedback):
     Offsets of shape height x width x parameters take an image. More than `bins` pixels are
     averaged over an even grid of at most that many cells, each read as f at its centroid, so the
     cells should be smaller than the features of f.
+
+    Args:
+        offsets: In your units, with a number for each parameter along the last axis.
+        bins: The most cells that the model reads.
+        name: This and `cost`, `invasive` and `noise` are those of `Feedback`.
+
+    Raises:
+        ValueError: If the offsets are not rows of finite numbers, or are too many.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1)}, [kpm.Value(), kpm.Screen([-0.1, 0.0, 0.1])])
+        >>> study.add({"x": 0.5}, [1, 3, 2], feedback="screen").result
+        [1.0, 3.0, 2.0]
     """
 
     def __init__(
-        self, offsets: ArrayLike, *, bins: int = 100, invasive: bool = True, **common: Any
+        self,
+        offsets: ArrayLike,
+        *,
+        bins: int = 100,
+        name: str | None = None,
+        cost: float = 1.0,
+        invasive: bool = True,
+        noise: Any = None,
     ) -> None:
-        super().__init__(invasive=invasive, **common)
-        self.offsets, self.bins = geometry.checked(offsets), count("bins", bins, 1, 1024)
+        super().__init__(name=name, cost=cost, invasive=invasive, noise=noise)
+        self.offsets, self.bins = geometry.checked(offsets), count("bins", bins, 1, MAX_BINS)
         self._nodes = self.offsets.reshape(-1, self.offsets.shape[-1])
         self._field = Numbers("screen", self.offsets.shape[:-1])
         if len(self._nodes) > bins:

@@ -19,6 +19,13 @@ class Stencil:
 
     Each row of `offsets` has one number for each parameter, in its units. They may leave the
     bounds and are never clipped. The weights default to the average.
+
+    Raises:
+        ValueError: If there is not one finite weight for each offset, or there are over 256.
+
+    Example:
+        >>> kpm.Stencil([[-0.1], [0.1]]).weights
+        array([0.5, 0.5])
     """
 
     def __init__(self, offsets: ArrayLike, weights: ArrayLike | None = None) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kpm.study.checks import count, number, short
+from kpm.study.checks import as_json, count, number, short
 from kpm.study.feedback.base import Feedback
 from kpm.study.feedback.fields import Field
 from kpm.study.space.parameters import Array
@@ -96,6 +96,13 @@ class ResultSchema:
         if self.fields and all(np.isnan(part).all() for part in self.readings(parsed)):
             raise NoReading(f"this {self.name} has no reading: record the query with fail()")
         return parsed
+
+    def outcome(self, result: Any, noise: Any) -> dict[str, Any]:
+        """The fields of an `Observation` that has this result, checked."""
+        self.noise_of(noise := as_json(noise))
+        return {"status": "done", "result": self.parse(result)} | (
+            {} if noise is None else {"noise": noise}
+        )
 
     def readings(self, parsed: Any) -> list[Array]:
         return [f._readings(part) for f, part in zip(self.fields, self.split(parsed), strict=True)]

@@ -32,6 +32,15 @@ def path(member: Member, region: Region, start: Array, steps: int) -> Array:
     return start + np.array([[1], [0.75], [0.5], [0.25]]) * np.nan_to_num(move)
 
 
+def _room(region: Region, start: Array) -> tuple[Array, Array]:
+    """How far each continuous column can fall, and rise. A periodic one can go all the way round."""
+    space = region.space
+    below, above = (
+        np.where(space.periodic, 1, side)[space.continuous] for side in (start, 1 - start)
+    )
+    return below, above
+
+
 def _in_box(member: Member, region: Region, start: Array, length: float, steps: int) -> Array:
     free, move = region.space.continuous, np.zeros_like(start)
 
@@ -41,7 +50,8 @@ def _in_box(member: Member, region: Region, start: Array, length: float, steps: 
         return -height[0], -length * slope[0, free]
 
     most = np.inf if member.state.window is None else 1.0
-    low, high = (-start[free] / length).clip(-most, 0), ((1 - start[free]) / length).clip(0, most)
+    below, above = _room(region, start)
+    low, high = -(below / length).clip(0, most), (above / length).clip(0, most)
     options = {"maxfun": steps, "maxls": 4, "ftol": 1e-10, "gtol": 1e-6}
     move[free] = (
         length * minimize(descent, 0 * low, jac=True, bounds=Bounds(low, high), options=options).x
@@ -56,7 +66,7 @@ def _constrained(member: Member, region: Region, start: Array, length: float, st
     basis, ball = basis[free], member.state.window is not None
     tangents, room = region.limits.tangents(start, region.context)
     walls = np.vstack([basis.T[free], -basis.T[free], tangents @ basis.T])
-    room = np.concatenate([start[free], 1 - start[free], room])
+    room = np.concatenate([*_room(region, start), room])
     sizes = np.linalg.norm(walls, axis=1).clip(1e-300)
     near = (room < sizes) | (not ball)
     walls, room = walls[near] / sizes[near, None], room[near] / sizes[near]

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from kpm.functionals import layout
+from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning.prediction import inflation
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.fit import Fit
@@ -15,6 +17,9 @@ BADLY = 3.0
 
 FAR = 0.1
 """A setting this far from every one tried, along some axis of the unit cube, is a guess."""
+
+FEWEST, FAR_OFF = 3, 10.0
+"""After so many results, a number this many times their spread from the forecast is questioned."""
 
 
 def note(fit: Fit, point: Array) -> str:
@@ -31,14 +36,15 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
         return
     for result in fit.broad.state.wild:
         if result not in (answer.state.window or ()):
-            yield f"The result of query {data.ids[result]} disagrees with the rest, and was outvoted."
+            yield f"The reading of query {data.ids[result]} disagrees with the rest, so it was outvoted."
     if answer.state.surprise is None and data.rows <= space.width + 1:
         yield "There are too few results to have tested the model."
     if (factor := inflation(answer)) > BADLY:
         yield f"The model has predicted badly: its errors were {factor:.0f} times what it expected."
     if (
         fit.spec.pointwise
-        and np.abs(data.tried - point)[:, space.continuous].max(1, initial=0).min() > FAR
+        and np.abs(space.moves(point, data.tried))[:, space.continuous].max(1, initial=0).min()
+        > FAR
     ):
         yield "This extrapolates: no setting near it has been tried."
 
@@ -49,3 +55,26 @@ def is_used_up(fit: Fit) -> bool:
     if space.contexts or not fit.spec.has_units or data.exact is False:
         return False
     return np.count_nonzero(((data.tried >= 0) & (data.tried <= 1)).all(1)) >= space.size
+
+
+def surprise(fit: Fit, kind: ResultSchema, unit_x: Array, readings: list[Array]) -> str:
+    """Why readings that have not been told yet are far from all that was read or expected, or ""."""
+    member = fit.plain
+    if fit.data.informative < FEWEST or not member.scaling.scale or member.state.window is not None:
+        return ""
+    x, process = fit.spec.tensor(unit_x[None]), member.process
+    operators = fit.spec.observation_models[kind.name].operators(x)
+    for field, has_units, (rows, size, _), told in zip(
+        kind.fields, kind.has_units, operators, readings, strict=True
+    ):
+        if has_units and len(told):
+            rows, sizes = rows.flatten(), size[0].cpu().numpy()
+            mean = process.mean(rows) * member.scaling.scale * fit.spec.sign
+            expected = (mean + member.scaling.centre * layout.level(rows)).cpu().numpy() * sizes
+            errors = np.nan_to_num(np.abs(told - expected) / (sizes * member.scaling.scale))
+            if (
+                errors[worst := errors.argmax()]
+                > FAR_OFF * max(process.variance(process.project(rows))[worst].item(), 1) ** 0.5
+            ):
+                return f"{field.name} is {told[worst]:.6g}, where about {expected[worst]:.3g} was expected."
+    return ""

@@ -55,7 +55,9 @@ def _recommended(
     if tried is None or not fit.spec.pointwise or not fit.spec.definition.fit:
         return peak, tried
     safe = region.space.encode([tried])
-    way = np.vstack([peak, region.admit(safe + WAY[1:-1] * (peak - safe)), safe])
+    way = np.vstack(
+        [peak, region.admit(safe + WAY[1:-1] * region.space.moves(safe[0], peak)), safe]
+    )
     caution = prediction.inflation(member) - 1 + SURE * _has_exact_values(fit)
     if caution > 0:
         doubt = prediction.errors(fit, member, way, safe.repeat(len(way), 0))

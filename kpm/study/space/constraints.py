@@ -15,7 +15,22 @@ from kpm.study.space.space import Params, Space
 
 @dataclass(frozen=True)
 class Linear:
-    """`lower` ≤ Σ coefficient · parameter ≤ `upper`, in your units. Equal limits fix the sum."""
+    """`lower` ≤ Σ coefficient · parameter ≤ `upper`, in your units. Equal limits fix the sum.
+
+    Args:
+        coefficients: By the name of a numeric parameter or context.
+        lower: The least that the sum may be, or None.
+        upper: The most, or None.
+
+    Raises:
+        ValueError: If it limits nothing, or nothing could meet it.
+
+    Example:
+        >>> budget = kpm.Linear({"a": 1, "b": 1}, upper=1)
+        >>> study = kpm.Study({"a": (0, 1), "b": (0, 1)}, kpm.Value(), constraints=budget)
+        >>> sum(study.ask().params.values()) <= 1
+        True
+    """
 
     coefficients: Mapping[str, float]
     lower: float | None = None
@@ -141,7 +156,9 @@ class Constraints:
             (coefficients, scale), (low, high) = self._row(linear), linear._limits
             row = np.zeros(self.space.width)
             for (name, real), c, value in zip(self.summed.items(), coefficients, x, strict=True):
-                row[self.space.columns[name]] = c * real._span * (value if real.log else 1) / scale
+                row[self.space.columns[name]] = (
+                    c * real._span * (value if real.log else 1) / scale if real._size > 1 else 0
+                )
             rows += [row, -row]
             room += [(x @ coefficients - low) / scale, (high - x @ coefficients) / scale]
         finite = np.isfinite(room)
@@ -177,4 +194,5 @@ class Constraints:
     def _row(self, linear: Linear) -> tuple[Array, float]:
         """Its coefficients of the summed parameters, and how far its sum can vary."""
         row = np.array([linear.coefficients.get(name, 0.0) for name in self.summed])
-        return row, float(np.abs(row) @ [real.high - real.low for real in self.summed.values()])
+        spans = [real.high - real.low for real in self.summed.values()]
+        return row, float(np.abs(row) @ spans) or 1.0

@@ -21,8 +21,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Array = NDArray[np.float64]
-MAX_OPTIONS = 20_000
-MAX_COLUMNS = 2_000
+MAX_OPTIONS, MAX_COLUMNS = 20_000, 2_000
+"""The limits up to which a round has been tried, and still takes seconds."""
+
+SLIP = 1e-9
+"""The share of a step by which bounds in decimals may miss a whole number of steps."""
+
+ABSURD = 1e6
+"""A value this many spans from the bounds is in other units, or mistyped."""
 
 DIGITS = 7
 """Queries are rounded to this many places of the unit cube, so that units do not change them."""
@@ -67,48 +73,76 @@ class Parameter(ABC):
 
 @dataclass(frozen=True)
 class Real(Parameter):
-    """A number between `low` and `high`, on a `log` scale or in multiples of `step` from `low`."""
+    """A number between `low` and `high`. Equal bounds hold it fixed.
+
+    Args:
+        low: The least value.
+        high: The greatest.
+        log: Search it on a logarithmic scale.
+        step: Ask only for multiples of this from `low`.
+        periodic: The two ends are one point, as for an angle.
+
+    Raises:
+        ValueError: If the bounds are in the wrong order, or do not suit the options.
+
+    Example:
+        >>> kpm.Real(0, 360, periodic=True).high
+        360.0
+    """
 
     low: float
     high: float
     log: bool = False
     step: float | None = None
+    periodic: bool = False
+    _former = math.inf  # for one that is fixed, its span while it was not
 
     def __post_init__(self) -> None:
         for name in ("low", "high") if self.step is None else ("low", "high", "step"):
             object.__setattr__(self, name, number(name, getattr(self, name)))
-        object.__setattr__(self, "log", flag("log", self.log))
-        if not self.low < self.high:
+        for name in ("log", "periodic"):
+            object.__setattr__(self, name, flag(name, getattr(self, name)))
+        if self.low > self.high:
             raise ValueError(f"bounds ({self.low}, {self.high}) must have low below high")
         if self.log and self.low <= 0:
             raise ValueError(f"a log scale needs positive bounds, not ({self.low}, {self.high})")
-        if self.step is not None and not 0 < self.step <= (self.high - self.low) * (1 + 1e-9):
+        room = (self.high - self.low) * (1 + SLIP) or math.inf
+        if self.step is not None and not 0 < self.step <= room:
             raise ValueError(f"step {self.step} must be positive and fit between the bounds")
+        if self.periodic and (self.log or self.low == self.high):
+            raise ValueError("a periodic parameter needs a period, on a scale that is not log")
 
     @property
     def _size(self) -> float:
-        return math.inf if self.step is None else int((self.high - self.low) / self.step + 1e-9) + 1
+        if self.step is None:
+            return 1 if self.low == self.high else math.inf
+        steps = (self.high - self.low) / self.step
+        return math.ceil(steps - SLIP) if self.periodic else int(steps + SLIP) + 1
 
     @property
     def _span(self) -> float:
         """The distance between the bounds, or between their logarithms."""
-        return math.log(self.high / self.low) if self.log else self.high - self.low
+        span = math.log(self.high / self.low) if self.log else self.high - self.low
+        return span or self._former
 
     def _check(self, name: str, value: Any) -> Any:
         value = number(name, value)
         if self.log and value <= 0:
             raise ValueError(f"{name} is on a log scale and must be positive, not {value}")
-        if abs(self._encode([value])[0, 0]) > 1e6:
+        if abs(self._encode([value])[0, 0]) > ABSURD:
             raise ValueError(f"{name} = {value} is absurdly far from ({self.low}, {self.high})")
         return value
 
     def _encode(self, values: Sequence[Any] | Array) -> Array:
         x = np.asarray(values, dtype=float)[:, None]
-        return (np.log(x / self.low) if self.log else x - self.low) / self._span
+        u = (np.log(x / self.low) if self.log else x - self.low) / self._span
+        return u % 1 if self.periodic else u
 
     def _numbers(self, unit_x: Array) -> Array:
         """`_decode`, as an array."""
-        u = unit_x[:, 0].clip(0, 1)
+        if self.low == self.high:
+            return np.full(len(unit_x), float(self.low))
+        u = unit_x[:, 0] % 1 if self.periodic else unit_x[:, 0].clip(0, 1)
         x = self.low * np.exp(u * self._span) if self.log else self.low + u * self._span
         x = np.where(u == 1, self.high, x)
         if self.step is not None:
@@ -125,19 +159,24 @@ class Real(Parameter):
         return self._encode(self.low + np.floor(quantiles * self._size) * self.step)
 
     def _snap(self, unit_x: Array) -> Array:
-        # Rounding keeps floating-point noise, as from a change of units, out of the queries.
-        return (
-            unit_x.clip(0, 1).round(DIGITS)
-            if self.step is None
-            else self._encode(self._numbers(unit_x))
-        )
+        if self._size < math.inf:
+            return self._encode(self._numbers(unit_x))
+        return (unit_x % 1 if self.periodic else unit_x.clip(0, 1)).round(DIGITS)
 
     def _describe(self) -> dict[str, Any]:
-        return {"type": "Real", **vars(self)}
+        return {"type": "Real", **{k: v for k, v in vars(self).items() if k != "periodic" or v}}
 
 
 class Integer(Real):
-    """A whole number from `low` to `high`, both included."""
+    """A whole number from `low` to `high`, both included.
+
+    Raises:
+        ValueError: If a bound is not whole, or they are in the wrong order.
+
+    Example:
+        >>> kpm.Integer(1, 4)
+        Integer(1, 4)
+    """
 
     def __init__(self, low: int, high: int) -> None:
         super().__init__(low, high, step=1)
@@ -151,21 +190,33 @@ class Integer(Real):
         return [round(value) for value in self._numbers(unit_x).tolist()]
 
     def _describe(self) -> dict[str, Any]:
-        return {"type": "Integer", "low": self.low, "high": self.high}
+        former = {"_former": self._former} if "_former" in vars(self) else {}
+        return {"type": "Integer", "low": self.low, "high": self.high, **former}
 
     def __repr__(self) -> str:
         return f"Integer({self.low}, {self.high})"
 
 
 class Choice(Parameter):
-    """One of several unordered `options`: text, numbers or booleans."""
+    """One of several unordered `options`: text, numbers or booleans.
+
+    Raises:
+        ValueError: If there are fewer than two or too many, or one is listed twice.
+
+    Example:
+        >>> kpm.Choice(["red", "green"]).options
+        ['red', 'green']
+    """
+
+    _most, _needs = MAX_COLUMNS, "a choice needs a list of 2 to {:,} options"
 
     def __init__(self, options: Sequence[Any]) -> None:
         options = plain(options)
-        if not isinstance(options, list | tuple | range) or not 2 <= len(options) <= MAX_OPTIONS:
-            raise ValueError(
-                f"a choice needs a list of 2 to {MAX_OPTIONS:,} options, not {short(options)}"
+        if not isinstance(options, list | tuple | range) or not 2 <= len(options) <= self._most:
+            given = (
+                f"{len(options):,}" if isinstance(options, list | tuple | range) else short(options)
             )
+            raise ValueError(f"{self._needs.format(self._most)}, not {given}")
         self.options = [plain(option) for option in options]
         for option in self.options:
             if not isinstance(option, str | int | float):
@@ -217,7 +268,17 @@ class Items(Choice):
 
     What is learned about one item carries over to those with similar features. Text columns are
     categories. `pictures` names a column that holds each item's image file instead of a feature.
+
+    Raises:
+        ValueError: If a feature is missing or is a time, or two items have one name.
+
+    Example:
+        >>> import pandas as pd
+        >>> kpm.Items(pd.DataFrame({"sugar": [0.1, 0.7]}, index=["mint", "toffee"]))
+        Items(2 items, 1 features)
     """
+
+    _most, _needs = MAX_OPTIONS, "a table needs 2 to {:,} items"
 
     def __init__(self, table: pd.DataFrame, pictures: str | None = None) -> None:
         import pandas as pd
@@ -292,7 +353,13 @@ class Items(Choice):
 class Context:
     """Marks a parameter that is observed, not chosen, such as the time or the room's temperature.
 
-    `Context((0, 24))` and `Context(Choice([...]))` both work. Bounds only set its scale.
+    Args:
+        parameter: `(low, high)`, whose bounds only set its scale, or any kind of parameter.
+
+    Example:
+        >>> study = kpm.Study({"x": (0, 1), "hour": kpm.Context((0, 24))}, kpm.Value())
+        >>> study.ask(context={"hour": 9}).params["hour"]
+        9.0
     """
 
     parameter: Parameter | tuple[float, float]
@@ -303,7 +370,11 @@ def restore(description: dict[str, Any]) -> Parameter:
     arguments = {key: value for key, value in description.items() if key != "type"}
     if description["type"] != "Items":
         types: dict[str, Any] = {"Real": Real, "Integer": Integer, "Choice": Choice}
-        return types[description["type"]](**arguments)
+        former = arguments.pop("_former", None)
+        parameter = types[description["type"]](**arguments)
+        if former is not None and parameter.low == parameter.high:
+            object.__setattr__(parameter, "_former", former)
+        return parameter
     items = Items.__new__(Items)  # without pandas, which is slow to import
     Choice.__init__(items, arguments["options"])
     items._features, items._pictures = dict(arguments["features"]), arguments["pictures"]

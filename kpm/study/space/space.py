@@ -13,6 +13,7 @@ import numpy as np
 from kpm.study.checks import known_names, mapping, plain, same_names, short
 from kpm.study.space.axis import Axis
 from kpm.study.space.parameters import (
+    DIGITS,
     MAX_COLUMNS,
     Array,
     Context,
@@ -26,6 +27,9 @@ from kpm.study.space.parameters import (
 Params = dict[str, Any]
 SpaceLike = Mapping[str, Any] | Items
 
+FINE_DIGITS = 12
+"""Unit points that agree to this many places are one point, whatever arithmetic led to them."""
+
 
 class Space:
     """Parameters by name, in order. An item table alone is the parameter "item".
@@ -36,6 +40,7 @@ class Space:
         reals: The chosen real parameters, to which derivatives apply.
         columns: Each parameter's slice of the unit cube.
         continuous: A mask of the columns that can take any value.
+        periodic: And of those whose two ends are one point.
     """
 
     def __init__(self, given: SpaceLike) -> None:
@@ -67,7 +72,18 @@ class Space:
             )
         self.continuous = np.zeros(self.width, dtype=bool)
         for name, real in self.reals.items():
-            self.continuous[self.columns[name]] = real.step is None
+            self.continuous[self.columns[name]] = real._size == math.inf
+        self.periodic = np.zeros(self.width, dtype=bool)
+        for name, p in self.parameters.items():
+            self.periodic[self.columns[name]] = isinstance(p, Real) and p.periodic
+        if self.size == 1:
+            raise ValueError("every parameter is fixed: at least one must have low below high")
+        plain = {
+            n: p for n, p in self.reals.items() if p._size == math.inf and not (p.log or p.periodic)
+        }
+        self._plain, self._at = list(plain), [self.columns[name].start for name in plain]
+        self._low, self._high = np.reshape([(p.low, p.high) for p in plain.values()], (-1, 2)).T
+        self._others = {name: p for name, p in self.parameters.items() if name not in plain}
 
     @property
     def size(self) -> float:
@@ -87,39 +103,53 @@ class Space:
         numeric = {name: p for name, p in self.chosen.items() if isinstance(p, Real)}
         return all(p.low <= params[name] <= p.high for name, p in numeric.items())
 
+    # Plain reals are handled all together, since there may be thousands.
+
     def encode(self, points: Sequence[Params]) -> Array:
-        unit_x = [
-            p._encode([point[name] for point in points]) for name, p in self.parameters.items()
-        ]
-        return np.hstack(unit_x).round(12)
+        unit_x = np.empty((len(points), self.width))
+        x = np.array([[point[name] for name in self._plain] for point in points], dtype=float)
+        unit_x[:, self._at] = (x.reshape(len(points), len(self._at)) - self._low) / (
+            self._high - self._low
+        )
+        for name, p in self._others.items():
+            unit_x[:, self.columns[name]] = p._encode([point[name] for point in points])
+        return unit_x.round(FINE_DIGITS)
 
     def decode(self, unit_x: Array, context: Params) -> list[Params]:
-        values = [
-            [context[name]] * len(unit_x)
-            if name in context
-            else p._decode(unit_x[:, self.columns[name]])
-            for name, p in self.parameters.items()
-        ]
-        return [dict(zip(self.parameters, row, strict=True)) for row in zip(*values, strict=True)]
+        u, low, high = unit_x[:, self._at].clip(0, 1), self._low, self._high
+        x = np.where(u == 1, high, low + u * (high - low)).clip(low, high)
+        values = dict(zip(self._plain, x.T.tolist(), strict=True))
+        for name, p in self._others.items():
+            values[name] = p._decode(unit_x[:, self.columns[name]])
+        values |= {name: [value] * len(unit_x) for name, value in context.items()}
+        rows = zip(*(values[name] for name in self.parameters), strict=True)
+        return [dict(zip(self.parameters, row, strict=True)) for row in rows]
 
     def draw(self, quantiles: Array) -> Array:
         """Unit points for `n x chosen parameters` quantiles. Contexts are left at 0."""
-        unit_x = np.zeros((len(quantiles), self.width))
-        for (name, p), column in zip(self.chosen.items(), quantiles.T, strict=True):
-            unit_x[:, self.columns[name]] = p._draw(column)
+        unit_x, place = (
+            np.zeros((len(quantiles), self.width)),
+            {n: i for i, n in enumerate(self.chosen)},
+        )
+        unit_x[:, self._at] = quantiles[:, [place[name] for name in self._plain]].round(DIGITS)
+        for name in self._others.keys() & place.keys():
+            unit_x[:, self.columns[name]] = self._others[name]._draw(quantiles[:, place[name]])
         return unit_x
 
     def snap(self, unit_x: Array, context: Params, fine: bool = False) -> Array:
-        """The nearest possible settings in this context, with reals rounded unless `fine`."""
-        snapped = np.empty_like(unit_x)
-        for name, p in self.parameters.items():
+        """The nearest possible settings in this context, with plain reals rounded unless `fine`."""
+        snapped = unit_x.clip(0, 1).round(FINE_DIGITS if fine else DIGITS)
+        for name, p in self._others.items():
             at = self.columns[name]
             snapped[:, at] = (
                 p._encode([context[name]]) if name in context else p._snap(unit_x[:, at])
             )
-        return (np.where(self.continuous, unit_x.clip(0, 1), snapped) if fine else snapped).round(
-            12
-        )
+        return snapped.round(FINE_DIGITS)
+
+    def moves(self, start: Array, ends: Array) -> Array:
+        """The shortest from one unit point to others, which may cross the ends of a period."""
+        moves = ends - start
+        return moves - self.periodic * moves.round() if self.periodic.any() else moves
 
     def with_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> Space:
         numeric = [name for name, p in self.parameters.items() if isinstance(p, Real)]
@@ -129,6 +159,8 @@ class Space:
             if (name := entry["name"]) in bounds:
                 if not _is_pair(bounds[name]):
                     raise ValueError(f"give {name!r} as (low, high), not {short(bounds[name])}")
+                if math.isfinite(span := self.axes[name].span):  # results keep their distances
+                    entry["parameter"]["_former"] = span
                 entry["parameter"].update(zip(("low", "high"), bounds[name], strict=True))
         return Space.restore(description)
 

@@ -105,7 +105,10 @@ class Collector:
                     name, i, rows.flatten(), Rows(*moments), model.kind.has_units[i],
                     results.long().cpu().numpy(), positions, np.zeros(len(positions)), scatter,
                 )  # fmt: skip
-                read, untold = moments[1].cpu().numpy() > 0, moments[4].isnan().cpu().numpy()
+                read = (moments[1] > 0) & (
+                    layout.magnitude(whole.functionals, 1) > 0
+                )  # not along a fixed one
+                read, untold = read.cpu().numpy(), moments[4].isnan().cpu().numpy()
                 if (read & untold).any():
                     yield whole._replace(rows=whole.rows._replace(noise=None)).only(read & untold)
                 if (read & ~untold).any():

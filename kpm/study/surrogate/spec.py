@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gpytorch.kernels import Kernel
 from gpytorch.means import ConstantMean
 from gpytorch.priors import NormalPrior
 from torch import Tensor
@@ -16,13 +17,15 @@ from torch import Tensor
 from kpm import acquisition
 from kpm.acquisition.policies import Policy, check_relative
 from kpm.functionals import Functionals, layout
-from kpm.kernels import FunctionalKernel
+from kpm.kernels import FeatureKernel, FunctionalKernel
 from kpm.models.likelihoods import reads_numbers
 from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale, smooth_kernel
 from kpm.study.definition.definition import Definition
 from kpm.study.feedback.builder import FunctionalBuilder
+from kpm.study.space.space import Space
 from kpm.study.surrogate.hyperparameters import Hyperparameters
 from kpm.study.surrogate.observation_model import ObservationModel
+from kpm.study.surrogate.periodic import Circles
 from kpm.study.surrogate.scaling import LEVEL
 
 SLOPE = 1.3
@@ -130,7 +133,12 @@ class ModelSpec:
             every = [each for own in likelihoods.values() for each in own]
             self.votes = not self.has_units and not all(map(reads_numbers, every))
             if kernel is None:
-                kernel = default_kernel(definition.space.width, self.votes)
+                kernel = _default_kernel(definition.space, self.votes)
+            elif definition.space.periodic.any():
+                raise ValueError(
+                    "periodic=True works through kpm's own kernel: with yours, leave it out, and "
+                    "give the symmetry by a FeatureKernel or a PeriodicKernel"
+                )
             prior = Hyperparameters(kernel, ConstantMean(NormalPrior(0.0, 1.0)), likelihoods)
         for _, module in prior.modules():
             module.to(self.device, torch.float64)
@@ -176,6 +184,14 @@ class ModelSpec:
                 "an invasive query's loss depends on the level of the objective, which no "
                 'feedback observes: add kpm.Value(), or use goal="best"'
             )
+
+
+def _default_kernel(space: Space, votes: bool) -> Kernel:
+    if not space.periodic.any():
+        return default_kernel(space.width, votes)
+    return FeatureKernel(
+        Circles(space.periodic), default_kernel(space.width + int(space.periodic.sum()), votes)
+    )
 
 
 def _usable(device: Any) -> torch.device:

@@ -32,7 +32,8 @@ class Columns:
     Attributes:
         settings: For each kind and each of its points, the column of each parameter.
         readings: For each kind, the columns of its result.
-        names: All columns, in the order of an export.
+        names: The columns of every export, in order.
+        optional: Those that follow if any record has them, unless a parameter has their name.
     """
 
     def __init__(self, definition: Definition) -> None:
@@ -47,6 +48,9 @@ class Columns:
         settings = [c for points in self.settings.values() for p in points for c in p.values()]
         readings = [column for columns in self.readings.values() for column in columns]
         self.names = list(dict.fromkeys([*settings, *readings, "id", "feedback", "status", "note"]))
+        numeric = any(any(kind.has_units) for kind in self.kinds.values())
+        taken = {fold(name) for name in self.names}
+        self.optional = ["noise"] if numeric and "noise" not in taken else []
 
     def row(self, record: Observation) -> Cells:
         kind, columns = self.kinds[record.feedback], self.readings[record.feedback]
@@ -57,6 +61,10 @@ class Columns:
             row["result"] = encode(record.result)
         elif record.result is not None:
             row |= dict(zip(columns, _flat(kind.split(record.result)), strict=True))
+        if record.noise is not None and "noise" in self.optional:
+            row["noise"] = (
+                encode(record.noise) if isinstance(record.noise, list | dict) else record.noise
+            )
         return {**row, "note": record.note or None}
 
 
@@ -80,7 +88,14 @@ class Reader(Columns):
             for side, point in zip(SIDES, points, strict=False)
             if len(points) > 1 and not more and side not in taken
         }
-        names = [*self.counts, *self.letters.values(), *self.names, *self.space.contexts, "result"]
+        names = [
+            *self.counts,
+            *self.letters.values(),
+            *self.names,
+            *self.optional,
+            *self.space.contexts,
+            "result",
+        ]
         ours = {fold(name.replace("_", " ")): name for name in names}
         ours |= {fold(name): name for name in names}
         self.ours = {**ours, **{fold(old): ours.get(fold(new)) for old, new in rename.items()}}
@@ -149,7 +164,10 @@ class Reader(Columns):
             for side in {"", *(side for kind in self.kinds.values() for side in kind.sides)}
             if isinstance(parameter, Real)
         }
-        at = sorted(self.at[name] for name in {*numeric, *self.counted, "result"} & self.at.keys())
+        at = sorted(
+            self.at[name]
+            for name in {*numeric, *self.counted, *self.optional, "result"} & self.at.keys()
+        )
         numbers = ((n, self.header[i], row[i]) for n, row in sheet.rows for i in at)
         self.decimal = decimal or cells.decimal_mark(numbers, sheet.separator)
         self.read = {n: cells.reader(n, p, self.decimal) for n, p in self.space.parameters.items()}
@@ -257,8 +275,20 @@ class Reader(Columns):
             points,
             result=result,
             status=status,
+            noise=self._noise(kind, row) if result is not None else None,
             note="" if is_blank(row.get("note")) or status == "done" else str(row["note"]),
         )
+
+    def _noise(self, kind: ResultSchema, row: Cells) -> Any:
+        def read(cell: Any) -> Any:
+            told = cells.as_number(cell, self.decimal)
+            kind.noise_of(told := cells.as_result(told) if isinstance(told, str) else told)
+            return told
+
+        given = (
+            "noise" in self.optional and any(kind.has_units) and not is_missing(row.get("noise"))
+        )
+        return self._cell(row, "noise", read) if given else None
 
     def _result(self, kind: ResultSchema, row: Cells, points: list[Params]) -> Any:
         """As it is stored, or None if there is no reading."""

@@ -43,10 +43,12 @@ def export_table(
     with history.current():
         records = [history.records[i] for i in (*history.closed, *history.pending)]
     columns = Columns(definition)
-    rows = [[row.get(name) for name in columns.names] for row in map(columns.row, records)]
+    cells = [columns.row(record) for record in records]
+    names = columns.names + [name for name in columns.optional if any(name in c for c in cells)]
+    rows = [[row.get(name) for name in names] for row in cells]
     if path is not None:
-        sheets.write(Path(path).expanduser(), [columns.names, *rows])
-    return pd.DataFrame(rows, columns=columns.names)
+        sheets.write(Path(path).expanduser(), [names, *rows])
+    return pd.DataFrame(rows, columns=names)
 
 
 def import_table(
@@ -105,7 +107,8 @@ def _store(
         queries[i] = history.open(row.feedback, row.points)
     for i, query in sorted(queries.items()):
         if (row := rows[i]).status != "pending":
-            history.close(query, status=row.status, result=row.result, note=row.note)
+            told = {} if row.noise is None else {"noise": row.noise}
+            history.close(query, status=row.status, result=row.result, note=row.note, **told)
 
 
 def _twins(

@@ -96,7 +96,7 @@ def write(folder):
     study.set_bounds({"n": (1, 6)})
     study._core.ask({"hour": 12.0}, "ended")
     study = kpm.Study(BOX, **own(), goal="best", fit=False, seed=3, storage=folder / "own.db")
-    study.add({"x": 0.5, "y": 0.5}, 0.25)
+    study.add({"x": 0.5, "y": 0.5}, 0.25, noise=0.1)
     study.import_table(pd.DataFrame({"x": [0.1], "y": [0.2], "value": [0.5]}))
     with closing(QueryDispatcher(study, Views(study), "page", dict)) as page:
         page.answer("ab12cd34", page.question("ab12cd34", None)["id"], "tell", [["1"]])

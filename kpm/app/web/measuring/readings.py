@@ -17,7 +17,7 @@ def surprise(core: Core, query: Query, result: Any) -> str:
     """Why the model finds this result wild, or "". It may fit, so hold none of the locks."""
     from kpm.study import inspection
 
-    return getattr(inspection, "surprise", lambda *_: "")(core, query, result)
+    return inspection.surprise(core, query, result)
 
 
 def doubt(core: Core, query: Query, result: Any) -> str:
@@ -61,7 +61,7 @@ class Readings:
                 raise ValueError(f"Not recorded: that reading is {old.status}.")
             moves = self._last_moves()
             self.study.retract(old)
-            new = self.study.tell(self.core.ask_again(old, self.run), result)
+            new = self.study.tell(self.core.ask_again(old, self.run), result, noise=old.noise)
             pairs = [*self._corrections().items(), (old.id, new.id)]
             self.core.keep_receipt("corrections", {"pairs": pairs})
             for move, made in moves:

@@ -102,7 +102,11 @@ def moved(member: Member, centre: Array, wild: list[int]) -> Member:
         points = np.vstack([centre, _points(member, member.state.window)])
         slopes = member.mean_and_slope(points)[1]
         learned = metric.learned(
-            member.metric, points - centre, slopes - slopes[0], free, member.state.exact
+            member.metric,
+            spec.definition.space.moves(centre, points),
+            slopes - slopes[0],
+            free,
+            member.state.exact,
         )
         changes["metric"] = pack(learned)
     shifted = Member(spec, member.data, member.name, member.settled(**changes), member.own)

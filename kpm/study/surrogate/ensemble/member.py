@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from kpm.study.space.parameters import Array
 from kpm.study.surrogate.dataset import Dataset, FieldData, Indices, restricted
 from kpm.study.surrogate.ensemble import recipes
 from kpm.study.surrogate.hyperparameters import Hyperparameters
+from kpm.study.surrogate.periodic import Unrolled
 from kpm.study.surrogate.scaling import Scaling
 from kpm.study.surrogate.spec import ModelSpec
 from kpm.study.surrogate.state import MemberState, pack, unpack
@@ -100,7 +101,10 @@ class Member:
         readings = [f.readings(own, self.scaling.centre, self._scale) for f in self.fields]
         if self.spec.definition.kernel is None and (self.state.span or self.metric is not None):
             metric = np.eye(self.data.points.shape[1]) if self.metric is None else self.metric
-            kernel = FeatureKernel(self.spec.tensor(metric / (self.state.span or 1)), kernel)
+            features: Any = self.spec.tensor(metric / (self.state.span or 1))
+            if (periodic := self.spec.definition.space.periodic).any() and self.state.centre:
+                features = Unrolled(periodic, features.new_tensor(self.state.centre), features)
+            kernel = FeatureKernel(features, kernel)
         model = FunctionalGP(readings, kernel, own.mean, self.spec.objective)
         start_from(model, [self._stored_sites(field) for field in self.fields], TOLERANCE)
         return model
@@ -168,7 +172,8 @@ class Member:
 
     def distance(self, unit_x: Array) -> Array:
         """From a local model's centre, after its metric. It is infinite across a discrete step."""
-        moves, continuous = unit_x - self.state.centre, self.spec.definition.space.continuous
+        space = self.spec.definition.space
+        moves, continuous = space.moves(np.array(self.state.centre), unit_x), space.continuous
         lengths = np.linalg.norm(moves if self.metric is None else moves @ self.metric, axis=-1)
         return np.where(moves[..., ~continuous].any(-1), np.inf, lengths)
 

@@ -25,7 +25,9 @@ def names(spec: ModelSpec) -> list[str]:
     if not definition.fit or definition.kernel is not None:
         return [PLAIN]
     continuous = spec.pointwise and space.continuous.any()
-    smooth = continuous and space.continuous.all() and space.width <= METRIC_COLUMNS
+    smooth = (
+        continuous and (space.continuous & ~space.periodic).all() and space.width <= METRIC_COLUMNS
+    )
     wanted = {
         WARPED: spec.warpable or spec.dampable,
         SMOOTH: smooth,
