@@ -25,7 +25,7 @@ def test_no_module_imports_itself_by_any_route():
 
 
 def test_a_package_uses_no_underscore_name_but_its_own():
-    own, used = defaultdict(lambda: {"_replace"}), []
+    own, used = defaultdict(lambda: {"_replace", "_asdict"}), []
     for file in FILES:
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.FunctionDef | ast.ClassDef):

@@ -39,6 +39,7 @@ class FeatureKernel(Kernel):
 
     Example:
         >>> from gpytorch.kernels import RBFKernel
+        >>> from kpm.kernels import FeatureKernel
         >>> circle = FeatureKernel(lambda x: torch.cat([x.cos(), x.sin()], -1), RBFKernel())
         >>> angles = torch.tensor([[0.0], [2 * torch.pi]])
         >>> round(circle(angles).to_dense()[0, 1].item(), 4)

@@ -54,7 +54,7 @@ class Evidence(MarginalLogLikelihood):
     Example:
         >>> from botorch.fit import fit_gpytorch_mll
         >>> from kpm.functionals import value
-        >>> from kpm.models import Gaussian, Readings
+        >>> from kpm.models import Evidence, FunctionalGP, Gaussian, Readings
         >>> x = torch.linspace(0, 1, 8, dtype=torch.float64)[:, None]
         >>> model = FunctionalGP([Readings(value(x), x[:, 0].sin(), Gaussian())])
         >>> _ = fit_gpytorch_mll(Evidence(model))
@@ -96,7 +96,9 @@ class _Landscape:
     def __init__(self, model: FunctionalGP) -> None:
         self.evidence = Evidence(model)
         free = [
-            each[1:] for each in model.named_parameters_and_constraints() if each[1].requires_grad
+            each[1:]
+            for each in Module.named_parameters_and_constraints(model)
+            if each[1].requires_grad
         ]
         self.parameters = [parameter for parameter, _ in free]
         self.start = vector_of(model)
@@ -185,8 +187,8 @@ def refit(model: FunctionalGP, steps: int) -> float:
 def nudge(model: FunctionalGP, moves: np.ndarray) -> np.ndarray:
     """One step of Rprop after these last `moves`, for a model whose data keep changing.
 
-    Each hyperparameter goes downhill by a stride of its own, which grows until it overshoots. Unlike
-    a few steps of L-BFGS, that is not held back by the stiffest of them.
+    Each hyperparameter goes downhill by a stride of its own, which grows until it overshoots.
+    Unlike a few steps of L-BFGS, that is not held back by the stiffest of them.
     """
     landscape = _Landscape(model)
     new = np.zeros_like(landscape.start)

@@ -48,7 +48,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
 
     Example:
         >>> from kpm.functionals import difference
-        >>> from kpm.models import Probit
+        >>> from kpm.models import FunctionalGP, Probit, Readings
         >>> a, b = torch.tensor([[0.2]]).double(), torch.tensor([[0.8]]).double()
         >>> model = FunctionalGP([Readings(difference(a, b), torch.ones(1), Probit())])
         >>> bool(model.posterior(a).mean > model.posterior(b).mean)

@@ -65,6 +65,7 @@ class Readings:
 
     Example:
         >>> from kpm.functionals import gradient
+        >>> from kpm.models import Gaussian, Readings
         >>> x = torch.zeros(1, 2, dtype=torch.float64)
         >>> len(Readings(gradient(x), torch.tensor([1.0, -2.0]), Gaussian()).functionals)
         2
@@ -202,7 +203,7 @@ class Gaussian(Likelihood):
         ValueError: If it is negative.
 
     Example:
-        >>> round(Gaussian(0.2**2).variance.item(), 2)
+        >>> round(kpm.models.Gaussian(0.2**2).variance.item(), 2)
         0.04
     """
 
@@ -257,7 +258,8 @@ class Probit(Likelihood):
 
     Example:
         >>> certain = torch.tensor(9.0), torch.tensor(0.0)
-        >>> round(Probit(lapse=0.1).log_probability(torch.tensor(-1), *certain).exp().item(), 3)
+        >>> slips = kpm.models.Probit(lapse=0.1)
+        >>> round(slips.log_probability(torch.tensor(-1), *certain).exp().item(), 3)
         0.05
     """
 

@@ -70,16 +70,15 @@ class Validation:
                 own, sites = rows[mine] - start, readings._sites
                 mean, variance = (each[rows[mine]] for each in self._marginals)
                 belief = cavity(mean, variance, Sites(sites.precision[own], sites.mean[own]))
-                log_p[mine] = (
-                    readings.likelihood._tilt(readings.values[own], *belief)[0].cpu().numpy()
-                )
+                tilted = readings.likelihood._tilt(readings.values[own], *belief)
+                log_p[mine] = tilted[0].numpy(force=True)
                 surprise[mine] = np.expm1(-log_p[mine].clip(-50))  # Pearson's, whose mean is 1
             start += len(readings.values)
         if numeric.any():
             covariance = np.linalg.inv(self.precision(rows[numeric]))
-            variance = covariance.diagonal().clip(1e-300)
-            surprise[numeric] = (covariance @ self.weights[rows[numeric]]) ** 2 / variance
-            log_p[numeric] = _log_student(surprise[numeric]) - np.log(variance) / 2
+            variances = covariance.diagonal().clip(1e-300)
+            surprise[numeric] = (covariance @ self.weights[rows[numeric]]) ** 2 / variances
+            log_p[numeric] = _log_student(surprise[numeric]) - np.log(variances) / 2
         return Forecast(log_p, surprise)
 
     @cached_property

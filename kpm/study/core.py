@@ -72,7 +72,7 @@ class Core:
             return as_query(ask(lambda: self._now(context), self.history, run))
 
     def best(self, context: Params) -> Best:
-        from kpm.study.planning.recommend import best
+        from kpm.study.planning.recommendation.recommend import best
 
         with self.fitted(context) as (fit, situation):
             key = context, situation.failed

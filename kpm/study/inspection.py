@@ -11,8 +11,9 @@ from kpm.functionals import Functionals
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
 from kpm.study.feedback.builder import FunctionalBuilder
-from kpm.study.planning import initial_design, notes, prediction, recommend
+from kpm.study.planning import initial_design
 from kpm.study.planning.planner import Planner, Round
+from kpm.study.planning.recommendation import notes, prediction, recommend
 from kpm.study.records import Best, Query
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params

@@ -304,7 +304,7 @@ class Study:
             >>> study.predict({"x": 0.8}).mean.round(2)
             array([3.])
         """
-        from kpm.study.planning.recommend import predict
+        from kpm.study.planning.recommendation.recommend import predict
 
         rows: Any = points
         if hasattr(rows, "columns"):

@@ -51,8 +51,8 @@ def test_the_climb_follows_the_slope_of_the_mean():
     play(study, 6)
     with study._core.fitted({}) as (fit, _):
         point, steps = np.array([0.4, 0.7]), 1e-5 * np.eye(2)
-        expected = (fit.mean(point + steps) - fit.mean(point - steps)) / 2e-5
-        assert fit.mean_and_slope(point)[1] == pytest.approx(expected, rel=1e-5)
+        expected = (fit.plain.mean(point + steps) - fit.plain.mean(point - steps)) / 2e-5
+        assert fit.plain.mean_and_slope(point[None])[1][0] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("feedback", [kpm.Value, kpm.Duel])
@@ -61,7 +61,7 @@ def test_later_results_change_neither_a_fit_nor_a_model_that_is_held(feedback):
     study, x = kpm.Study(BOX, feedback(), seed=0), torch.rand(5, 2)
     play(study, 4)
     with study._core.fitted({}) as (fit, _):
-        held = [study.model, fit.model]
+        held = [study.model, fit.plain.model]
     before = [model.posterior(x).mean for model in held]
     play(study, 8)
     for model, mean in zip(held, before, strict=True):

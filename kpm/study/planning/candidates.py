@@ -107,13 +107,17 @@ class LocalSearch(CandidateSearch):
         way = climb.path(member, region, centre, max(steps, LOCAL_STEPS))
         basis = np.eye(len(free)) if member.metric is None else np.linalg.inv(member.metric)
         width = (
-            STEP_SHARE * max(member.distance(way[0]), reach / 10)
+            STEP_SHARE * max(float(member.distance(way[0])), reach / 10)
             if member.spec.reads_slopes
             else reach
         )
         scales = width * np.exp(rng.uniform(np.log(0.03), 0, (self.size, 1))) / np.sqrt(free.sum())
         near = way[0] + scales * rng.standard_normal((self.size, free.sum())) @ basis[free]
-        near = centre + (near - centre) * (reach / member.distance(near).clip(reach))[:, None]
+        near = (
+            centre
+            + region.space.moves(centre, near)
+            * (reach / np.maximum(member.distance(near), reach))[:, None]
+        )
         unit_x = region.admit(np.vstack([way, centre, near]))
         if not len(unit_x):  # new bounds or constraints have left the centre outside
             return super().pool()

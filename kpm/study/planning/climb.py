@@ -33,7 +33,7 @@ def path(member: Member, region: Region, start: Array, steps: int) -> Array:
 
 
 def _room(region: Region, start: Array) -> tuple[Array, Array]:
-    """How far each continuous column can fall, and rise. A periodic one can go all the way round."""
+    """How far each continuous column can fall, and rise. A periodic one can go right round."""
     space = region.space
     below, above = (
         np.where(space.periodic, 1, side)[space.continuous] for side in (start, 1 - start)

@@ -79,7 +79,7 @@ class Round(NamedTuple):
         elif np.count_nonzero(decision.probability) == 1:
             purpose = "The best trade of reward for information"
         else:
-            (other,) = (i for i in decision.probability.nonzero()[0] if i != index)
+            (other,) = (i for i in decision.probability.nonzero()[0].tolist() if i != index)
             safer = decision.gap[index] <= decision.gap[other]
             purpose = (
                 f"The {'safer' if safer else 'more informative'} of two options (the other was a "
@@ -137,7 +137,8 @@ class Planner:
 
     def round(self) -> Round:
         goal, spec = initial_design.goal(self.fit, self.situation), self.fit.spec
-        member = self.fit.draw(self.rng)
+        pending = self.region.space.encode([p for r in self.situation.pending for p in r.points])
+        member = self.fit.draw(self.rng, pending)
         model, search = self._anticipating(member), candidates.search(member, self.region, self.rng)
         if goal == "local" or (member.state.window is not None and spec.reads_slopes):
             goal = "local"

@@ -87,7 +87,7 @@ class Region:
         self, centres: Array, others: Array, rng: np.random.Generator, metric: Array | None = None
     ) -> Array:
         """A setting near each of `centres`, at a random scale. Some take a value from `others`."""
-        scales = np.exp(rng.uniform(*np.log(SCALES), (len(centres), 1)))
+        scales = np.exp(rng.uniform(np.log(SCALES[0]), np.log(SCALES[1]), (len(centres), 1)))
         moves = scales * rng.standard_normal(centres.shape)
         unit_x = centres + (moves if metric is None else np.linalg.solve(metric.T, moves.T).T)
         discrete = [name for name in self.space.chosen if self.space.axes[name].size < np.inf]

@@ -64,10 +64,18 @@ class Fit:
         """The one whose optimum is recommended."""
         return self.member(self.state.answer)
 
-    def draw(self, rng: np.random.Generator) -> Member:
-        """The model under which to choose one query."""
+    def draw(self, rng: np.random.Generator, pending: Array) -> Member:
+        """The model under which to choose one query, while these unit points are `pending`.
+
+        A descent takes one step at a time, so the rest of a batch looks elsewhere.
+        """
         if rng.random() < self._local_share():
-            return self.member(LOCAL)
+            local = self.member(LOCAL)
+            busy = (
+                self.spec.reads_slopes and (local.distance(pending) < 2 * local.state.reach).any()
+            )
+            if not busy or len(self.state.members) == 1:
+                return local
         weights = self.weights()
         member = self.member(
             next(iter(weights))

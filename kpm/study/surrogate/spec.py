@@ -89,16 +89,18 @@ class ModelSpec:
             for name, kind in definition.kinds.items()
         }
         self.height = {name: sum(kind.heights()) for name, kind in definition.kinds.items()}
-        self.reads_slopes = self.has_units and max(self.height.values()) >= space.continuous.sum()
-        self.descends = definition.goal == "local" or (
-            self.reads_slopes and definition.goal == "best"
-        )
         self.prior = self._prior()
         self.samples_each_round = self.votes and definition.fit and definition.goal == "cumulative"
         self.observes_level, self.value_fields = False, dict[str, int]()
         self.pointwise = self.warpable = not any(kind.invasive for kind in definition.feedback)
         for model in self.observation_models.values():
             self._try(model)
+        self.reads_slopes = self.has_units and max(
+            self.height.values()
+        ) - self.observes_level >= int(space.continuous.sum())
+        self.descends = definition.goal == "local" or (
+            self.reads_slopes and definition.goal == "best"
+        )
         self.dampable = self.pointwise and self.has_units and not self.observes_level
         self.warpable &= self.pointwise and bool(self.value_fields)
         if not self.observes_level:
@@ -155,7 +157,8 @@ class ModelSpec:
                     f"but its {kind.fields[i].name} has {told} numbers"
                 )
             try:
-                FunctionalKernel(self.prior.kernel).between(rows.sum(), rows.sum())
+                with self.device:
+                    FunctionalKernel(self.prior.kernel).between(rows.sum(), rows.sum())
             except (RuntimeError, IndexError) as error:
                 raise ValueError(
                     f"the kernel does not take the space's {width} columns: {error}"

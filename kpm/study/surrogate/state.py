@@ -90,7 +90,7 @@ class State(NamedTuple):
         if not stored or (stored.get("version"), stored.get("epoch")) != (VERSION, epoch):
             return None
         members = {name: MemberState(**each) for name, each in stored["members"].items()}
-        return cls(**{name: stored[name] for name in cls._fields} | {"members": members})
+        return cls(epoch, members, stored["told"], stored["spent"], stored["answer"])
 
 
 def pack(array: Array) -> str:

@@ -57,13 +57,13 @@ class Warp(NamedTuple):
 
 def damping_knees(fields: list[FieldData]) -> list[float]:
     """None unless the sizes of these derivatives have a heavy tail."""
-    sizes = np.concatenate([_sizes(field) for field in fields if field.has_units] or [[0.0]])
+    sizes = np.concatenate([_sizes(field) for field in fields if field.has_units] or [np.zeros(1)])
     typical = float(np.quantile(sizes, 0.3))
     return [knee * typical for knee in KNEES[:2]] if sizes.max() > HEAVY * typical > 0 else []
 
 
 def damped(field: FieldData, knee: float) -> FieldData:
-    """With no value to warp by, a result's noise grows with its size instead, from the `knee` on."""
+    """With no value to warp by, a result's noise grows with its size, from the `knee` on."""
     if not field.has_units:
         return field
     factor = field.rows.mean.new_tensor(1 / (1 + _sizes(field) / knee))

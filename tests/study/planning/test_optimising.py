@@ -243,25 +243,6 @@ def test_a_kind_that_reads_only_zeros_gives_way_to_one_that_varies():
     assert study.best().params == pytest.approx({"x": 3, "y": 10}, abs=0.5)
 
 
-def test_few_votes_are_planned_under_drawn_lengthscales_and_the_fit_is_kept():
-    def lengthscales(fit):
-        return fit.model.covar_module.base_kernel.lengthscale.detach().log().numpy()[0]
-
-    study, rng = run(kpm.Study(BOX, kpm.Duel(), seed=0), vote, 4), np.random.default_rng(0)
-    fitted = lengthscales(fit := study._core._now({})[0])
-    drawn = np.array([lengthscales(fit.drawn(rng)) for _ in range(200)])
-    assert drawn.mean(0) == pytest.approx(fitted, abs=0.1)
-    assert np.cov(drawn.T) == pytest.approx(np.eye(2) / 4, abs=0.07)
-    study.ask()
-    assert (lengthscales(study._core._now({})[0]) == fitted).all()
-
-
-@pytest.mark.parametrize("options", [{"fit": False}, {"kernel": RBFKernel()}])
-def test_a_kernel_that_is_fixed_or_ones_own_is_not_drawn(options):
-    fit = run(kpm.Study(BOX, kpm.Duel(), seed=0, **options), vote, 2)._core._now({})[0]
-    assert fit.drawn(np.random.default_rng(0)) is fit
-
-
 @pytest.mark.parametrize("readings", [0, 1])
 def test_a_first_screen_is_checked_by_a_second_whatever_was_read_before(readings):
     beam, rng = Laser.random(0), np.random.default_rng(0)

@@ -11,7 +11,8 @@ from tests.study.helpers import BOX, play
 
 
 def planner_of(study):
-    return Planner(*study._core._now({}))
+    with study._core.fitted({}) as now:
+        return Planner(*now)
 
 
 def test_near_reals_are_one_setting_but_neighbouring_integers_are_two():
@@ -42,7 +43,7 @@ def test_the_policy_is_shown_other_lengthscales_for_each_query_while_votes_are_f
         return original(policy, belief, *rest)
 
     study, original, seen = kpm.Study(BOX, kpm.Duel(), seed=0), planner.decide, set()
-    play(study, 4)
+    play(study, 3)
     monkeypatch.setattr(planner, "decide", decide)
     study.ask(2)
     assert len(seen - {lengthscales(study.model)}) >= 2

@@ -17,6 +17,7 @@ from gpytorch.kernels import RBFKernel
 
 import kpm
 from kpm.app.web.dispatcher import QueryDispatcher
+from kpm.app.web.recorder import Answer, Recorder
 from kpm.app.web.views import Views
 from kpm.study.definition import definition
 from kpm.study.feedback import kinds
@@ -96,11 +97,14 @@ def write(folder):
     study.set_bounds({"n": (1, 6)})
     study._core.ask({"hour": 12.0}, "ended")
     study = kpm.Study(BOX, **own(), goal="best", fit=False, seed=3, storage=folder / "own.db")
-    study.add({"x": 0.5, "y": 0.5}, 0.25, noise=0.1)
+    study.add({"x": 0.5, "y": 0.5}, 0.3, noise=0.1)
+    study.add({"x": 0.5, "y": 0.5}, 0.25)
     study.import_table(pd.DataFrame({"x": [0.1], "y": [0.2], "value": [0.5]}))
     with closing(QueryDispatcher(study, Views(study), "page", dict)) as page:
-        page.answer("ab12cd34", page.question("ab12cd34", None)["id"], "tell", [["1"]])
-        page.undo("ab12cd34", 3)
+        recorder, number = Recorder(page), page.question("ab12cd34", None)["id"]
+        recorder.answer("ab12cd34", number, Answer("tell", [["1"]]))
+        recorder.undo("ab12cd34", number, "ab12cd34")
+        recorder.answer("ab12cd34", 1, Answer("correct", [["0.4"]]))
 
 
 def sql(path, statement):

@@ -83,7 +83,7 @@ def best_point(member: Member) -> Array:
         for r in state.window or ()
         if not state.exact or r >= state.seen or not member.data.told > state.seen
     ]
-    points = np.vstack([state.centre, _points(member, rivals)])
+    points = np.vstack([np.array(state.centre), _points(member, rivals)])
     if state.exact:
         read = [data.values[data.owners[(data.points == x).all(1).argmax()]] for x in points]
         if not np.isnan(read).any():
@@ -120,13 +120,13 @@ def progress(member: Member) -> float:
     steps -= len(window) < 2 or neighbourhood.distances(member)[window[1]] > 0  # but for a check
     if len(window) < steps or not member.spec.has_units:
         return np.inf
-    mean = member.mean(np.vstack([member.state.centre, _points(member, window[:steps])]))
+    mean = member.mean(np.vstack([np.array(member.state.centre), _points(member, window[:steps])]))
     return float(np.abs(mean - mean[0]).max() * abs(member.unit))
 
 
 def _framed(member: Member, wild: list[int]) -> Member:
     """With the window that suits its centre and metric, and refitted to that."""
-    window, span, reach, _ = neighbourhood.around(member, wild)
+    window, span, reach = neighbourhood.around(member, wild)
     state = member.state._replace(window=window, span=span, reach=reach, seen=member.data.told)
     new = Member(member.spec, member.data, member.name, state, rescale=True)
     if not new.fields or not new.scaling.scale or not new.spec.definition.fit:

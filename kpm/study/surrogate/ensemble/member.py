@@ -104,7 +104,8 @@ class Member:
             features: Any = self.spec.tensor(metric / (self.state.span or 1))
             if (periodic := self.spec.definition.space.periodic).any() and self.state.centre:
                 features = Unrolled(periodic, features.new_tensor(self.state.centre), features)
-            kernel = FeatureKernel(features, kernel)
+            with self.spec.device:
+                kernel = FeatureKernel(features, kernel)
         model = FunctionalGP(readings, kernel, own.mean, self.spec.objective)
         start_from(model, [self._stored_sites(field) for field in self.fields], TOLERANCE)
         return model

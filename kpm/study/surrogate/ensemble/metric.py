@@ -26,7 +26,7 @@ def learned(
     the BFGS update it needs no positive curvature, and no order among the moves.
     """
     whole, block = np.eye(len(free)) if metric is None else metric.copy(), np.ix_(free, free)
-    old, identity = whole[block], np.eye(np.count_nonzero(free))
+    old, identity = whole[block], np.eye(int(free.sum()))
     moves, changes = moves[:, free] @ old, np.linalg.solve(old, changes[:, free].T).T
     lengths, sizes = np.linalg.norm(moves, axis=1), np.linalg.norm(changes, axis=1)
     if not (kept := (lengths > 0) & (sizes > 0) & np.isfinite(sizes)).any():

@@ -31,12 +31,11 @@ FIRST_REACH = 0.1
 
 
 class Neighbourhood(NamedTuple):
-    """The fields of a `MemberState`, and the results that together are worth one gradient."""
+    """The fields of a `MemberState`."""
 
     window: list[int]
     span: float
     reach: float
-    nearest: Indices
 
 
 def around(member: Member, wild: list[int]) -> Neighbourhood:
@@ -49,6 +48,8 @@ def around(member: Member, wild: list[int]) -> Neighbourhood:
     distance[wild] = np.inf
     order = np.argsort(distance, kind="stable")[: max(MOST, ROWS // max(spec.height.values()))]
     order = order[np.isfinite(distance[order])]
+    if not len(order):  # each query at the centre also had a point across a discrete step
+        return Neighbourhood([], FIRST_REACH, FIRST_REACH)
     worth = _worth(data, order, spec.sign)
     enough = int(worth[order].cumsum().searchsorted((d + 1) * (d + 2))) + 1
     order = order[: max(enough, d + FEWEST if spec.definition.kernel is None else MOST)]
@@ -61,7 +62,7 @@ def around(member: Member, wild: list[int]) -> Neighbourhood:
         gained = at_centre.min(initial=data.told) >= data.told - len(nearest)
         reach = min(distance[nearest[-1]] * STRIDE ** (1 if gained else -1 / len(nearest)), widest)
     span = max(float(np.median(distance[order])), reach, 1e-12)
-    return Neighbourhood(plausible(member, order), span, max(float(reach), 1e-12), nearest)
+    return Neighbourhood(plausible(member, order), span, max(float(reach), 1e-12))
 
 
 def distances(member: Member) -> Array:

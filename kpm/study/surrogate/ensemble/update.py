@@ -131,7 +131,7 @@ class Update:
             self._restart(leader)
             return
         wild = self.states[leader].wild
-        if LOCAL not in self.states:
+        if not self.states.get(LOCAL, MemberState()).window:
             if (centre := descent.most_promising(self._member(leader), 0)) is not None:
                 self._start(leader, centre)
             return
@@ -172,6 +172,8 @@ class Update:
             patience=patience,
         )
         self.spent = None
+        if not self.states[LOCAL].window:
+            del self.states[LOCAL], self.members[LOCAL]
 
     def _patience(self) -> int:
         return PATIENCE * self.spec.descends

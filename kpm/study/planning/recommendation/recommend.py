@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kpm.study.planning import candidates, notes, prediction
+from kpm.study.planning import candidates
+from kpm.study.planning.recommendation import notes, prediction
+from kpm.study.planning.recommendation.regret import regret
 from kpm.study.planning.region import Region
-from kpm.study.planning.regret import regret
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Best, Prediction
 from kpm.study.space.parameters import Array
@@ -117,5 +118,5 @@ def predict(fit: Fit, situation: Situation, points: Sequence[Params]) -> Predict
                 rng = np.random.default_rng([situation.seed, 0])
                 found[key] = _recommended(fit, Region.of(fit, there), there, rng)[0]
             origins[i] = found[key]
-    moments = (f(fit, unit_x, origins) for f in (prediction.means, prediction.stds))
-    return Prediction(*moments, fit.relative)
+    mean, std = prediction.means(fit, unit_x, origins), prediction.stds(fit, unit_x, origins)
+    return Prediction(mean, std, fit.relative)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kpm.functionals import layout
 from kpm.study.feedback.schema import ResultSchema
-from kpm.study.planning.prediction import inflation
+from kpm.study.planning.recommendation.prediction import inflation
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.fit import Fit
 
@@ -36,7 +36,7 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
         return
     for result in fit.broad.state.wild:
         if result not in (answer.state.window or ()):
-            yield f"The reading of query {data.ids[result]} disagrees with the rest, so it was outvoted."
+            yield f"Outvoted: query {data.ids[result]} disagrees with the rest."
     if answer.state.surprise is None and data.rows <= space.width + 1:
         yield "There are too few results to have tested the model."
     if (factor := inflation(answer)) > BADLY:
@@ -54,11 +54,11 @@ def is_used_up(fit: Fit) -> bool:
     data, space = fit.data, fit.spec.definition.space
     if space.contexts or not fit.spec.has_units or data.exact is False:
         return False
-    return np.count_nonzero(((data.tried >= 0) & (data.tried <= 1)).all(1)) >= space.size
+    return int(np.count_nonzero(((data.tried >= 0) & (data.tried <= 1)).all(1))) >= space.size
 
 
 def surprise(fit: Fit, kind: ResultSchema, unit_x: Array, readings: list[Array]) -> str:
-    """Why readings that have not been told yet are far from all that was read or expected, or ""."""
+    """Why readings that are yet to be told are far from all that was expected, or ""."""
     member = fit.plain
     if fit.data.informative < FEWEST or not member.scaling.scale or member.state.window is not None:
         return ""
@@ -76,5 +76,6 @@ def surprise(fit: Fit, kind: ResultSchema, unit_x: Array, readings: list[Array])
                 errors[worst := errors.argmax()]
                 > FAR_OFF * max(process.variance(process.project(rows))[worst].item(), 1) ** 0.5
             ):
-                return f"{field.name} is {told[worst]:.6g}, where about {expected[worst]:.3g} was expected."
+                instead = f"about {expected[worst]:.3g} was expected"
+                return f"{field.name} is {told[worst]:.6g}, where {instead}."
     return ""

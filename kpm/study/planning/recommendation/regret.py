@@ -9,7 +9,7 @@ from kpm.acquisition.gaps import expected_regret
 from kpm.models.gp import process_of
 from kpm.study.planning import candidates
 from kpm.study.planning.candidates import LISTED, CandidateSearch
-from kpm.study.planning.prediction import inflation
+from kpm.study.planning.recommendation.prediction import inflation
 from kpm.study.planning.region import Region
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.fit import Fit

@@ -1,0 +1,1 @@
+"""What a study has learned: its recommendation, its predictions, and the doubt about them."""
