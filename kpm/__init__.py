@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from kpm.study import (
         Best,
         Choice,
+        Clock,
         Context,
         Duel,
         Feedback,
@@ -48,6 +49,7 @@ __all__ = [
     "UCB",
     "Best",
     "Choice",
+    "Clock",
     "Context",
     "Duel",
     "Feedback",

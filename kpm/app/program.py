@@ -16,12 +16,17 @@ MAX_OUTPUT = 64 * 2**20
 """The bytes of a program's output that are read: enough for a megapixel screen as JSON."""
 
 
+class FatalExit(ChildProcessError):
+    """The program ended with a status that is to stop the run."""
+
+
 @dataclass
 class Program:
     """Runs `command` with no shell, in a process group that can be ended as a whole."""
 
     command: list[str]
     timeout: float | None
+    fatal: list[int] = field(default_factory=list)
     running: set[subprocess.Popen[bytes]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -41,7 +46,8 @@ class Program:
             stdin.seek(0)
             if status := self._wait(stdin, stdout):
                 ending = f"exit status {status}" if status > 0 else f"signal {-status}"
-                raise ChildProcessError(f"the program ended with {ending}")
+                error = FatalExit if status in self.fatal else ChildProcessError
+                raise error(f"the program ended with {ending}")
             stdout.seek(max(stdout.seek(0, os.SEEK_END) - MAX_OUTPUT, 0))
             return stdout.read()
 

@@ -72,6 +72,7 @@ class Feedback(Named):
     allow_self: bool | None = None
     offsets: list[Any] | None = None
     bins: int | None = None
+    calibration: float | None = None
 
 
 class Policy(Named):
@@ -116,6 +117,7 @@ Parameters = dict[str, Annotated[Parameter, BeforeValidator(_bounds)]]
 class Settings(Table):
     params: Parameters
     contexts: Parameters = {}
+    clock: str | None = None
     feedback: Annotated[list[Feedback], BeforeValidator(_kinds)]
     objective: Stencil | None = None
     policy: Policy | None = None
@@ -144,10 +146,14 @@ def create(file: Path, given: dict[str, Any], folder: Path) -> None:
         if name in space:
             raise ValueError(f"{name!r} is both a parameter and a context")
         space[name] = kpm.Context(each.build(name, folder))
+    if settings.clock is not None:
+        if settings.clock in space:
+            raise ValueError(f"{settings.clock!r} is the clock, so it takes no bounds: remove them")
+        space[settings.clock] = kpm.Clock()
     built: dict[str, Any] = {
         "feedback": [each.build("feedback", list(BUILT_IN)) for each in settings.feedback],
         "objective": settings.objective and settings.objective.call(kpm.Stencil),
         "policy": settings.policy and settings.policy.build("policy", ["IDS", "UCB"]),
         "constraints": [each.call(kpm.Linear) for each in settings.constraints],
     }
-    kpm.Study(space, **settings.given("params", "contexts", *built), **built, storage=file)
+    kpm.Study(space, **settings.given("params", "contexts", "clock", *built), **built, storage=file)

@@ -13,7 +13,7 @@ from scipy.signal import fftconvolve
 
 from kpm._extras import require
 from kpm.problems.laser import CENTRE_RANGE
-from kpm.study import Context, Query, Screen, Study, Value
+from kpm.study import Clock, Query, Screen, Study, Value
 from kpm.study.internal import Array
 
 # Lengths are in mm. A mirror turned by 1 mrad moves the focus by 2 × 500 mm × 0.001 = 1 mm.
@@ -110,8 +110,11 @@ class Bench:
         return rng.normal(shot * self.power(query.params), METER_NOISE)
 
     def study(self, seed: int | None = None, duration: float = 100.0, **options: Any) -> Study:
-        """A study that knows only the calibration. With drift, "time" runs to `duration`."""
-        space = {**self.space, **({"time": Context((0, duration))} if self.drift else {})}
+        """A study that knows only the calibration. With drift, "time" is a clock.
+
+        `duration` has no effect, since a clock needs no bounds.
+        """
+        space = {**self.space, **({"time": Clock()} if self.drift else {})}
         options.setdefault("feedback", [Value(), Screen(self.offsets)])
         return Study(space, seed=seed, **options)
 

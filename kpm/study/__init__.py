@@ -5,6 +5,7 @@ from kpm.study.feedback.fields import Numbers, Outcome
 from kpm.study.feedback.kinds import Duel, Gradient, Hessian, Screen, Silent, Value
 from kpm.study.feedback.offsets import Stencil
 from kpm.study.records import Best, Imported, Observation, Prediction, Query
+from kpm.study.space.clock import Clock
 from kpm.study.space.constraints import Linear
 from kpm.study.space.parameters import Choice, Context, Integer, Items, Real
 from kpm.study.study import Study
@@ -12,6 +13,7 @@ from kpm.study.study import Study
 __all__ = [
     "Best",
     "Choice",
+    "Clock",
     "Context",
     "Duel",
     "Feedback",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from kpm.study.definition.definition import Definition
 from kpm.study.definition.differences import require_same
-from kpm.study.planning.situation import Situation
+from kpm.study.planning.situation import Situation, standing_places
 from kpm.study.records import Best, Observation, Query, as_query
 from kpm.study.space.space import Params, Space
 from kpm.study.storage.database import Database
@@ -49,7 +49,7 @@ class Core:
     def definition(self) -> Definition:
         """The definition, with the bounds as they now stand."""
         with self.history.current() as history:
-            if (space := history.spaces[-1]) is not self._given.space:
+            if (space := history.space) is not self._given.space:
                 self._given = replace(self._given, space=space)
             return self._given
 
@@ -120,11 +120,20 @@ class Core:
 
     def still_stands(self, query: Query, context: Params) -> bool:
         """Whether the context, the bounds and the machine's last move leave it fit to run."""
-        definition = self.definition
+        definition, move = self.definition, self.history.last_move
+        latest = query.id == self.history.next_id - 1 and not (move and query.id < move.next_id)
         return all(
             context.items() <= point.items() and definition.space.contains(point)
             for point in query.points
-        ) and (not definition.max_step or query.id == self.history.next_id - 1)
+        ) and (not definition.max_step or latest)
+
+    @contextmanager
+    def unmoved(self) -> Iterator[None]:
+        """A transaction whose records, such as a corrected reading, did not move the machine."""
+        with self.history.transaction():
+            places = standing_places(self.definition, self.history, ahead=False)
+            yield
+            self.history.move(places)
 
     def ask_again(self, query: Query, run: str) -> Observation:
         """A new pending query like this one."""

@@ -17,6 +17,7 @@ from concurrent.futures import (
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from pickle import PicklingError
 from typing import Any, Protocol
 
 from rich.console import Console
@@ -28,10 +29,12 @@ from rich.progress import (
     TimeElapsedColumn,
 )
 
+from kpm.study import executors
 from kpm.study.checks import LARGEST, count, number, plain, short
 from kpm.study.core import Core
 from kpm.study.feedback.schema import NoReading
 from kpm.study.records import Best, Observation, Query, as_query
+from kpm.study.retreat import Retreat
 from kpm.study.space.space import Params
 from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.storage.run_lock import present
@@ -67,17 +70,23 @@ class Run:
     tolerance: float | None
     context: Callable[[], Params] | None
     progress: bool
+    restore: Callable[[Params], Any] | None
+    fatal: type[Exception] | tuple[type[Exception], ...]
 
     def __post_init__(self) -> None:
         self.budget = count("budget", self.budget, 1, MAX_RECORDS)
-        self.slots = _slots(self.executor, self.workers)
-        for name in ("evaluate", "callback", "context"):
+        for name in ("evaluate", "callback", "context", "restore"):
             given = getattr(self, name)
             if not callable(given) and (given is not None or name == "evaluate"):
                 raise ValueError(f"{name} must be a function, not {short(given)}")
         if self.tolerance is not None and number("tolerance", self.tolerance) <= 0:
             raise ValueError(f"tolerance must be positive, not {self.tolerance}")
-        self.history = self.core.history
+        classes = self.fatal if isinstance(self.fatal, list | tuple) else [self.fatal]
+        if not all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
+            raise ValueError(f"fatal must be classes of exceptions, not {short(self.fatal)}")
+        self.fatal = tuple(classes)
+        self.slots = executors.slots(self.executor, self.workers, self.evaluate, self.budget)
+        self.history, self.retreat = self.core.history, Retreat(self.core, self.restore)
         self.running: dict[Future[Any], Query] = {}
         self.started = self.finished = self.failed = self.streak = 0
         self.error: Exception | None = None
@@ -88,7 +97,12 @@ class Run:
             try:
                 self._loop(name, bar)
             except BaseException:
-                self._salvage()
+                try:
+                    self._salvage()
+                finally:
+                    self.retreat.go_back()
+                    if self.slots == 1 or self.restore:  # several workers are not one machine
+                        self.retreat.report()
                 raise
         if not self.history.sync().done:
             raise RuntimeError(
@@ -100,8 +114,9 @@ class Run:
         """Each turn starts one query if there is room, and then records those that have ended."""
         task = bar.add_task("", total=self.budget)
         while self._has_room() or self.running:
-            if self._has_room():
+            if self._has_room() and not any(future.done() for future in self.running):
                 query = self._next(name)
+                self.retreat.sending(query)
                 self.running[self._submit(query)] = query
                 self.started += 1
             ended = wait(self.running, 0 if self._has_room() else None, FIRST_COMPLETED).done
@@ -148,9 +163,14 @@ class Run:
         query, outcome = self.running[future], self._record(future)
         del self.running[future]
         self.finished += 1
+        self.retreat.ended(outcome)
         if outcome.status == "failed":
             self.failed, self.note = self.failed + 1, outcome.note
             log.warning("query %d failed: %s", query.id, outcome.note)
+            if isinstance(self.error, self.fatal):
+                raise self.error
+            if not self.running:
+                self.retreat.go_back()
         if self.callback is not None and plain(self.callback(outcome)) is True:
             self.stopping = True
         if self.streak >= PATIENCE:
@@ -170,6 +190,8 @@ class Run:
             result = future.result()
         except (BrokenExecutor, CancelledError):
             raise  # no fault of this query: it stays pending
+        except PicklingError as error:  # nor is this
+            raise executors.unsent(error) from error
         except Exception as error:
             self.error, self.streak = error, self.streak + 1
             return self.study.fail(query, f"{type(error).__name__}: {error}")
@@ -196,25 +218,7 @@ class Run:
         for future in as_completed(self.running):
             if not future.cancelled() and future.exception() is None:
                 with suppress(ValueError):
-                    self.study.tell(self.running[future], future.result())
-
-
-def _slots(executor: Any, workers: int | None) -> int:
-    """How many evaluations to keep running. Executors have no public way to tell their size."""
-    if executor is None:
-        if workers not in (None, 1):
-            raise ValueError(f"workers={workers} needs executor=, such as a ThreadPoolExecutor")
-        return 1
-    if not isinstance(executor, Executor):
-        raise ValueError(
-            "executor must be a concurrent.futures.Executor (for Dask, client.get_executor()), "
-            f"not {short(executor)}"
-        )
-    if workers is None and (client := getattr(executor, "_client", None)):
-        workers = sum(client.nthreads().values()) or None
-    if workers is None and (workers := getattr(executor, "_max_workers", None)) is None:
-        raise ValueError("give workers=: how many queries this executor runs at once")
-    return count("workers", workers, 1, MAX_RECORDS)
+                    self.retreat.ended(self.study.tell(self.running[future], future.result()))
 
 
 def _finite(result: Any) -> bool:

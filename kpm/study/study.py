@@ -19,6 +19,7 @@ from kpm.study.feedback.kinds import BUILT_IN
 from kpm.study.feedback.offsets import Stencil
 from kpm.study.records import Best, Imported, Observation, Prediction, Query, as_query
 from kpm.study.space.constraints import Constraint
+from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params, Space, SpaceLike
 from kpm.study.storage.database import Database
 
@@ -266,6 +267,24 @@ class Study:
                 replace(self._core.definition, space=space).space
             )  # checks it
 
+    def set_position(self, params: Params) -> None:
+        """Say where the knobs are now, without a reading, so that `max_step` counts from there.
+
+        Args:
+            params: A value for each parameter, and none for a context.
+
+        Raises:
+            ValueError: If the setting lacks a parameter, or has an impossible value.
+
+        Example:
+            >>> study = kpm.Study({"x": (0, 1)}, kpm.Value(), max_step={"x": 0.1})
+            >>> study.set_position({"x": 0.95})
+            >>> study.ask().params["x"] >= 0.85
+            True
+        """
+        space = self._core.definition.space
+        self._core.history.move([space.check(params, list(space.chosen))])
+
     def best(self, *, context: Params | None = None) -> Best:
         """The recommendation.
 
@@ -314,6 +333,27 @@ class Study:
         checked = list(map(self._core.definition.space.check, rows))
         with self._core.fitted({}) as (fit, situation):
             return predict(fit, situation, checked)
+
+    def calibration(self) -> dict[str, Array]:
+        """What has been learned of how each `Screen` is mounted.
+
+        Returns:
+            By the screen's name, the matrix M for which its true offsets are `offsets @ M`. It is
+            the identity where the offsets are taken as they are.
+
+        Example:
+            >>> screen = kpm.Screen(np.linspace(-1, 1, 41), calibration=1)
+            >>> study = kpm.Study({"x": (-1, 1)}, [kpm.Value(), screen])
+            >>> for x in (0.0, 0.4):  # the camera is the wrong way round
+            ...     image = np.exp(-50 * (x - screen.offsets[:, 0] - 0.2) ** 2)
+            ...     _ = study.add({"x": x}, image, feedback="screen")
+            >>> study.calibration()["screen"].round(1)
+            array([[-1.]])
+        """
+        from kpm.study.planning.recommendation.steering import calibration
+
+        with self._core.fitted({}) as (fit, _):
+            return calibration(fit)
 
     @property
     def seed(self) -> int:
@@ -397,6 +437,8 @@ class Study:
         tolerance: float | None = None,
         context: Callable[[], Params] | None = None,
         progress: bool = True,
+        restore: Callable[[Params], Any] | None = None,
+        fatal: type[Exception] | tuple[type[Exception], ...] = (),
     ) -> Best:
         """Evaluate `budget` more queries, first any that an interrupted run left pending.
 
@@ -409,14 +451,17 @@ class Study:
             tolerance: Stop once `best().regret` is below it, given at least 10 results.
             context: Gives the present context before each query.
             progress: Show a bar on stderr.
+            restore: After a failed query, an error or Ctrl-C, it is called with the last setting
+                that gave a result, or else with the `start`.
+            fatal: Exceptions that stop the run at once. The query fails, and they are raised.
 
         Raises:
-            ValueError: A result was malformed. Its query stays pending.
+            ValueError: A result was malformed, or `evaluate` cannot be sent to the executor.
             RuntimeError: Ten evaluations in a row raised, or the study ends with no result.
         """
         from kpm.study.running import Run
 
-        options = executor, workers, callback, tolerance, context, progress
+        options = executor, workers, callback, tolerance, context, progress, restore, fatal
         return Run(self, self._core, evaluate, budget, *options).run()
 
     def __repr__(self) -> str:

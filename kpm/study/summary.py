@@ -10,6 +10,7 @@ from typing import Any
 
 from kpm.study.core import Core
 from kpm.study.records import Best, Observation
+from kpm.study.space.clock import Time
 from kpm.study.space.parameters import Choice, Items, Parameter, Real
 from kpm.study.space.space import Params
 
@@ -132,6 +133,8 @@ def _outcome(record: Observation) -> str:
 
 
 def _extent(parameter: Parameter) -> str:
+    if isinstance(parameter, Time):
+        return "a clock"
     if isinstance(parameter, Real):
         step = f" in steps of {parameter.step:g}" if parameter.step else ""
         if parameter.low == parameter.high:

@@ -9,17 +9,27 @@ from kpm.problems import Bench
 
 def test_it_resumes_redoes_only_what_is_asked_and_draws(tmp_path, capsys):
     folder = tmp_path / "realistic-laser"
-    common = ["--seeds", "1", "--rounds", "2", "--results", str(folder)]
-    benchmark.main([*common, "--methods", "ids", "doubting", "greedy1", "hold1"])
+    common = [
+        "--suites",
+        "still",
+        "drifting",
+        "--seeds",
+        "1",
+        "--rounds",
+        "2",
+        "--results",
+        str(folder),
+    ]
+    benchmark.main([*common, "--methods", "ids", "hold3", "hold1"])
     assert runs.load(tmp_path) == []
-    for key in ("hold1", "greedy1"):
+    for key in ("hold1", "hold3"):
         path = folder / f"still-2-{key}-0.json"
         path.write_text(json.dumps(json.loads(path.read_text()) | {"loss": [70, 7]}))
-    benchmark.main([*common, "--methods", "greedy1", "--fresh"])
+    benchmark.main([*common, "--methods", "hold3", "--fresh"])
     capsys.readouterr()
-    benchmark.main([*common, "--methods", "ids", "greedy1", "hold1", "--pictures", str(tmp_path)])
+    benchmark.main([*common, "--methods", "ids", "hold3", "hold1", "--pictures", str(tmp_path)])
     (kept,) = [line for line in capsys.readouterr().out.splitlines() if "| 77.0" in line]
-    assert "then hold" in kept
+    assert "1 × screen" in kept
     assert {path.name for path in tmp_path.glob("*.png")} == {
         "bench-still.png",
         "bench-drifting.png",

@@ -1,7 +1,7 @@
-"""The output lost while aligning a realistic laser, and the figures of docs/laser.md.
+"""The output lost while aligning simulated lasers, and the figures of docs/laser.md.
 
     python -m examples.benchmarks.laser.realistic_laser --pictures docs/img
-    python -m examples.benchmarks.laser.realistic_laser --methods kpm --fresh
+    python -m examples.benchmarks.laser.realistic_laser --suites jumps --methods kpm --fresh
 
 Each finished run is stored, so the same command resumes after an interruption.
 """
@@ -22,9 +22,9 @@ from scipy.ndimage import gaussian_filter
 from scipy.stats import qmc
 
 import kpm
-from examples.benchmarks.laser import bench_pictures
+from examples.benchmarks.laser import bench_pictures, procedures
 from examples.benchmarks.regret.trials import LaserTrial
-from kpm.problems import Bench
+from kpm.problems import Bench, Steering
 
 RESULTS = Path(__file__).resolve().parents[1] / "results" / "realistic-laser"
 DRIFT = 0.02
@@ -36,53 +36,45 @@ LIGHT = 0.1
 class BenchTrial(LaserTrial):
     """A trial that keeps its queries. Time is counted in rounds."""
 
-    def __init__(self, bench: Bench, rounds: int, seed: int) -> None:
+    def __init__(self, bench: Bench | Steering, rounds: int, seed: int) -> None:
         super().__init__(bench, rounds, seed)
         self.queries: list[dict] = []
+        self.honest: bool | None = None  # whether a final answer with no note is within 3 std
 
     @property
     def now(self) -> dict[str, float]:
-        return {"time": len(self.queries)} if self.problem.drift else {}
+        moves = self.problem.drift if isinstance(self.problem, Bench) else self.problem.jumps
+        return {"time": len(self.queries)} if moves else {}
 
     def read(self, feedback: str, params: dict[str, float]) -> Any:
-        params = {name: float(params[name]) for name in Bench.space} | self.now
+        params = {name: float(params[name]) for name in self.problem.space} | self.now
         self.queries.append({"feedback": feedback, **params})
         return self.measure(SimpleNamespace(feedback=feedback, params=params))
 
 
 def ids(trial: BenchTrial, **options: Any) -> None:
-    study = trial.problem.study(trial.seed, trial.budget, **options)
+    study = trial.problem.study(trial.seed, **options)
     while trial.left:
         query = study.ask(context=trial.now)
         study.tell(query, trial.read(query.feedback, query.params))
+    best = study.best(context=trial.now)
+    error = abs(trial.problem.power(best.params) - best.mean)
+    trial.honest = None if best.note else bool(error <= 3 * best.std)
 
 
-def doubting(trial: BenchTrial) -> None:
-    """A calibration error displaces a pixel in proportion to its distance from the pinhole."""
-    per_bin = 0.01 + 0.1 * np.linalg.norm(Bench.offsets, axis=-1)
-    ids(trial, feedback=[kpm.Value(), kpm.Screen(Bench.offsets, noise=10 * per_bin)])
-
-
-def greedy(trial: BenchTrial, screens: int) -> None:
-    """Screens, then power readings, at the best guess of kpm's model, renewed every 5 readings."""
-    study, params = trial.problem.study(trial.seed), {"x": 0.0, "y": 0.0}
-    for step in range(trial.budget):
-        feedback = "screen" if step < screens else "value"
-        study.add(params, trial.read(feedback, params), feedback=feedback)
-        if step < screens or (step - screens + 1) % 5 == 0:
-            params = study.best().params
-
-
-def recentre(trial: BenchTrial, screens: int, every: int | None = None) -> None:
-    """Steer each image's brightest spot onto the pinhole, then hold. It needs no model."""
-    setting = np.zeros(2)
+def recentre(
+    trial: BenchTrial, screens: int, every: int | None = None, threshold: float = -np.inf
+) -> None:
+    """Steer each image's brightest spot onto the pinhole, and hold until the next is due."""
+    setting, sagged = np.zeros(2), False
     for step in range(trial.budget):
         params = dict(zip(Bench.space, setting, strict=True))
-        if step < screens or (every and (step - screens + 1) % every == 0):
+        if step < screens or sagged or (every and (step - screens + 1) % every == 0):
             image = gaussian_filter(trial.read("screen", params), 4)
             setting = (setting + Bench.offsets.reshape(-1, 2)[image.argmax()]).clip(-1, 1)
+            sagged = False
         else:
-            trial.read("value", params)
+            sagged = trial.read("value", params) < threshold
 
 
 def with_xopt(trial: BenchTrial, start: Callable[[Any, list[dict]], Any]) -> None:
@@ -131,25 +123,19 @@ class Method(NamedTuple):
 
 
 class Suite(NamedTuple):
-    drift: float
+    problem: Callable[[int], Bench | Steering]
     rounds: int
     seeds: int
     methods: dict[str, Method]
+    picture: Callable | None = None
 
 
 IDS = {"ids": Method("kpm", ids, "kpm")}
 STILL = IDS | {
-    "doubting": Method("kpm, told to doubt the outer pixels", doubting, "kpm"),
     "ucb": Method("Xopt's UCB", partial(with_xopt, start=ucb)),
     "nelder-mead": Method("Xopt's Nelder-Mead", partial(with_xopt, start=nelder_mead)),
     **{
         f"hold{n}": Method(f"{n} × screen, then hold", partial(recentre, screens=n))
-        for n in (1, 2, 3)
-    },
-    **{
-        f"greedy{n}": Method(
-            f"{n} × screen, then kpm's best guess", partial(greedy, screens=n), "kpm"
-        )
         for n in (1, 2, 3)
     },
 }
@@ -160,18 +146,53 @@ DRIFTING = IDS | {
         f"every{n}": Method(f"a screen every {n} rounds", partial(recentre, screens=2, every=n))
         for n in (3, 5, 7, 10)
     },
+    **{
+        f"below{t}": Method(f"a screen below {t}", partial(recentre, screens=2, threshold=t))
+        for t in (0.4, 0.5, 0.6, 0.7, 0.8)
+    },
 }
-SUITES = {"still": Suite(0.0, 40, 20, STILL), "drifting": Suite(DRIFT, 80, 10, DRIFTING)}
+RESPONSE = {"response": Method("a response matrix", procedures.response_matrix)}
+MOUNTED = IDS | RESPONSE | {"trusting": Method("trust the offsets", procedures.trusting)}
+UNKNOWN = {
+    **{
+        f"ids{doubt}": Method(f"kpm, calibration={doubt}", partial(ids, calibration=doubt), "kpm")
+        for doubt in (1, 0.3)
+    },
+    **MOUNTED,
+}
+JUMPING = IDS | {
+    **{
+        f"every{n}": Method(f"a screen every {n} rounds", partial(procedures.trusting, every=n))
+        for n in (5, 7, 10, 14)
+    },
+    **{
+        f"below{t}": Method(f"a screen below {t}", partial(procedures.trusting, threshold=t))
+        for t in (0.3, 0.6, 0.9)
+    },
+}
+SUITES = {
+    "still": Suite(Bench.random, 40, 20, STILL, bench_pictures.still),
+    "drifting": Suite(
+        partial(Bench.random, drift=DRIFT), 80, 20, DRIFTING, bench_pictures.drifting
+    ),
+    "known": Suite(partial(Steering.random, mounted=True), 40, 20, MOUNTED),
+    "unknown": Suite(Steering.random, 40, 20, UNKNOWN),
+    "known4": Suite(partial(Steering.random, knobs=4, mounted=True), 40, 20, MOUNTED),
+    "unknown4": Suite(
+        partial(Steering.random, knobs=4), 40, 20, {"ids1": UNKNOWN["ids1"]} | RESPONSE
+    ),
+    "jumps": Suite(partial(Steering.random, mounted=True, jumps=3), 80, 20, JUMPING),
+}
 
 
 def result(suite: Suite, method: Method, seed: int, path: Path) -> dict:
     """The stored run, which is played first if there is none."""
     if not path.exists():
         torch.manual_seed(seed)  # BoTorch draws its restarts from the global generator
-        trial = BenchTrial(Bench.random(seed, suite.drift), suite.rounds, seed)
+        trial = BenchTrial(suite.problem(seed), suite.rounds, seed)
         with warnings.catch_warnings(action="ignore"):
             method.play(trial)
-        run = {"seed": seed, "loss": trial.regret, "seconds": trial.seconds}
+        run = {"seed": seed, "loss": trial.regret, "seconds": trial.seconds, "honest": trial.honest}
         path.parent.mkdir(parents=True, exist_ok=True)
         path.with_suffix(".tmp").write_text(json.dumps(run | {"queries": trial.queries}))
         path.with_suffix(".tmp").replace(path)
@@ -180,18 +201,21 @@ def result(suite: Suite, method: Method, seed: int, path: Path) -> dict:
 
 def table(results: dict[str, list[dict]]) -> str:
     lines = [
-        "| Method | Output lost | Worst seed | Power, last 10 rounds | Screens | ms a round |",
-        "|---|---|---|---|---|---|",
+        "| Method | Output lost | Worst seed | Power, last 10 rounds | Screens | ms a round "
+        "| Within 3 std |",
+        "|---|---|---|---|---|---|---|",
     ]
     for title, runs in results.items():
         loss = np.array([run["loss"] for run in runs])
         total = loss.sum(1)
         error = f" ± {total.std(ddof=1) / len(runs) ** 0.5:.1f}" if len(runs) > 1 else ""
-        screens = sum(q["feedback"] == "screen" for run in runs for q in run["queries"]) / len(runs)
+        screens = sum(q["feedback"] != "value" for run in runs for q in run["queries"]) / len(runs)
+        claims = [run["honest"] for run in runs if run.get("honest") is not None]
         lines.append(
             f"| {title} | {total.mean():.1f}{error} | {total.max():.1f} "
             f"| {1 - loss[:, -10:].mean():.3f} | {screens:.1f} "
-            f"| {1000 * np.mean([run['seconds'] for run in runs]):.0f} |"
+            f"| {1000 * np.mean([run['seconds'] for run in runs]):.0f} "
+            f"| {f'{sum(claims)} of {len(claims)}' if claims else ''} |"
         )
     return "\n".join(lines)
 
@@ -201,8 +225,9 @@ def main(arguments: list[str] | None = None) -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add, groups = parser.add_argument, ["kpm", "peers"]
+    keys = {key: None for suite in SUITES.values() for key in suite.methods}
     add("--suites", nargs="+", choices=[*SUITES], default=[*SUITES])
-    add("--methods", nargs="+", choices=[*groups, *(STILL | DRIFTING)], default=groups)
+    add("--methods", nargs="+", choices=[*groups, *keys], default=groups)
     add("--seeds", type=int, help="how many, instead of each suite's own number")
     add("--first-seed", type=int, default=0, help="to tune on seeds other than the benchmark's")
     add("--rounds", type=int, help="instead of each suite's own number")
@@ -222,10 +247,9 @@ def main(arguments: list[str] | None = None) -> None:
                     path.unlink(missing_ok=True)
                 results.setdefault(method.title, []).append(result(suite, method, seed, path))
         print(f"{name}: {suite.rounds} rounds, {len(seeds)} seeds\n\n{table(results)}\n")
-        if options.pictures and results:
-            draw = bench_pictures.drifting if suite.drift else bench_pictures.still
+        if options.pictures and suite.picture and results:
             options.pictures.mkdir(parents=True, exist_ok=True)
-            figure = draw(Bench.random(seeds[0], suite.drift), results)
+            figure = suite.picture(suite.problem(seeds[0]), results)
             figure.savefig(options.pictures / f"bench-{name}.png", dpi=84)
 
 

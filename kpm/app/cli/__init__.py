@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 import kpm
-from kpm.app.cli import commands, tables
+from kpm.app.cli import commands, machine, tables
 from kpm.app.cli.classify import classify
 from kpm.app.cli.demo import demo
 from kpm.app.cli.new import new
@@ -47,7 +47,9 @@ app.command()(commands.fail)
 app.command(context_settings=_SIGNED)(commands.add)
 app.command()(commands.undo)
 app.command()(commands.bounds)
+app.command()(machine.position)
 app.command()(commands.best)
+app.command()(machine.calibration)
 app.command()(commands.status)
 app.command("import")(tables.import_table)
 app.command("export")(tables.export_table)

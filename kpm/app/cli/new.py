@@ -30,6 +30,9 @@ def new(
     context: Annotated[
         list[str] | None, pairs_option("--context", "Observed, not chosen.", "NAME=SPEC")
     ] = None,
+    clock: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A time along which the optimum drifts.")
+    ] = None,
     maximize: Annotated[
         bool | None, typer.Option("--maximize/--minimize", help="Maximise is the default.")
     ] = None,
@@ -54,7 +57,7 @@ def new(
             settings = tomllib.loads(config.read_text("utf-8-sig"))
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{config} is not TOML in UTF-8: {error}") from None
-    given = {"maximize": maximize, "goal": goal, "seed": seed}
+    given = {"maximize": maximize, "goal": goal, "seed": seed, "clock": clock}
     settings |= {name: value for name, value in given.items() if value is not None}
     if feedback:
         settings["feedback"] = [_feedback(text) for text in feedback]

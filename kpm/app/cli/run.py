@@ -1,6 +1,7 @@
 """`kpm run`: optimise what any program measures."""
 
 import os
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from kpm.app.cli.terminal import Contexts, File, Json, query_data, setting, show_best
-from kpm.app.program import Program
+from kpm.app.program import FatalExit, Program
 from kpm.study import Query, Study
 from kpm.study.checks import short
 from kpm.study.internal import cells, core_of
@@ -28,6 +29,13 @@ def run(
     tolerance: Annotated[
         float | None, typer.Option(help="Stop once the expected gap is below this.")
     ] = None,
+    restore: Annotated[
+        str,
+        typer.Option(metavar="COMMAND", help="Gets the last good setting after a fault or Ctrl-C."),
+    ] = "",
+    fatal: Annotated[
+        list[int] | None, typer.Option(metavar="STATUS", help="An exit status that stops the run.")
+    ] = None,
     context: Contexts = None,
     as_json: Json = False,
 ) -> None:
@@ -37,7 +45,7 @@ def run(
     A crash or a time-out is a failed query.
     """
     study = Study.load(file)
-    program, present = Program(command, timeout), setting(study, context)
+    program, back = Program(command, timeout, fatal or []), Program(shlex.split(restore), timeout)
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(workers)) if workers > 1 else None
         stack.enter_context(program.supervised())
@@ -47,7 +55,9 @@ def run(
                 budget,
                 executor=pool,
                 tolerance=tolerance,
-                context=lambda: present,
+                context=lambda: setting(study, context),
+                restore=back.output if back.command else None,
+                fatal=FatalExit,
                 progress=not as_json and os.isatty(2),
             )
         except RuntimeError as error:

@@ -48,7 +48,6 @@ def serve(
 
     known_names("format", [format], ["text", *media.FORMATS])
     study = Study.load(file)
-    present = setting(study, context)
     program = Program(command or [], timeout)
 
     def render(params: Params) -> str | media.Encoded:
@@ -63,7 +62,7 @@ def serve(
             render if command else None,
             title=title,
             budget=budget,
-            context=lambda: present,
+            context=lambda: setting(study, context),
             assets=assets,
             host=host,
             port=port,

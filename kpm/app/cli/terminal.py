@@ -1,6 +1,7 @@
 """What the commands share: their common arguments, and how settings are read and shown."""
 
 import json
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -36,8 +37,11 @@ def pairs(given: Sequence[str] | None) -> dict[str, str]:
 
 
 def setting(study: Study, given: Sequence[str] | None) -> Params:
-    """Arguments of the form NAME=VALUE, as values of the study's parameters."""
-    parameters, named = core_of(study).definition.space.parameters, pairs(given)
+    """Arguments of the form NAME=VALUE, as values of the study's parameters. A clock takes now."""
+    space, named = core_of(study).definition.space, pairs(given)
+    if space.clock and cells.fold(named.get(space.clock)) == "now":
+        named[space.clock] = repr(time.time())
+    parameters = space.parameters
     known_names("parameter", named, parameters)
     return {name: cells.reader(name, parameters[name])(text) for name, text in named.items()}
 

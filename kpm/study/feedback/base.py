@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from kpm.study.checks import as_json, flag, number
 from kpm.study.feedback.fields import Field, Numbers
+from kpm.study.space.parameters import Array
 from kpm.study.space.space import Space
 
 if TYPE_CHECKING:
@@ -88,6 +89,10 @@ class Feedback(ABC):
             "invasive": self.invasive,
             "noise": self.noise,
         }
+
+    def _view(self) -> tuple[Array | None, float | None]:
+        """If it reads f at offsets from its setting: those, and the doubt about them if any."""
+        return None, None
 
     def _check(self, space: Space) -> None:  # noqa: B027
         """Refuse a space that it cannot be used in."""

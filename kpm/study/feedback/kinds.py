@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from kpm.study.checks import count, flag, known_names, ordered
+from kpm.study.checks import count, flag, known_names, number, ordered
 from kpm.study.feedback import offsets as geometry
 from kpm.study.feedback.base import Feedback
 from kpm.study.feedback.fields import Binned, Field, Numbers, Outcome, Symmetric
+from kpm.study.space.parameters import Array
 from kpm.study.space.space import Space
 
 if TYPE_CHECKING:
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 MAX_HESSIAN, MAX_BINS = 20, 1024
 """Past these, a few results would have more rows than one Cholesky factor should."""
+
+CAMERA_CALIBRATION, MAX_CALIBRATION = 0.1, 3.0
+"""A camera's scale is seldom known better than the first. Past the second, percent are meant."""
 
 
 class Value(Feedback):
@@ -208,10 +212,14 @@ class Screen(Feedback):
     Args:
         offsets: In your units, with a number for each parameter along the last axis.
         bins: The most cells that the model reads.
+        calibration: The true offsets are `offsets @ (I + E)`, and this is the standard deviation of
+            E's entries: 1 if the mounting is unknown. The study then looks for one spot in each
+            image, and learns the map. By default it does so with 0.1 for an image, where it can.
         name: This and `cost`, `invasive` and `noise` are those of `Feedback`.
 
     Raises:
-        ValueError: If the offsets are not rows of finite numbers, or are too many.
+        ValueError: If the offsets are not rows of finite numbers, or are too many. In `Study`, if
+            a `calibration` cannot be learned there.
 
     Example:
         >>> study = kpm.Study({"x": (0, 1)}, [kpm.Value(), kpm.Screen([-0.1, 0.0, 0.1])])
@@ -224,6 +232,7 @@ class Screen(Feedback):
         offsets: ArrayLike,
         *,
         bins: int = 100,
+        calibration: float | None = None,
         name: str | None = None,
         cost: float = 1.0,
         invasive: bool = True,
@@ -231,6 +240,12 @@ class Screen(Feedback):
     ) -> None:
         super().__init__(name=name, cost=cost, invasive=invasive, noise=noise)
         self.offsets, self.bins = geometry.checked(offsets), count("bins", bins, 1, MAX_BINS)
+        self.calibration = None if calibration is None else number("calibration", calibration)
+        if not 0 <= (self.calibration or 0) <= MAX_CALIBRATION:
+            raise ValueError(
+                f"calibration must be from 0 to {MAX_CALIBRATION:g}, not {calibration}: it is a "
+                "share, such as 0.3 for 30%"
+            )
         self._nodes = self.offsets.reshape(-1, self.offsets.shape[-1])
         self._field = Numbers("screen", self.offsets.shape[:-1])
         if len(self._nodes) > bins:
@@ -243,11 +258,16 @@ class Screen(Feedback):
     def observe(self, f: FunctionalBuilder, x: Tensor) -> Functionals:
         return f.at(x, self._nodes)
 
+    def _view(self) -> tuple[Array, float | None]:
+        usual = CAMERA_CALIBRATION if self.offsets.ndim > 2 else None
+        return self.offsets, usual if self.calibration is None else self.calibration
+
     def _check(self, space: Space) -> None:
         geometry.on_cube(self.offsets, space)
 
     def _options(self) -> dict[str, Any]:
-        return {**super()._options(), "offsets": self.offsets.tolist(), "bins": self.bins}
+        more = {} if self.calibration is None else {"calibration": self.calibration}
+        return {**super()._options(), "offsets": self.offsets.tolist(), "bins": self.bins, **more}
 
 
 BUILT_IN: dict[str, type[Feedback]] = {

@@ -64,15 +64,20 @@ def checked(offsets: ArrayLike) -> Array:
     return array
 
 
-def on_cube(offsets: Array, space: Space) -> Array:
-    """`s x d` offsets on the unit cube. Columns of contexts, or of all but reals, may be absent."""
-    offsets = offsets.reshape(-1, offsets.shape[-1])
+def offset_columns(offsets: Array, space: Space) -> list[str]:
+    """The parameter of each column. Those of contexts, or of all but reals, may be absent."""
     layouts = [list(space.parameters), list(space.chosen), list(space.reals)]
-    names = next((names for names in layouts if len(names) == offsets.shape[1]), None)
+    names = next((names for names in layouts if len(names) == offsets.shape[-1]), None)
     if names is None:
         raise ValueError(
-            f"offsets have {offsets.shape[1]} columns: give one for each of {list(space.chosen)}"
+            f"offsets have {offsets.shape[-1]} columns: give one for each of {list(space.chosen)}"
         )
+    return names
+
+
+def on_cube(offsets: Array, space: Space) -> Array:
+    """`s x d` offsets on the unit cube."""
+    offsets, names = offsets.reshape(-1, offsets.shape[-1]), offset_columns(offsets, space)
     unit_x = np.zeros((len(offsets), space.width))
     for name, column in zip(names, offsets.T, strict=True):
         if not column.any():

@@ -36,6 +36,8 @@ class ResultSchema:
         fields: The parts of a result.
         has_units: For each field, whether it is in the objective's units or only compares.
         noise: For each field, its readings' told standard deviations, or None.
+        offsets: Where a screen reads f, or None.
+        calibration: The doubt about those, or None.
     """
 
     def __init__(self, feedback: Feedback, space: Space) -> None:
@@ -46,6 +48,7 @@ class ResultSchema:
         self.has_units = [field._has_units for field in self.fields]
         self.sides = [f"{side}_" for side in SIDES[: self.points]] if self.points > 1 else [""]
         self.noise = self._noises(feedback.noise)
+        self.offsets, self.calibration = feedback._view()
 
     def noise_of(self, told: Any) -> list[Array | None]:
         """For each field, the standard deviations of a result that was told with this noise."""

@@ -24,7 +24,7 @@ PATIENCE = 8
 
 def repeat(fit: Fit, situation: Situation) -> tuple[Observation, str] | None:
     """A result to measure again, and why."""
-    if situation.pending or not fit.spec.definition.fit:
+    if situation.pending or fit.beam or not fit.spec.definition.fit:
         return None
     if descends(fit.state):
         state, data = fit.state.members[LOCAL], fit.data

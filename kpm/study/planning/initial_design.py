@@ -29,6 +29,9 @@ def kind(fit: Fit) -> ResultSchema | None:
     the time, since one may vary where another does not.
     """
     spec, space = fit.spec, fit.spec.definition.space
+    if fit.beam is not None:  # it has a prior to go on, and needs only to be taken to the start
+        waits = spec.definition.start is not None and not fit.data.told
+        return spec.definition.kinds[next(iter(fit.beam.rig.views))] if waits else None
     rows, scale = fit.data.rows, fit.state.members[front(fit.state.members)].scaling[1]
     enough = min(len(space.chosen), ENOUGH, space.size - 1) if spec.has_units else 1
     if spec.definition.goal == "local" and rows:
@@ -45,20 +48,6 @@ def kind(fit: Fit) -> ResultSchema | None:
         return max(kinds, key=lambda k: spec.height[k.name] / k.feedback.cost, default=None)
     numeric = [kind for kind in kinds if any(kind.has_units)]
     return min(numeric, key=lambda k: len(fit.data.asked[k.name]) * k.feedback.cost, default=None)
-
-
-def goal(fit: Fit, situation: Situation) -> str:
-    """The study's goal, except that a first invasive look is checked before production trusts it.
-
-    One image agrees with itself however wrong its calibration, and may show a side lobe for the
-    peak. So the query after it is the most informative one, whatever it loses.
-    """
-    definition = fit.spec.definition
-    invasive = {kind.name for kind in definition.feedback if kind.invasive}
-    standing = [*situation.done, *situation.pending] if invasive and definition.fit else []
-    looks = [record.id for record in standing if record.feedback in invasive]
-    unchecked = len(looks) == 1 and not any(r.reason and r.id > looks[0] for r in standing)
-    return "best" if unchecked else definition.goal
 
 
 def points(fit: Fit, situation: Situation, count: int, rng: np.random.Generator) -> Array:

@@ -17,6 +17,7 @@ from kpm.acquisition.policies import Decision, decide
 from kpm.models.gp import FunctionalGP, anticipating, process_of
 from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning import actions, candidates, checks, initial_design
+from kpm.study.planning.aiming import Aim
 from kpm.study.planning.region import IDENTICAL, Region
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Observation
@@ -136,7 +137,11 @@ class Planner:
         return admitted.shape == unit_x.shape and np.allclose(admitted, unit_x, 0, ROUNDING)
 
     def round(self) -> Round:
-        goal, spec = initial_design.goal(self.fit, self.situation), self.fit.spec
+        if (beam := self.fit.beam) is not None:
+            aim = Aim(beam, self.region, self.rng, self.situation.pending)
+            decision, sets, goal = aim.decide(self.definition)
+            return Round(decision, aim.contenders, sets, goal, abs(beam.scales.height))
+        goal, spec = self.definition.goal, self.fit.spec
         pending = self.region.space.encode([p for r in self.situation.pending for p in r.points])
         member = self.fit.draw(self.rng, pending)
         model, search = self._anticipating(member), candidates.search(member, self.region, self.rng)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from kpm.study.checks import known_names, mapping, plain, same_names, short
 from kpm.study.space.axis import Axis
+from kpm.study.space.clock import Clock, Time
 from kpm.study.space.parameters import (
     DIGITS,
     MAX_COLUMNS,
@@ -37,6 +38,7 @@ class Space:
     Attributes:
         axes: Each parameter's map to the unit cube.
         contexts: The names that are observed, not chosen.
+        clock: The one among them that is a `Clock`, or None.
         reals: The chosen real parameters, to which derivatives apply.
         columns: Each parameter's slice of the unit cube.
         continuous: A mask of the columns that can take any value.
@@ -54,6 +56,10 @@ class Space:
         self.parameters = {name: _parameter(name, spec) for name, spec in given.items()}
         self.axes = {name: Axis(parameter) for name, parameter in self.parameters.items()}
         self.contexts = [name for name, spec in given.items() if isinstance(spec, Context)]
+        clocks = [name for name, p in self.parameters.items() if isinstance(p, Time)]
+        self.clock = next(iter(clocks), None)
+        if len(clocks) > 1:
+            raise ValueError(f"a space has one Clock at most: make {clocks[1]!r} a Context")
         self.chosen = {n: p for n, p in self.parameters.items() if n not in self.contexts}
         if not self.chosen:
             raise ValueError("the space is empty: give at least one parameter to choose")
@@ -151,8 +157,24 @@ class Space:
         moves = ends - start
         return moves - self.periodic * moves.round() if self.periodic.any() else moves
 
+    def times(self, unit_x: Array) -> Array | None:
+        """The clock's time at unit points, which may lie past its bounds, or None without one."""
+        if not isinstance(time := self.parameters.get(self.clock or ""), Time):
+            return None
+        return time.low + unit_x[:, self.columns[self.clock or ""].start] * (time.high - time.low)
+
+    def holding(self, points: Iterable[Params]) -> Space:
+        """The space whose clock, if it has one, spans these settings."""
+        if self.clock is None:
+            return self
+        time = Time.holding([point[self.clock] for point in points])
+        if time == self.parameters[self.clock]:
+            return self
+        parameters = self.parameters | {self.clock: time}
+        return Space({n: Context(p) if n in self.contexts else p for n, p in parameters.items()})
+
     def with_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> Space:
-        numeric = [name for name, p in self.parameters.items() if isinstance(p, Real)]
+        numeric = [n for n, p in self.parameters.items() if isinstance(p, Real) and n != self.clock]
         known_names("numeric parameter", bounds := mapping("bounds", bounds), numeric)
         description = self.describe()
         for entry in description:
@@ -174,6 +196,9 @@ class Space:
     def restore(cls, description: list[dict[str, Any]]) -> Space:
         given: dict[str, Any] = {}
         for entry in description:
+            if entry["parameter"]["type"] == "Clock":
+                given[entry["name"]] = Clock()
+                continue
             with _named(entry["name"]):
                 parameter = restore(entry["parameter"])
             given[entry["name"]] = Context(parameter) if entry["context"] else parameter

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 from kpm.study.records import Observation, Query, observation, study_of
 from kpm.study.space.space import Params, Space
@@ -14,6 +14,23 @@ from kpm.study.storage.database import Database
 from kpm.study.storage.interrupts import ctrl_c_deferred
 
 MAX_RECORDS = 100_000
+
+
+class Move(NamedTuple):
+    """Word of where the machine stands, the likeliest last, which came without a reading.
+
+    Attributes:
+        next_id: That of the first query after it.
+        pending: The queries that were pending then.
+    """
+
+    places: list[Params]
+    next_id: int
+    pending: frozenset[int]
+
+    def precedes(self, number: int) -> bool:
+        """Whether this query, if it has ended, did so afterwards."""
+        return number >= self.next_id or number in self.pending
 
 
 class History:
@@ -28,6 +45,7 @@ class History:
         dropped: The ids that were retracted while pending.
         runs: For queries asked by `optimize`, the run that last took each on.
         spaces: The space, and then each change of its bounds.
+        last_move: The latest word of where the machine stands, if any.
         epoch: The last event after which the model had to start again.
     """
 
@@ -45,7 +63,9 @@ class History:
         self.closed: list[int] = []
         self.dropped: set[int] = set()
         self.runs: dict[int, str] = {}
+        self.last_move: Move | None = None
         self.spaces, self.seq, self.epoch = self.spaces[:1], 0, 0
+        self._present: tuple[Space, Space, int] | None = None
 
     def sync(self) -> History:
         """Apply the events that are new."""
@@ -78,6 +98,17 @@ class History:
         """Up to date, and left alone by other threads."""
         with ctrl_c_deferred(), self.database.lock:
             yield self.sync()
+
+    @property
+    def space(self) -> Space:
+        """The latest of `spaces`, with a clock that spans the results."""
+        given, space, seq = self._present or (None, None, None)
+        if space is None or given is not self.spaces[-1]:
+            space = self.spaces[-1]
+        if seq != self.seq:
+            space = space.holding(record.params for record in self.done)
+        self._present = self.spaces[-1], space, self.seq
+        return space
 
     @property
     def next_id(self) -> int:
@@ -126,6 +157,9 @@ class History:
     def claim(self, number: int, run: str) -> None:
         self._write(event="claim", id=number, run=run)
 
+    def move(self, places: Sequence[Params]) -> None:
+        self._write(event="move", places=places)
+
     def rebound(self, space: Space) -> None:
         self._write(event="bounds", space=space.describe())
 
@@ -137,6 +171,9 @@ class History:
     def _apply(self, event: str, **body: Any) -> None:
         if event == "bounds":
             self.spaces, self.epoch = [*self.spaces, Space.restore(body["space"])], self.seq
+            return
+        if event == "move":
+            self.last_move = Move(body["places"], self.next_id, frozenset(self.pending))
             return
         if event == "claim":
             self.runs[body["id"]] = body["run"]

@@ -10,8 +10,9 @@ from scipy.special import expit, softmax
 
 from kpm.models.fitting import MOST_AXES, laplace_axes, shift
 from kpm.study.space.parameters import Array
+from kpm.study.surrogate.beam.beam import Beam
 from kpm.study.surrogate.dataset import Dataset
-from kpm.study.surrogate.ensemble import weighing
+from kpm.study.surrogate.ensemble import broad, weighing
 from kpm.study.surrogate.ensemble.member import Member
 from kpm.study.surrogate.ensemble.recipes import CHAMPION, LOCAL, PLAIN
 from kpm.study.surrogate.hyperparameters import Hyperparameters
@@ -30,19 +31,27 @@ class Fit:
 
     Attributes:
         relative: No result tells the level of the objective.
+        beam: If there is one, it answers in place of the ensemble, which is not kept up.
     """
 
     def __init__(
-        self, spec: ModelSpec, data: Dataset, state: State, built: Mapping[str, Member]
+        self,
+        spec: ModelSpec,
+        data: Dataset,
+        state: State,
+        built: Mapping[str, Member],
+        beam: Beam | None = None,
     ) -> None:
         self.spec, self.data, self.state, self._built = spec, data, state, dict(built)
+        self.beam = beam
         self._samples: dict[str, list[Member]] = {}
         levels = (field.rows.level.abs() > LEVEL for field in data.fields if field.has_units)
         self.relative = not (any(map(any, levels)) if data.fields else spec.observes_level)
 
     def member(self, name: str) -> Member:
         if name not in self._built:
-            self._built[name] = Member(self.spec, self.data, name, self.state.members[name])
+            member = Member(self.spec, self.data, name, self.state.members[name])
+            self._built[name] = member if self.beam is None else broad.refitted(member)
         return self._built[name]
 
     def modules(self, name: str) -> Hyperparameters | None:

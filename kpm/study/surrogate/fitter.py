@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from kpm.study.records import Observation
+from kpm.study.surrogate.beam.tracker import Tracker
 from kpm.study.surrogate.collector import Collector
+from kpm.study.surrogate.ensemble.recipes import PLAIN
 from kpm.study.surrogate.ensemble.update import Update
 from kpm.study.surrogate.fit import Fit
 from kpm.study.surrogate.spec import ModelSpec
-from kpm.study.surrogate.state import State
+from kpm.study.surrogate.state import MemberState, State
 
 
 class Fitter:
@@ -18,6 +20,7 @@ class Fitter:
 
     def __init__(self, spec: ModelSpec, epoch: int) -> None:
         self.spec, self.epoch, self._collector = spec, epoch, Collector(spec)
+        self._tracker = spec.rig and Tracker(spec.definition, spec.rig)
         self._last: tuple[State | None, Fit] | None = None
 
     def fit(self, done: Sequence[Observation], stored: dict[str, Any] | None) -> Fit:
@@ -28,7 +31,10 @@ class Fitter:
             if len(done) == last.data.told and state in (start, last.state):
                 return last
         data = self._collector.collect(done)
-        if state is not None and state.told == data.told:
+        if self._tracker and (beam := self._tracker.track(done)):
+            idle = State(self.epoch, {PLAIN: MemberState()}, answer=PLAIN)
+            fit = Fit(self.spec, data, idle, {}, beam)
+        elif state is not None and state.told == data.told:
             fit = Fit(self.spec, data, state, {})
         else:
             fit = Update(self.spec, data, state or State(self.epoch, {}), last).run()

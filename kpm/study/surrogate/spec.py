@@ -23,6 +23,7 @@ from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscal
 from kpm.study.definition.definition import Definition
 from kpm.study.feedback.builder import FunctionalBuilder
 from kpm.study.space.space import Space
+from kpm.study.surrogate.beam.rig import rig_of
 from kpm.study.surrogate.hyperparameters import Hyperparameters
 from kpm.study.surrogate.observation_model import ObservationModel
 from kpm.study.surrogate.periodic import Circles
@@ -68,6 +69,7 @@ class ModelSpec:
         height: For each kind, how many rows a query reads.
         reads_slopes: Whether one result has as many numbers as a gradient.
         descends: Whether the local model goes first, and does not wait until it predicts best.
+        rig: The screens and knobs, if the study follows a beam while the results are those of one.
         observes_level: Whether any kind can tell the level of f.
     """
 
@@ -95,6 +97,7 @@ class ModelSpec:
         self.pointwise = self.warpable = not any(kind.invasive for kind in definition.feedback)
         for model in self.observation_models.values():
             self._try(model)
+        self.rig = rig_of(definition, set(self.value_fields))
         self.reads_slopes = self.has_units and max(
             self.height.values()
         ) - self.observes_level >= int(space.continuous.sum())

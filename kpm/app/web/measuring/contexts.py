@@ -37,6 +37,7 @@ class PresentContext:
                 name: (value, hidden)
                 for name, (value, hidden) in self._typed.items()
                 if not self._moved({name: hidden}, given)
+                and (name != self._space.clock or hidden == given[name])
             }
             present = given | {name: value for name, (value, _) in self._typed.items()}
             if self._moved(self._counted, present):
@@ -60,7 +61,8 @@ class PresentContext:
         """Whether it was asked in another context. After a restart or an edit, any other counts."""
         present = self()
         if query.id < self._since:
-            return not present.items() <= query.params.items()
+            ticking = {self._space.clock} - self._typed.keys()
+            return any(present[name] != query.params[name] for name in present.keys() - ticking)
         return self._moved(present, query.params)
 
     def boxes(self) -> list[dict[str, Any]]:
@@ -77,8 +79,9 @@ class PresentContext:
         ]
 
     def _moved(self, some: Params, others: Params) -> bool:
+        """A clock always moves, so that outdates nothing: a reading keeps its query's time."""
         for name, value in some.items():
-            if value != others[name]:
+            if value != others[name] and name != self._space.clock:
                 first, second = self._space.axes[name].encode([value, others[name]])
                 if not isinstance(value, float) or abs(first - second).max() > DRIFT:
                     return True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 from kpm.app.web import forms
@@ -56,39 +55,14 @@ class Readings:
 
     def correct(self, number: int, result: Any) -> Observation:
         """Give a reading or a failure another result, or raise ValueError if it is withdrawn."""
-        with self.core.history.transaction():
+        with self.core.unmoved():
             if (old := self.latest(number)).status not in ("done", "failed"):
                 raise ValueError(f"Not recorded: that reading is {old.status}.")
-            moves = self._last_moves()
             self.study.retract(old)
             new = self.study.tell(self.core.ask_again(old, self.run), result, noise=old.noise)
             pairs = [*self._corrections().items(), (old.id, new.id)]
             self.core.keep_receipt("corrections", {"pairs": pairs})
-            for move, made in moves:
-                copy = self.core.ask_again(move, self.run)
-                if made:
-                    self.study.fail(copy, "where the machine stood during a correction")
-                self.study.retract(copy)
         return new
-
-    def _last_moves(self) -> list[tuple[Query, bool]]:
-        """The last move that was surely made, and those skipped since.
-
-        A study with `max_step` takes its latest records for where the machine stands. A correction
-        moves nothing, so these are entered again after it, and retracted.
-        """
-        definition, history = self.core.definition, self.core.history
-        moves: list[tuple[Query, bool]] = []
-        asked = False
-        for record in history.records.values() if definition.max_step else ():
-            asked = asked or bool(record.reason)
-            if record.id in history.dropped:
-                moves.append((record, False))
-            elif record.status != "pending":
-                # Results that came before the first query may be old ones: the start overrules.
-                start = {} if asked else definition.start or {}
-                moves = [(replace(record, params=record.params | start), True)]
-        return moves
 
     def _corrections(self) -> dict[int, int]:
         return dict((self.core.receipt("corrections") or {"pairs": []})["pairs"])

@@ -59,6 +59,12 @@ def is_used_up(fit: Fit) -> bool:
 
 def surprise(fit: Fit, kind: ResultSchema, unit_x: Array, readings: list[Array]) -> str:
     """Why readings that are yet to be told are far from all that was expected, or ""."""
+    if fit.beam is not None:
+        height, floor = fit.beam.scales.height, fit.beam.scales.floor
+        told = np.concatenate([[floor], *readings])
+        worst = told[np.nanargmax(np.abs(told - floor))]
+        wild = fit.beam.found and abs(worst - floor) > FAR_OFF * abs(height)
+        return f"{kind.name} is {worst:.6g}, where the peak is {floor + height:.3g}." * bool(wild)
     member = fit.plain
     if fit.data.informative < FEWEST or not member.scaling.scale or member.state.window is not None:
         return ""

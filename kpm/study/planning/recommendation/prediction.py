@@ -21,6 +21,8 @@ FORGIVEN = 2.0
 
 def means(fit: Fit, unit_x: Array, origins: Array | None) -> Array:
     """The posterior mean of the objective at `unit_x`, less that at `origins`."""
+    if fit.beam is not None:
+        return fit.beam.moments(unit_x, origins, fit.spec.definition.space)[0]
 
     def mean(member: Member, x: Array, origins: Array | None) -> Array:
         own = member.in_user_units(member.mean(x))
@@ -31,6 +33,8 @@ def means(fit: Fit, unit_x: Array, origins: Array | None) -> Array:
 
 def stds(fit: Fit, unit_x: Array, origins: Array | None) -> Array:
     """The error of `means`, with the doubt about the hyperparameters and about the model."""
+    if fit.beam is not None:
+        return fit.beam.moments(unit_x, origins, fit.spec.definition.space)[1]
 
     def std(member: Member, x: Array, origins: Array | None) -> Array:
         error, mean = errors(fit, member, x, origins), member.mean(x)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from kpm.study.planning import candidates
-from kpm.study.planning.recommendation import notes, prediction
+from kpm.study.planning.recommendation import instruments, notes, prediction, steering
 from kpm.study.planning.recommendation.regret import regret
 from kpm.study.planning.region import Region
 from kpm.study.planning.situation import Situation
@@ -27,6 +28,15 @@ WAY = np.linspace(1, 0, 9)[:, None]
 
 
 def best(fit: Fit, situation: Situation) -> Best:
+    missed = instruments.missed(fit, situation)
+    if fit.beam is not None and fit.data.fields:
+        return steering.best(fit, fit.beam, situation, missed)
+    found, (note, size) = _best(fit, situation), instruments.contradiction(fit)
+    note = " ".join(filter(None, [missed or instruments.unlearned(fit), note, found.note]))
+    return replace(found, std=max(found.std, size), regret=max(found.regret, size), note=note)
+
+
+def _best(fit: Fit, situation: Situation) -> Best:
     region, rng = Region.of(fit, situation), np.random.default_rng([situation.seed, 0])
     point, tried = _recommended(fit, region, situation, rng)
     at = point[None]
@@ -98,11 +108,14 @@ def _best_tried(fit: Fit, situation: Situation) -> Params | None:
 
 def sureness(fit: Fit, situation: Situation, best: Best) -> float:
     """The recommendation's expected share of the way from an average setting to the optimum."""
-    region, member = Region.of(fit, situation), fit.broad
+    region = Region.of(fit, situation)
     points = np.vstack(
         [region.space.encode([best.params]), region.spread(256, np.random.default_rng(0))]
     )
-    means = fit.spec.sign * member.in_user_units(member.mean(points))
+    if fit.beam is None:
+        means = fit.spec.sign * fit.broad.in_user_units(fit.broad.mean(points))
+    else:
+        means = fit.spec.sign * prediction.means(fit, points, None)
     gain = float(means[0] - means[1:].mean())
     return gain / (gain + best.regret) if gain > 0 else 0.0
 
