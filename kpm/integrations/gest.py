@@ -45,7 +45,9 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         ValueError: The VOCS has several objectives or any constraint, or a kind is a duel.
 
     Example:
-        >>> vocs = specs.VOCS(variables={"x": [0, 1]}, objectives={"f": "MINIMIZE"})
+        >>> from gest_api.vocs import VOCS
+        >>> from kpm.integrations.gest import Generator
+        >>> vocs = VOCS(variables={"x": [0, 1]}, objectives={"f": "MINIMIZE"})
         >>> generator = Generator(vocs)
         >>> generator.ingest([{"x": 0.5, "f": 2.0}])
         >>> generator.study.observations[0].result

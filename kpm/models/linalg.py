@@ -14,12 +14,14 @@ JITTERS = [10.0**exponent for exponent in range(-12, 1, 2)]
 """Shares of the largest variance: from what rounding needs, to a matrix that is all rounding."""
 
 
-def root(covariance: Tensor) -> Tensor:
+def root(covariance: Tensor, to_sample: bool = False) -> Tensor:
     """A lower Cholesky factor, with the least jitter that gives one.
 
     A posterior covariance may be rounding error throughout, with no positive variance to scale the
     jitter by. It then gets what makes its diagonal dominant, with a warning. One that is not finite
     has a factor of NaN, so that a line search can tell absurd hyperparameters by their evidence.
+
+    A factor that is only `to_sample` from needs no warning: its samples differ by rounding alone.
     """
     scale = covariance.diagonal(dim1=-2, dim2=-1).detach().amax(-1).clamp_min(TINY)
     identity = torch.eye(covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
@@ -30,11 +32,9 @@ def root(covariance: Tensor) -> Tensor:
             return factor
     if not covariance.isfinite().all():
         return covariance * torch.nan
-    warnings.warn(
-        "a covariance is lost in rounding, so its variances were widened: state more noise",
-        NumericalWarning,
-        stacklevel=2,
-    )
+    if not to_sample:
+        message = "a covariance is lost in rounding, so its variances are widened: state more noise"
+        warnings.warn(message, NumericalWarning, stacklevel=2)
     dominant = 2 * covariance.detach().abs().sum(-1).amax(-1) + TINY
     return torch.linalg.cholesky(covariance + dominant[..., None, None] * identity)
 
