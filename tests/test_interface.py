@@ -21,8 +21,8 @@ from tests.conftest import ROOT
         (kpm.Outcome(), "columns name shape"),
         (
             kpm.Study({"x": (0, 1)}, kpm.Value()),
-            "add ask best export_table fail history import_table load model observations "
-            "optimize pending predict retract seed set_bounds tell",
+            "add ask best compare export_table fail history import_table load model observations "
+            "optimize pending predict ranking retract seed set_bounds tell",
         ),
     ],
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 import torch
@@ -33,6 +33,12 @@ def select(rows: Functionals, positions: Tensor) -> Functionals:
         if len(inside):
             kept.append(block if len(inside) == size else tuple(t.select(inside) for t in block))
     return Functionals(tuple(kept))
+
+
+def differences(x: Tensor, first: Sequence[int], second: Sequence[int]) -> Functionals:
+    """f at some of `... x n x d` points less f at others, with one atom for each point."""
+    index = torch.tensor([first, second], device=x.device).T
+    return Functionals(((Term(x, (), x.new_tensor([1.0, -1.0]).expand(len(index), 2), index),),))
 
 
 def level(rows: Functionals) -> Tensor:

@@ -48,6 +48,11 @@ class Sites(NamedTuple):
     precision: Tensor
     mean: Tensor
 
+    def weakened(self, share: Tensor, variance: Tensor) -> Sites:
+        """Sites that do only this share of what these do to cavities of this variance."""
+        precision = share * self.precision / (1 + (1 - share) * self.precision * variance)
+        return Sites(precision.clamp_min(FAINT), self.mean)
+
 
 @dataclass
 class Readings:
@@ -120,9 +125,11 @@ class Likelihood(gpytorch.Module):
 
     Attributes:
         _conjugate: Whether `_first_sites` are exact already, whatever is believed.
+        _width: How many rows in a row make one answer, and so must stay together.
     """
 
     _conjugate = False
+    _width = 1
 
     def _tilt(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
         """log p(values) for f ~ N(mean, variance), with its first and minus second mean slope."""
@@ -141,6 +148,16 @@ class Likelihood(gpytorch.Module):
             precision[..., :known], mean[..., :known] = readings._sites
         return Sites(precision, mean), 0.0
 
+    def _log_p(self, values: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        """Each row's share of the log probability of its answer."""
+        return self._tilt(values, mean, variance)[0]
+
+    def _cavity(self, mean: Tensor, variance: Tensor, sites: Sites) -> tuple[Tensor, Tensor]:
+        """The marginals with one answer's sites taken out."""
+        variance = variance.clamp_min(0)
+        wider = variance / (1 - variance * sites.precision).clamp_min(MARGIN)
+        return mean + wider * sites.precision * (mean - sites.mean), wider
+
     def _matched_sites(self, values: Tensor, mean: Tensor, variance: Tensor) -> Sites:
         """The sites that give these cavities the moments that the true likelihood would."""
         _, slope, curvature = self._tilt(values, mean, variance)
@@ -152,7 +169,7 @@ class Likelihood(gpytorch.Module):
         """Each c, such that under its cavity the site integrates to what the likelihood does."""
         width = 1 + sites.precision * variance
         misfit = sites.precision * (mean - sites.mean).square() / width
-        return self._tilt(values, mean, variance)[0] + (width.log() + misfit) / 2
+        return self._log_p(values, mean, variance) + (width.log() + misfit) / 2
 
     def _for_new_value(self) -> Gaussian | None:
         """The noise of one more such reading, if readings are numbers in the units of f."""
@@ -311,14 +328,14 @@ class Probit(Likelihood):
         low = (sign * mean - threshold) / total
         log_p = log_low = torch.special.log_ndtr(low)
         if not tie.any():
-            slope = _density_over(low, log_p)
+            slope = density_over(low, log_p)
             return log_p, sign * slope / total, slope * (slope + low) / total.square()
         high = low + (2 * threshold / total).clamp_min(1e-9)
         log_high = torch.special.log_ndtr(high)
         inside = -torch.expm1((log_low - log_high).where(tie, -1.0))
         log_p = torch.where(tie, log_high + inside.log(), log_low)
-        at_low = _density_over(low, log_p) * (1 - 2 * tie.to(mean.dtype))
-        at_high = _density_over(high, log_p) * tie
+        at_low = density_over(low, log_p) * (1 - 2 * tie.to(mean.dtype))
+        at_high = density_over(high, log_p) * tie
         slope = at_low + at_high
         curvature = slope.square() + low * at_low + high * at_high
         return log_p, sign * slope / total, curvature / total.square()
@@ -353,5 +370,6 @@ def reads_numbers(likelihood: Likelihood) -> bool:
     return likelihood._for_new_value() is not None
 
 
-def _density_over(z: Tensor, log_p: Tensor) -> Tensor:
+def density_over(z: Tensor, log_p: Tensor) -> Tensor:
+    """φ(z)/p."""
     return (-0.5 * z.square() - log_p - 0.5 * math.log(2 * math.pi)).exp()

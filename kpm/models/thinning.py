@@ -78,6 +78,7 @@ def _by_axis(readings: Readings) -> Readings:
 def _spread(readings: Readings, count: int) -> Tensor:
     """About `count` rows: all of those at evenly spread points."""
     size, width = len(readings.values), min(layout.terms(readings.functionals)[0].per_point, count)
-    first = np.linspace(0, size // width - 1, count // width).astype(int) * width
+    width = max(width, readings.likelihood._width)
+    first = np.linspace(0, size // width - 1, max(count // width, 1)).astype(int) * width
     rows = (first[:, None] + np.arange(width)).ravel()
     return torch.as_tensor(rows, device=readings.values.device)

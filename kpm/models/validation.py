@@ -13,7 +13,6 @@ from torch import Tensor
 
 from kpm.models.gp import FunctionalGP, process_of
 from kpm.models.likelihoods import Sites
-from kpm.models.posterior.propagation import cavity
 from kpm.models.posterior.solvers import Dense
 
 
@@ -69,9 +68,10 @@ class Validation:
             elif mine.any() and readings._sites is not None:
                 own, sites = rows[mine] - start, readings._sites
                 mean, variance = (each[rows[mine]] for each in self._marginals)
-                belief = cavity(mean, variance, Sites(sites.precision[own], sites.mean[own]))
-                tilted = readings.likelihood._tilt(readings.values[own], *belief)
-                log_p[mine] = tilted[0].numpy(force=True)
+                held = Sites(sites.precision[own], sites.mean[own])
+                belief = readings.likelihood._cavity(mean, variance, held)
+                told = readings.likelihood._log_p(readings.values[own], *belief)
+                log_p[mine] = told.numpy(force=True)
                 surprise[mine] = np.expm1(-log_p[mine].clip(-50))  # Pearson's, whose mean is 1
             start += len(readings.values)
         if numeric.any():

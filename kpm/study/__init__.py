@@ -1,10 +1,11 @@
 """Studies: spaces, kinds of feedback, ask and tell, storage. Importing this needs no torch."""
 
 from kpm.study.feedback.base import Feedback
+from kpm.study.feedback.choices import Pick, Rank
 from kpm.study.feedback.fields import Numbers, Outcome
 from kpm.study.feedback.kinds import Duel, Gradient, Hessian, Screen, Silent, Value
 from kpm.study.feedback.offsets import Stencil
-from kpm.study.records import Best, Imported, Observation, Prediction, Query
+from kpm.study.records import Best, Comparison, Imported, Observation, Prediction, Query
 from kpm.study.space.constraints import Linear
 from kpm.study.space.parameters import Choice, Context, Integer, Items, Real
 from kpm.study.study import Study
@@ -12,6 +13,7 @@ from kpm.study.study import Study
 __all__ = [
     "Best",
     "Choice",
+    "Comparison",
     "Context",
     "Duel",
     "Feedback",
@@ -24,8 +26,10 @@ __all__ = [
     "Numbers",
     "Observation",
     "Outcome",
+    "Pick",
     "Prediction",
     "Query",
+    "Rank",
     "Real",
     "Screen",
     "Silent",

@@ -14,6 +14,9 @@ MAX_DEPTH = 32
 SHOWN = 100
 """The characters of a value that a message shows, so that it stays about one line."""
 
+LONGEST_NAME = 256
+"""A voter's name is stored with each answer. This holds any e-mail address."""
+
 
 def plain(value: Any) -> Any:
     """NumPy arrays and scalars, pandas columns and tensors as lists and Python numbers."""
@@ -75,6 +78,17 @@ def count(name: str, value: Any, least: int, most: int) -> int:
             f"{name} must be a whole number from {least} to {most:,}, not {short(value)}"
         )
     return int(value)
+
+
+def voter_name(value: Any) -> str | None:
+    """Without the spaces around it. None is nobody in particular."""
+    if (value := plain(value)) is None:
+        return None
+    if not isinstance(value, str) or not 0 < len(value.strip()) <= LONGEST_NAME:
+        raise ValueError(
+            f"voter must be text of 1 to {LONGEST_NAME} characters, not {short(value)}"
+        )
+    return value.strip()
 
 
 def same_names(what: str, given: Iterable[Any], expected: Collection[str]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -12,15 +13,20 @@ from typing import TYPE_CHECKING, Any
 from kpm.study.definition.definition import Definition
 from kpm.study.definition.differences import require_same
 from kpm.study.planning.situation import Situation
-from kpm.study.records import Best, Observation, Query, as_query
+from kpm.study.records import Best, Comparison, Observation, Query, Voter, as_query
 from kpm.study.space.space import Params, Space
 from kpm.study.storage.database import Database
 from kpm.study.storage.history import History
 from kpm.study.storage.run_lock import is_gone
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from kpm.study.surrogate.fit import Fit
     from kpm.study.surrogate.fitter import Fitter
+
+MAX_RANKED = 100_000
+"""The most settings of a ranking: each costs a prediction."""
 
 
 class Core:
@@ -64,25 +70,58 @@ class Core:
             )
         return self.history.open(kind.name, points)
 
-    def ask(self, context: Params, run: str | None = None) -> Query:
+    def ask(self, context: Params, run: str | None = None, voter: str | None = None) -> Query:
         """The next query, in a checked context, for the `run` that will answer it."""
         from kpm.study.planning.asking import ask
 
-        with self._computing():
-            return as_query(ask(lambda: self._now(context), self.history, run))
+        def now() -> tuple[Fit, Situation]:
+            fit, situation = self._now(context)
+            return fit, situation._replace(voter=voter)
 
-    def best(self, context: Params) -> Best:
+        with self._computing():
+            return as_query(ask(now, self.history, run))
+
+    def best(self, context: Params, voter: str | None = None) -> Best:
         from kpm.study.planning.recommendation.recommend import best
 
-        with self.fitted(context) as (fit, situation):
+        with self.fitted(context, voter) as (fit, situation):
             key = context, situation.failed
             if self._best is None or self._best[0] is not fit or self._best[1] != key:
                 self._best = fit, key, best(fit, situation)
             return deepcopy(self._best[2])
 
+    def compare(self, a: Params, b: Params, voter: str | None = None) -> Comparison:
+        """Two checked settings."""
+        from kpm.study.planning.recommendation.comparison import compare
+
+        with self.fitted({}, voter) as (fit, _):
+            return compare(fit, a, b)
+
+    @property
+    def rankable(self) -> bool:
+        """Whether the space has few enough settings for `ranking`."""
+        return self.definition.space.size <= MAX_RANKED
+
+    def ranking(self, context: Params, voter: str | None = None) -> pd.DataFrame:
+        from kpm.study.planning.recommendation.comparison import ranking
+
+        if not self.rankable:
+            raise ValueError(
+                f"a ranking needs a finite space of at most {MAX_RANKED:,} settings: "
+                "give each Real a step=, or use compare() or predict()"
+            )
+        with self.fitted(context, voter) as (fit, situation):
+            return ranking(fit, situation)
+
+    def voters(self) -> list[Voter]:
+        """All who have answered, in the order of their first results."""
+        with self.history.current() as history:
+            counts = Counter(r.voter for r in history.done if r.voter is not None)
+        return [Voter(*each) for each in counts.items()]
+
     @contextmanager
-    def fitted(self, context: Params) -> Iterator[tuple[Fit, Situation]]:
-        """The model of the results so far, to compute with inside this block."""
+    def fitted(self, context: Params, voter: str | None = None) -> Iterator[tuple[Fit, Situation]]:
+        """The model of the results so far, or of one voter's taste, to use inside this block."""
         with self._computing():
             yield self._now(context)
 
@@ -129,6 +168,7 @@ class Core:
     def ask_again(self, query: Query, run: str) -> Observation:
         """A new pending query like this one."""
         why = {name: getattr(query, name) for name in ("gap", "information", "probability")}
+        why |= {} if query.voter is None else {"voter": query.voter}
         with self.history.transaction():
             record = self.history.open(query.feedback, query.points, reason=query.reason, **why)
             self.history.claim(record.id, run)

@@ -6,9 +6,11 @@ It needs no torch. What does is in `kpm.study.inspection`. None of this is publi
 from kpm.study import summary
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
+from kpm.study.feedback.choices import Order
 from kpm.study.feedback.fields import OUTCOMES, Field, Symmetric
 from kpm.study.feedback.kinds import BUILT_IN
 from kpm.study.feedback.schema import SIDES, NoReading, ResultSchema
+from kpm.study.records import Voter
 from kpm.study.space.axis import Axis
 from kpm.study.space.parameters import Array, Parameter
 from kpm.study.space.space import Params

@@ -26,6 +26,7 @@ class Query:
         probability: The probability with which the policy drew it. These three are None where
             they played no part, as in the first queries.
         reason: The same in words.
+        voter: Who is asked or, once told, who answered; or None.
     """
 
     id: int
@@ -37,6 +38,7 @@ class Query:
     probability: float | None = None
     reason: str = field(default="", repr=False)
     _study: str = field(default="", repr=False, compare=False)
+    voter: str | None = field(default=None, kw_only=True)
     _further: tuple[Params, ...] = field(default=(), repr=False, kw_only=True)
 
     @property
@@ -54,12 +56,14 @@ class Observation(Query):
         status: "pending", "done", "failed" or "retracted".
         note: Why it failed.
         noise: The standard deviation that was told with this one result, or None.
+        shown: The indices of `points` as they were shown from left to right, if that was told.
     """
 
     result: Any = None
     status: Literal["pending", "done", "failed", "retracted"] = "pending"
     note: str = ""
     noise: Any = None
+    shown: list[int] | None = None
 
 
 def observation(
@@ -104,6 +108,37 @@ class Best:
     tried: Params | None
     relative: bool
     note: str = ""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One setting against another.
+
+    Attributes:
+        mean: The expected objective at the first, less that at the second.
+        std: Its standard deviation, from their joint posterior.
+        probability: That the first is the better.
+    """
+
+    mean: float
+    std: float
+    probability: float
+
+
+@dataclass(frozen=True)
+class Voter:
+    """What a study makes of one person's answers.
+
+    Attributes:
+        answers: How many results they gave.
+        reliability: The expected share of their votes that are given with care.
+        habit: "" or, if most are not, what they do instead, as in "clicks at random".
+    """
+
+    name: str
+    answers: int
+    reliability: float = 1.0
+    habit: str = ""
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from kpm.study import summary
-from kpm.study.checks import count, short
+from kpm.study.checks import count, short, voter_name
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition, describe_policy
 from kpm.study.feedback.base import Feedback
 from kpm.study.feedback.kinds import BUILT_IN
 from kpm.study.feedback.offsets import Stencil
-from kpm.study.records import Best, Imported, Observation, Prediction, Query, as_query
+from kpm.study.records import Best, Comparison, Imported, Observation, Prediction, Query, as_query
 from kpm.study.space.constraints import Constraint
 from kpm.study.space.space import Params, Space, SpaceLike
 from kpm.study.storage.database import Database
@@ -145,15 +145,22 @@ class Study:
         return study
 
     @overload
-    def ask(self, n: None = None, *, context: Params | None = None) -> Query: ...
+    def ask(
+        self, n: None = None, *, context: Params | None = None, voter: str | None = None
+    ) -> Query: ...
     @overload
-    def ask(self, n: int, *, context: Params | None = None) -> list[Query]: ...
-    def ask(self, n: int | None = None, *, context: Params | None = None) -> Query | list[Query]:
+    def ask(
+        self, n: int, *, context: Params | None = None, voter: str | None = None
+    ) -> list[Query]: ...
+    def ask(
+        self, n: int | None = None, *, context: Params | None = None, voter: str | None = None
+    ) -> Query | list[Query]:
         """The next query, or a list of `n`. Each complements those still pending.
 
         Args:
             n: How many, up to 1,000.
             context: The present value of each `Context`.
+            voter: Who will answer. They are asked what tells most about the population's optimum.
 
         Returns:
             What to measure. It has been stored already.
@@ -165,18 +172,29 @@ class Study:
             >>> [query.id for query in kpm.Study({"x": (0, 1)}, kpm.Value()).ask(2)]
             [1, 2]
         """
-        context = self._core.definition.context(context)
+        context, voter = self._core.definition.context(context), voter_name(voter)
         if n is None:
-            return self._core.ask(context)
-        return [self._core.ask(context) for _ in range(count("n", n, 0, MAX_BATCH))]
+            return self._core.ask(context, voter=voter)
+        return [self._core.ask(context, voter=voter) for _ in range(count("n", n, 0, MAX_BATCH))]
 
-    def tell(self, query: Query | int, result: Any = None, *, noise: Any = None) -> Observation:
+    def tell(
+        self,
+        query: Query | int,
+        result: Any = None,
+        *,
+        noise: Any = None,
+        voter: str | None = None,
+        shown: Sequence[int] | None = None,
+    ) -> Observation:
         """Record the result of a query.
 
         Args:
             query: The query, or its id.
             result: As its kind of feedback is told.
             noise: This one result's standard deviation, in place of its kind's.
+            voter: Who answered, by any name. By default, whoever was asked.
+            shown: The indices of `query.points` as they were shown, from left to right. It tells
+                a habit of clicking one side from a taste. `result` still refers to `points`.
 
         Returns:
             The record.
@@ -191,7 +209,8 @@ class Study:
         """
         with self._core.history.current() as history:
             kind = self._core.definition.schema(history.find(query).feedback)
-        return deepcopy(self._core.history.close(query, **kind.outcome(result, noise)))
+        outcome = kind.outcome(result, noise, voter, shown)
+        return deepcopy(self._core.history.close(query, **outcome))
 
     def add(
         self,
@@ -201,6 +220,8 @@ class Study:
         other: Params | None = None,
         feedback: str | None = None,
         noise: Any = None,
+        voter: str | None = None,
+        shown: Sequence[int] | None = None,
     ) -> Observation:
         """Record a result that nobody asked for. It may lie outside the bounds.
 
@@ -209,7 +230,7 @@ class Study:
             result: As for `tell`.
             other: The second setting of a duel.
             feedback: The name of the kind, if the study has several.
-            noise: As for `tell`.
+            noise: As for `tell`, and likewise `voter` and `shown`.
 
         Returns:
             The record.
@@ -222,7 +243,7 @@ class Study:
             >>> study.add({"x": 0.2}, "b", other={"x": 0.7}).id
             1
         """
-        outcome = self._core.definition.schema(feedback).outcome(result, noise)
+        outcome = self._core.definition.schema(feedback).outcome(result, noise, voter, shown)
         points = _listed(params) + ([] if other is None else [other])
         with self._core.history.transaction():
             record = self._core.enter(points, feedback)
@@ -266,11 +287,12 @@ class Study:
                 replace(self._core.definition, space=space).space
             )  # checks it
 
-    def best(self, *, context: Params | None = None) -> Best:
+    def best(self, *, context: Params | None = None, voter: str | None = None) -> Best:
         """The recommendation.
 
         Args:
             context: The value of each `Context`.
+            voter: Whose taste. By default, the population's.
 
         Returns:
             The setting, how good it is, and a `note` if it deserves doubt.
@@ -284,13 +306,16 @@ class Study:
             >>> study.best().params, study.best().note
             ({'n': 1}, 'The space is used up: all 2 settings have been tried.')
         """
-        return self._core.best(self._core.definition.context(context))
+        return self._core.best(self._core.definition.context(context), voter_name(voter))
 
-    def predict(self, points: Sequence[Params] | Params | pd.DataFrame) -> Prediction:
+    def predict(
+        self, points: Sequence[Params] | Params | pd.DataFrame, *, voter: str | None = None
+    ) -> Prediction:
         """The posterior of the objective. With no result it has no units yet.
 
         Args:
             points: One setting, a list of them, or a table.
+            voter: As for `best`.
 
         Returns:
             A mean and a standard deviation for each.
@@ -312,8 +337,52 @@ class Study:
         elif hasattr(rows, "keys") or not isinstance(rows, Iterable):
             rows = [rows]
         checked = list(map(self._core.definition.space.check, rows))
-        with self._core.fitted({}) as (fit, situation):
+        with self._core.fitted({}, voter_name(voter)) as (fit, situation):
             return predict(fit, situation, checked)
+
+    def compare(self, a: Params | Any, b: Params | Any, *, voter: str | None = None) -> Comparison:
+        """Whether one setting is really better than another.
+
+        Args:
+            a: A setting or, if the space has one parameter, just its value.
+            b: The other.
+            voter: As for `best`.
+
+        Returns:
+            The `mean` and `std` of f(a) − f(b), and the `probability` that `a` is the better.
+
+        Raises:
+            ValueError: If a setting is impossible, or there is no result yet.
+
+        Example:
+            >>> study = kpm.Study({"tea": kpm.Choice(["green", "black"])}, kpm.Duel())
+            >>> _ = [study.add({"tea": "green"}, "a", other={"tea": "black"}) for _ in range(5)]
+            >>> study.compare("green", "black").probability > 0.9
+            True
+        """
+        space = self._core.definition.space
+        return self._core.compare(space.setting(a), space.setting(b), voter_name(voter))
+
+    def ranking(self, *, context: Params | None = None, voter: str | None = None) -> pd.DataFrame:
+        """Every allowed setting of a finite space, best first.
+
+        Args:
+            context: As for `best`, and likewise `voter`.
+
+        Returns:
+            A table indexed by setting: `mean` and `std` as from `predict`, and `p_best`, the
+            probability that it is the best.
+
+        Raises:
+            ValueError: If the space has more than 100,000 settings, or there is no result yet.
+
+        Example:
+            >>> study = kpm.Study({"tea": kpm.Choice(["green", "black", "mint"])}, kpm.Rank(3))
+            >>> _ = study.add([{"tea": "green"}, {"tea": "black"}, {"tea": "mint"}], [2, 0, 1])
+            >>> list(study.ranking().index)
+            ['mint', 'green', 'black']
+        """
+        return self._core.ranking(self._core.definition.context(context), voter_name(voter))
 
     @property
     def seed(self) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from kpm.models.likelihoods import MARGIN, Readings, Sites
+from kpm.models.likelihoods import Readings, Sites
 from kpm.models.posterior.solvers import Dense, LowRank
 
 Solver = Callable[[Sites], Dense | LowRank]
@@ -51,7 +51,10 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
         for _ in range(SWEEPS if inexact else 0):
             marginals = solver(_merge(readings, current)).marginals()
             means, variances = (moment.split(sizes, -1) for moment in marginals)
-            cavities = {i: cavity(means[i], variances[i], current[i]) for i in inexact}
+            cavities = {
+                i: r.likelihood._cavity(means[i], variances[i], current[i])
+                for i, r in inexact.items()
+            }
             matched = {
                 i: r.likelihood._matched_sites(r.values, *cavities[i]) for i, r in inexact.items()
             }
@@ -76,13 +79,6 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
 def _merge(readings: Sequence[Readings], sites: Sequence[Sites]) -> Sites:
     precision = [site.precision * r._repeats for site, r in zip(sites, readings, strict=True)]
     return Sites(torch.cat(precision, -1), torch.cat([site.mean for site in sites], -1))
-
-
-def cavity(mean: Tensor, variance: Tensor, site: Sites) -> tuple[Tensor, Tensor]:
-    """The marginal with one reading's site taken out."""
-    variance = variance.clamp_min(0)
-    wider = variance / (1 - variance * site.precision).clamp_min(MARGIN)
-    return mean + wider * site.precision * (mean - site.mean), wider
 
 
 def _distance(old: Sites, new: Sites, mean: Tensor, variance: Tensor) -> float:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from kpm.functionals import Functionals
     from kpm.study.feedback.builder import FunctionalBuilder
 
+MAX_POINTS = 8
+"""The most settings in one query: about as many as a person can compare at once."""
+
 
 class Feedback(ABC):
     """A kind of measurement. Subclass it and define `observe` to add your own.

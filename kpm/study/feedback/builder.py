@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from kpm import functionals
-from kpm.functionals import Functionals
+from kpm.functionals import Functionals, layout
 from kpm.study.feedback.offsets import Stencil, checked, on_cube
 from kpm.study.space.space import Space
 
@@ -37,6 +37,10 @@ class FunctionalBuilder:
     def value(self, x: Tensor) -> Functionals:
         """The objective."""
         return self._of_objective(functionals.value(x), x)
+
+    def differences(self, x: Tensor, first: Sequence[int], second: Sequence[int]) -> Functionals:
+        """The objective at each of the points numbered `first`, less that at its `second`."""
+        return self._of_objective(layout.differences(x, first, second), x)
 
     def gradient(self, x: Tensor, wrt: Sequence[str] | None = None) -> Functionals:
         """Its partial derivatives with respect to these real parameters, or to all of them."""

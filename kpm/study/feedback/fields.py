@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,26 @@ MAX_NUMBERS = 1_100_000
 """The most entries of a field: a camera of a megapixel, with room to spare."""
 
 OUTCOMES = ("a", "tie", "b")
+
+CARELESS_TIES = 0.1
+"""The share of a random clicker's answers that are ties, whose button is the least inviting."""
+
+
+class Guess(NamedTuple):
+    """The probability of an answer from one who clicks at random, on the left, or on the right."""
+
+    random: float = 1.0
+    left: float = 1.0
+    right: float = 1.0
+
+    @classmethod
+    def of(cls, winner: int | None, shown: Sequence[int], named: int = 1) -> Guess:
+        """For an answer that puts so many options in order, `winner` first. None is a tie."""
+        if winner is None:
+            return cls(CARELESS_TIES, 0.0, 0.0)
+        rest = 1 / math.perm(len(shown) - 1, named - 1)
+        left, right = (rest * (winner == shown[side]) for side in (0, -1))
+        return cls((1 - CARELESS_TIES) * rest / len(shown), left, right)
 
 
 class Field(ABC):
@@ -48,6 +68,10 @@ class Field(ABC):
     def _noise(self, std: Array) -> Array:
         """The readings' standard deviations, given the entries'."""
         return std.ravel()
+
+    def _guess(self, parsed: Any, shown: Sequence[int]) -> Guess:
+        """Only an answer that compares can be a guess."""
+        return Guess()
 
     @abstractmethod
     def _likelihood(self, beside_units: bool) -> Likelihood:
@@ -179,6 +203,9 @@ class Outcome(Field):
 
     def _readings(self, parsed: Any) -> Array:
         return np.array([1.0 - OUTCOMES.index(parsed)])
+
+    def _guess(self, parsed: Any, shown: Sequence[int]) -> Guess:
+        return Guess.of({"a": 0, "b": 1}.get(parsed), shown if len(shown) == 2 else (0, 1))
 
     def _likelihood(self, beside_units: bool) -> Likelihood:
         from kpm.models import Gaussian, Probit

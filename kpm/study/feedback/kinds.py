@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from kpm.study.checks import count, flag, known_names, ordered
 from kpm.study.feedback import offsets as geometry
 from kpm.study.feedback.base import Feedback
+from kpm.study.feedback.choices import Pick, Rank
 from kpm.study.feedback.fields import Binned, Field, Numbers, Outcome, Symmetric
 from kpm.study.space.space import Space
 
@@ -251,5 +252,5 @@ class Screen(Feedback):
 
 
 BUILT_IN: dict[str, type[Feedback]] = {
-    kind.__name__: kind for kind in (Value, Silent, Gradient, Hessian, Duel, Screen)
+    kind.__name__: kind for kind in (Value, Silent, Gradient, Hessian, Duel, Pick, Rank, Screen)
 }

@@ -7,17 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kpm.study.checks import as_json, count, number, short
-from kpm.study.feedback.base import Feedback
-from kpm.study.feedback.fields import Field
+from kpm.study.checks import as_json, count, number, plain, short, voter_name
+from kpm.study.feedback.base import MAX_POINTS, Feedback
+from kpm.study.feedback.fields import Field, Guess
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Space
 
 if TYPE_CHECKING:
     from kpm.models.likelihoods import Likelihood
-
-MAX_POINTS = 8
-"""The most settings in one query: about as many as a person can compare at once."""
 
 SIDES = "abcdefgh"
 """What tables and the command line call the points of a query that has several."""
@@ -97,12 +94,31 @@ class ResultSchema:
             raise NoReading(f"this {self.name} has no reading: record the query with fail()")
         return parsed
 
-    def outcome(self, result: Any, noise: Any) -> dict[str, Any]:
+    def outcome(
+        self, result: Any, noise: Any, voter: Any = None, shown: Any = None
+    ) -> dict[str, Any]:
         """The fields of an `Observation` that has this result, checked."""
         self.noise_of(noise := as_json(noise))
-        return {"status": "done", "result": self.parse(result)} | (
-            {} if noise is None else {"noise": noise}
+        more = {"noise": noise, "voter": voter_name(voter), "shown": self._shown(shown)}
+        given = {name: value for name, value in more.items() if value is not None}
+        return {"status": "done", "result": self.parse(result), **given}
+
+    def _shown(self, told: Any) -> list[int] | None:
+        if told is None:
+            return None
+        if isinstance(told := plain(told), list | tuple):
+            shown = [count("an index of shown", plain(i), 0, self.points - 1) for i in told]
+            if sorted(shown) == list(range(self.points)):
+                return shown
+        raise ValueError(
+            f"shown must list each of {list(range(self.points))} once, as the points were shown "
+            f"from left to right, not {short(told)}"
         )
+
+    def guesses(self, parsed: Any, shown: Sequence[int] | None) -> list[Guess]:
+        """For each field, how likely its answer is from one who does not look."""
+        parts, shown = self.split(parsed), shown or range(self.points)
+        return [f._guess(part, shown) for f, part in zip(self.fields, parts, strict=True)]
 
     def readings(self, parsed: Any) -> list[Array]:
         return [f._readings(part) for f, part in zip(self.fields, self.split(parsed), strict=True)]

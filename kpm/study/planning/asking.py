@@ -37,7 +37,8 @@ def ask(now: Callable[[], tuple[Fit, Situation]], history: History, run: str | N
             clash = bool(meanwhile and definition.max_step) or planner.repeats(plan, meanwhile)
             if not clash and history.epoch == fit.state.epoch:
                 history.database.put("state", fit.state.describe())
-                record = history.open(plan.feedback, points, **plan.why)
+                asked = {} if situation.voter is None else {"voter": situation.voter}
+                record = history.open(plan.feedback, points, **plan.why, **asked)
                 if run is not None:
                     history.claim(record.id, run)
                 return record

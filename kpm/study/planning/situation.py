@@ -16,6 +16,7 @@ class Situation(NamedTuple):
     Attributes:
         number: The id of the next query.
         standing: Where the machine may stand, the likeliest last, if its steps are limited.
+        voter: Who is to answer the next query, if that is known.
     """
 
     seed: int
@@ -25,6 +26,7 @@ class Situation(NamedTuple):
     pending: list[Observation]
     failed: list[Observation]
     standing: list[Params]
+    voter: str | None = None
 
     @classmethod
     def of(cls, definition: Definition, history: History, seed: int, context: Params) -> Situation:

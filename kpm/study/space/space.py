@@ -98,6 +98,11 @@ class Space:
         same_names(what, params, expected)
         return {name: p._check(name, params[name]) for name, p in expected.items()}
 
+    def setting(self, given: Any) -> Params:
+        """A checked setting, for which the value of an only parameter may stand."""
+        bare = len(self.parameters) == 1 and not hasattr(given, "keys")
+        return self.check(dict.fromkeys(self.parameters, given) if bare else given)
+
     def contains(self, params: Params) -> bool:
         """Whether what is chosen in this setting lies within the bounds."""
         numeric = {name: p for name, p in self.chosen.items() if isinstance(p, Real)}

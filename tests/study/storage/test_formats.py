@@ -28,6 +28,7 @@ from tests.study.helpers import BOX, Slope
 FORMATS = Path(__file__).parent / "formats"
 A = {"x": 0.25, "rate": 0.01, "dose": 0.5, "n": 2, "colour": "red", "tea": "sencha", "hour": 9.0}
 B = {"x": 0.75, "rate": 0.1, "dose": 1.0, "n": 3, "colour": 7, "tea": "assam", "hour": 9.0}
+THREE = [{"x": x, "y": 0.5} for x in (0.1, 0.5, 0.9)]
 HESSIAN = [[1, 0, None], [0, 2, 0], [None, 0, 3]]
 HISTORY = [
     ("value", A, None, 1.5, "done", ""),
@@ -83,6 +84,10 @@ def own():
     return {"feedback": Slope(), "kernel": RBFKernel(), "constraints": lambda p: p["x"] < 0.9}
 
 
+def panel():
+    return {"space": BOX, "feedback": [kpm.Pick(3), kpm.Rank(3)], "seed": 3}
+
+
 def write(folder):
     """Every built-in kind, parameter, status and event, and then all that a user can supply."""
     study = kpm.Study(**built_in(), storage=folder / "built-in.db")
@@ -96,6 +101,10 @@ def write(folder):
             study.retract(query)
     study.set_bounds({"n": (1, 6)})
     study._core.ask({"hour": 12.0}, "ended")
+    study = kpm.Study(**panel(), storage=folder / "panel.db")
+    study.add(THREE, 2, feedback="pick", voter="ann", shown=[1, 2, 0])
+    study.add(THREE, [1, 0], feedback="rank", voter="bo")
+    study.ask(voter="cy")
     study = kpm.Study(BOX, **own(), goal="best", fit=False, seed=3, storage=folder / "own.db")
     study.add({"x": 0.5, "y": 0.5}, 0.3, noise=0.1)
     study.add({"x": 0.5, "y": 0.5}, 0.25)
@@ -150,7 +159,16 @@ def test_what_is_stored_today_is_the_newest_format(tmp_path):
         assert layout(path) == layout(FORMATS / str(FORMAT) / path.name), (
             "see this file's docstring"
         )
-    assert {type(kind) for kind in built_in()["feedback"]} == set(kinds.BUILT_IN.values())
+    written = built_in()["feedback"] + panel()["feedback"]
+    assert set(map(type, written)) == set(kinds.BUILT_IN.values())
+
+
+@pytest.mark.parametrize("version", range(2, FORMAT + 1))
+def test_a_stored_panel_keeps_its_voters_and_sides(version, tmp_path):
+    study = kpm.Study.load(stored(version, tmp_path) / "panel.db")
+    kept = [(o.result, o.voter, o.shown) for o in study.history]
+    assert kept == [(2, "ann", [1, 2, 0]), ([1, 0], "bo", None), (None, "cy", None)]
+    assert study.history[0].points == THREE and len(study.ask(voter="ann").points) == 3
 
 
 def test_the_manual_lists_every_stored_key_and_event():

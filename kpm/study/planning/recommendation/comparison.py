@@ -1,0 +1,81 @@
+"""Settings against each other, from their joint posterior."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from kpm.models.linalg import root
+from kpm.study.planning.recommendation import prediction
+from kpm.study.planning.situation import Situation
+from kpm.study.records import Comparison
+from kpm.study.space.parameters import Array, Choice
+from kpm.study.space.space import Params, Space
+from kpm.study.surrogate.fit import Fit
+
+RIVALS = 512
+"""So many settings, the most promising, are sampled jointly. The rest get no chance to be best."""
+
+OPTIMISM = 2.0
+"""A setting's promise is its mean plus this many standard deviations."""
+
+SAMPLES = 8192
+"""Joint samples of the objective, which give a probability to about half a percent."""
+
+
+def compare(fit: Fit, a: Params, b: Params) -> Comparison:
+    _require_results(fit)
+    first, second = (fit.spec.definition.space.encode([each]) for each in (a, b))
+    mean, std = (float(f(fit, first, second)[0]) for f in (prediction.means, prediction.stds))
+    lead = fit.spec.sign * mean
+    return Comparison(mean, std, float(ndtr(lead / std) if std else np.heaviside(lead, 0.5)))
+
+
+def ranking(fit: Fit, situation: Situation) -> pd.DataFrame:
+    """Every allowed setting of a finite space, best first."""
+    _require_results(fit)
+    definition, context = fit.spec.definition, situation.context
+    space, names = definition.space, list(definition.space.chosen)
+    rows = list(product(*(_values(space, name) for name in names)))
+    unit_x = space.encode([dict(zip(names, row, strict=True)) | context for row in rows])
+    (allowed,) = definition.limits.allowed(unit_x, context).nonzero()
+    if not len(allowed):
+        raise ValueError("no setting meets the constraints: loosen them or the bounds")
+    leads = fit.spec.sign * prediction.means(fit, unit_x[allowed], None)
+    order = allowed[np.argsort(-leads, kind="stable")]
+    unit_x = unit_x[order]
+    origins = unit_x[:1].repeat(len(order), 0) if fit.relative else None
+    mean, std = (f(fit, unit_x, origins) for f in (prediction.means, prediction.stds))
+    rivals = np.argsort(-fit.spec.sign * mean - OPTIMISM * std, kind="stable")[:RIVALS]
+    p_best = np.zeros(len(order))
+    p_best[rivals] = _chances(fit, unit_x[rivals], np.random.default_rng([situation.seed, 0]))
+    index = pd.DataFrame([rows[i] for i in order], columns=names).set_index(names).index
+    return pd.DataFrame({"mean": mean, "std": std, "p_best": p_best}, index)
+
+
+def _values(space: Space, name: str) -> list[object]:
+    parameter, axis = space.parameters[name], space.axes[name]
+    if isinstance(parameter, Choice):
+        return list(parameter.options)
+    return list(axis.decode(axis.draw((np.arange(axis.size) + 0.5) / axis.size)))
+
+
+def _chances(fit: Fit, unit_x: Array, rng: np.random.Generator) -> Array:
+    """The probability that each is the best, with the doubt about the hyperparameters."""
+    member, wins = fit.broad, np.zeros(len(unit_x))
+    samples = fit.samples(member)
+    for sample in samples:
+        rows = sample.process.project(member.objective(unit_x))
+        factor = root(sample.process.covariance(rows, rows)).cpu().numpy()
+        noise = rng.standard_normal((SAMPLES // len(samples), len(unit_x))) @ factor.T
+        draws = rows.mean.cpu().numpy() + prediction.inflation(member) * noise
+        wins += np.bincount(draws.argmax(1), minlength=len(wins))
+    return wins / wins.sum()
+
+
+def _require_results(fit: Fit) -> None:
+    if not fit.data.fields:
+        raise ValueError("there is no result yet: tell at least one before asking what is better")
