@@ -40,7 +40,7 @@ def is_tall(process: Process, rows: int) -> bool:
 def gain(process: Process, parts: Sequence[Measurement], target: Target | None) -> Tensor:
     """The gain of reading all `parts` together: directed at `target`, or else the full gain."""
     parts = [_sketch(process, p, target) if is_tall(process, len(p.rows)) else p for p in parts]
-    rows = process.project(stack([part.rows for part in parts]))
+    rows = process.project(stack([part.rows for part in parts]), process.respondent)
     covariance, sizes = process.covariance(rows, rows), [len(part.rows) for part in parts]
     means, variances = rows.mean.split(sizes, -1), covariance.diagonal(0, -2, -1).split(sizes, -1)
     precisions = [

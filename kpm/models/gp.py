@@ -22,8 +22,11 @@ from kpm.functionals import Functionals, layout, value
 from kpm.kernels.gram import Gram
 from kpm.models.likelihoods import Gaussian, Likelihood, Readings, Sites, reads_numbers
 from kpm.models.posterior.inference import anticipate, infer
+from kpm.models.posterior.panel import with_voter
 from kpm.models.posterior.process import Process
+from kpm.models.posterior.propagation import verdict_on
 from kpm.models.priors import default_kernel
+from kpm.models.voters import Taste, Verdict
 
 NEXT_TO_NONE = 1e-6
 """The noise variance of a new value when none has been read: BoTorch's least fixed noise."""
@@ -82,6 +85,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         self.covar_module, self.mean_module = kernel, ConstantMean() if mean is None else mean
         self.likelihoods = torch.nn.ModuleList(dict.fromkeys(likelihoods))
         self.to(device=None if points is None else points.device, dtype=torch.float64)
+        self._taste: Taste | None = None
         self._cache: tuple[Tensor, Process] | None = None
 
     @property
@@ -112,7 +116,8 @@ class FunctionalGP(Model, FantasizeMixin, GP):
 
     def _prior(self) -> Process:
         constant = self._zero + getattr(self.mean_module, "constant", 0)
-        return Process(Gram(self.covar_module), constant)
+        taste = 0.0 if self._taste is None else self._taste.share
+        return Process(Gram(self.covar_module), constant, taste=taste)
 
     def _hyperparameters(self) -> Tensor:
         return torch.cat([t.detach().flatten() for t in (*self.parameters(), *self.buffers())])
@@ -162,12 +167,13 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         kernel, mean, *likelihoods = deepcopy(modules)
         every = [replace(r, likelihood=new) for r, new in zip(every, likelihoods, strict=True)]
         child = FunctionalGP(every, kernel, mean, self.objective)
+        child._taste = deepcopy(self._taste)
         exact = all(r.likelihood._conjugate for r in every)
         if exact or all(r._batched for r in readings):
             child.requires_grad_(False)  # so that only the new points carry gradients
             new = child.readings[len(self.readings) :]
             child._cache = child._hyperparameters(), infer(parent, new, self._tolerance)[0]
-            originals = torch.nn.ModuleList(modules).parameters()
+            originals = torch.nn.ModuleList([*modules, *filter(None, [self._taste])]).parameters()
             for own, original in zip(child.parameters(), originals, strict=True):
                 own.requires_grad_(original.requires_grad)
         return child
@@ -204,7 +210,38 @@ def anticipating(
     model: FunctionalGP, planned: Sequence[tuple[Functionals, Likelihood]]
 ) -> FunctionalGP:
     """A view of `model` as it will be once these have been read and came out as expected."""
-    process, view = anticipate(model._process, planned), copy(model)
+    return _view(model, anticipate(model._process, planned))
+
+
+def allow_tastes(model: FunctionalGP, taste: Taste) -> None:
+    """Let the voters of a new model's readings differ by this much."""
+    model._taste = taste
+
+
+def seen_by(model: FunctionalGP, voter: int, own: bool) -> FunctionalGP:
+    """A view of `model` in which this voter answers next and, if `own`, is whom it predicts."""
+    process = with_voter(model._process, voter)
+    return _view(model, replace(process, respondent=voter, subject=voter if own else None))
+
+
+def verdict_of(model: FunctionalGP) -> Verdict | None:
+    """What the votes say of their voters, if they have any."""
+    updates = model._process.updates
+    if not any(r._ballots and r._sites for r in model.readings):
+        return None
+    sizes = [len(r.functionals) for r in model.readings]
+    moments = (each.split(sizes) for each in updates[0].marginals())  # type: ignore[attr-defined]
+    return verdict_on(
+        [
+            (r, r.likelihood._cavity(mean, variance, r._sites))
+            for r, mean, variance in zip(model.readings, *moments, strict=True)
+            if r._ballots and r._sites
+        ]
+    )
+
+
+def _view(model: FunctionalGP, process: Process) -> FunctionalGP:
+    view = copy(model)
     view._cache = model._hyperparameters(), process
     return view
 

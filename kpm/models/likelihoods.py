@@ -17,6 +17,7 @@ from torch import Tensor
 
 from kpm.functionals import Functionals, layout
 from kpm.models.priors import LogScalePrior
+from kpm.models.voters import Ballots, Votes
 
 NOISE_FLOOR = 1e-8
 """The least noise variance, which keeps noise-free and repeated readings solvable."""
@@ -83,6 +84,8 @@ class Readings:
     scatter: Tensor | None = None
     # Where expectation propagation starts, for the first rows.
     _sites: Sites | None = field(default=None, repr=False, kw_only=True)
+    # Who gave each row, if tastes differ.
+    _ballots: Ballots | None = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.values.shape[-1:] != (len(self.functionals),):
@@ -113,9 +116,17 @@ class Readings:
         """The rows at these ascending positions."""
         count, scatter = (None if t is None else t[rows] for t in (self.count, self.scatter))
         likelihood = self.likelihood._rearranged(lambda each: each[rows])
+        functionals = layout.select(self.functionals, rows)
+        ballots = self._ballots and self._ballots.select(rows)
         return Readings(
-            layout.select(self.functionals, rows), self.values[rows], likelihood, count, scatter
+            functionals, self.values[rows], likelihood, count, scatter, _ballots=ballots
         )
+
+    def _votes(self, mean: Tensor, variance: Tensor) -> Votes:
+        """Its ballots, as probable as these cavities make them."""
+        assert self._ballots is not None
+        width, log_p = self.likelihood._width, self.likelihood._log_p(self.values, mean, variance)
+        return Votes(self._ballots, width * log_p, self._repeats / width)
 
 
 class Likelihood(gpytorch.Module):
@@ -351,6 +362,12 @@ class Probit(Likelihood):
 def precision_of(likelihood: Likelihood, mean: Tensor, variance: Tensor) -> Tensor:
     """The precision with which a functional so believed would in effect be read."""
     return likelihood._precision(mean, variance)
+
+
+def given_by(readings: Readings, ballots: Ballots) -> Readings:
+    """`readings`, which now know their voters."""
+    readings._ballots = ballots
+    return readings
 
 
 def silence(likelihood: Likelihood) -> None:

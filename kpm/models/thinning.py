@@ -11,7 +11,7 @@ from torch import Tensor
 from kpm.functionals import directional, layout
 from kpm.kernels.forms import Chained
 from kpm.models.likelihoods import Readings
-from kpm.models.posterior.inference import FEATURE_ROWS, has_few_atoms, suits_features
+from kpm.models.posterior.inference import FEATURE_ROWS, has_few_atoms, suits_features, voters_of
 from kpm.models.posterior.process import Process
 
 ROWS = 600
@@ -20,12 +20,17 @@ ROWS = 600
 POINTS = 48
 """The most points at which long gradients count."""
 
+PANEL_ROWS, PANELS = 360, 8
+"""Many voters are taken as at most so many separate panels, of about so many rows each."""
+
 
 def groups(readings: Sequence[Readings], prior: Process | None = None) -> list[Sequence[Readings]]:
     """Sets of readings whose log evidences are added, as if they were independent.
 
     Given the `prior`, gradients under a kernel on features stay whole, for it ties their axes.
     """
+    if (voters := voters_of(readings)) is not None:
+        return [readings] if len(voters) <= ROWS else _panels(readings, voters)
     if prior and any(isinstance(form, Chained) for form in prior.gram.forms):
         whole = [r for r in readings if suits_features(prior, r)]
         if whole:
@@ -36,13 +41,30 @@ def groups(readings: Sequence[Readings], prior: Process | None = None) -> list[S
     if sum(len(r.functionals) for r in readings) <= ROWS or has_few_atoms(readings):
         return [readings]
     apart: list[Sequence[Readings]] = [[_by_axis(r)] for r in readings if _long_gradients(r)]
-    rest = sorted((r for r in readings if not _long_gradients(r)), key=lambda r: len(r.values))
-    kept, room = [], ROWS
+    kept = _thinned([r for r in readings if not _long_gradients(r)], ROWS)
+    return [*apart, kept] if kept else apart
+
+
+def _panels(readings: Sequence[Readings], voters: Tensor) -> list[Sequence[Readings]]:
+    """A voter's rows stay together, and beside another's: that is what tells taste from noise."""
+    each, place = voters.unique(return_inverse=True)
+    count = max(min(-(-len(voters) // PANEL_ROWS), len(each) // 2), 1)
+    panel = (place % count).split([len(r.values) for r in readings])
+    panels: list[Sequence[Readings]] = []
+    for number in range(min(count, PANELS)):
+        rows = [(own == number).nonzero()[:, 0] for own in panel]
+        parts = [r._select(at) for r, at in zip(readings, rows, strict=True) if len(at)]
+        panels.append(_thinned(parts, ROWS))
+    return panels
+
+
+def _thinned(readings: Sequence[Readings], room: int) -> list[Readings]:
+    kept, rest = [], sorted(readings, key=lambda r: len(r.values))
     for done, r in enumerate(rest):  # small sets are kept whole, and large ones share what is left
         allowed = max(room // (len(rest) - done), 1)
         kept.append(r if len(r.values) <= allowed else r._select(_spread(r, allowed)))
         room -= len(kept[-1].values)
-    return [*apart, kept] if kept else apart
+    return kept
 
 
 def _long_gradients(readings: Readings) -> bool:

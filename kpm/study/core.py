@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -46,6 +45,7 @@ class Core:
         self._database, self._given, self._device = database, definition, device
         self._fitter: Fitter | None = None
         self._best: tuple[Fit, Any, Best] | None = None
+        self._view: tuple[tuple[Fit, str, bool], Fit] | None = None
         self._model_lock = threading.RLock()  # results can be told while the model is at work
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -76,7 +76,7 @@ class Core:
 
         def now() -> tuple[Fit, Situation]:
             fit, situation = self._now(context)
-            return fit, situation._replace(voter=voter)
+            return self._seen(fit, voter, own=False), situation._replace(voter=voter)
 
         with self._computing():
             return as_query(ask(now, self.history, run))
@@ -116,14 +116,29 @@ class Core:
     def voters(self) -> list[Voter]:
         """All who have answered, in the order of their first results."""
         with self.history.current() as history:
-            counts = Counter(r.voter for r in history.done if r.voter is not None)
-        return [Voter(*each) for each in counts.items()]
+            if all(record.voter is None for record in history.done):
+                return []
+        from kpm.study.surrogate.ensemble.panel import voters
+
+        with self.fitted({}) as (fit, _):
+            return voters(fit)
 
     @contextmanager
     def fitted(self, context: Params, voter: str | None = None) -> Iterator[tuple[Fit, Situation]]:
         """The model of the results so far, or of one voter's taste, to use inside this block."""
         with self._computing():
-            yield self._now(context)
+            fit, situation = self._now(context)
+            yield self._seen(fit, voter, own=True), situation
+
+    def _seen(self, fit: Fit, voter: str | None, own: bool) -> Fit:
+        """The latest voter's view is kept, since questions about one person come in a row."""
+        from kpm.study.surrogate.ensemble.panel import VoterFit
+
+        if voter is None or len(fit.data.voters) < 2:
+            return fit
+        if self._view is None or self._view[0] != (fit, voter, own):
+            self._view = (fit, voter, own), VoterFit(fit, voter, own)
+        return self._view[1]
 
     @contextmanager
     def _computing(self) -> Iterator[None]:

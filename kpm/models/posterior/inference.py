@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -13,9 +14,11 @@ from kpm.models.likelihoods import Likelihood, Readings, Sites
 from kpm.models.posterior.axes import SharedAxes, are_many_axes
 from kpm.models.posterior.features import FeatureGrid, is_feature_grid
 from kpm.models.posterior.gradients import GradientGrid, is_gradient_grid
+from kpm.models.posterior.panel import ByVoter, blocks_of
 from kpm.models.posterior.process import Process
 from kpm.models.posterior.propagation import Propagated, Solver, propagate
 from kpm.models.posterior.solvers import Basis, Dense, LowRank
+from kpm.models.voters import NOBODY
 
 DENSE_ROWS = 2000
 """The most rows for one Cholesky factor. Expectation propagation takes several, so half of it."""
@@ -43,7 +46,8 @@ def infer(
     settled = list(readings)
     plain = [i for i, r in enumerate(readings) if not r._batched]
     grids = [i for i in plain if _suits_grid(process, readings[i])]
-    if grids := grids or [i for i in plain if suits_features(process, readings[i])]:
+    grids = grids or [i for i in plain if suits_features(process, readings[i])]
+    if grids and voters_of(readings) is None:
         plain.remove(grids[0])
         grid = readings[grids[0]]
         precision, mean = grid.likelihood._first_sites(grid)[0]
@@ -92,6 +96,18 @@ def anticipate(process: Process, planned: Sequence[tuple[Functionals, Likelihood
     return process
 
 
+def voters_of(readings: Sequence[Readings]) -> torch.Tensor | None:
+    """Who gave each row of them all, if anybody did."""
+    if all(r._ballots is None for r in readings):
+        return None
+    return torch.cat(
+        [
+            r._ballots.voters if r._ballots else torch.full_like(r._repeats, NOBODY).long()
+            for r in readings
+        ]
+    )
+
+
 def has_few_atoms(readings: Sequence[Readings]) -> bool:
     """Whether many rows are made of far fewer values, as are duels among a list of items."""
     rows = sum(len(r.functionals) for r in readings)
@@ -128,16 +144,19 @@ def _is_long(process: Process, readings: Readings, most: int) -> bool:
 
 
 def _solver(process: Process, readings: Sequence[Readings]) -> Solver:
-    rows = process.project(stack([r.functionals for r in readings]))
-    if len(readings) == 1 and suits_features(process, readings[0]):
+    rows = process.project(stack([r.functionals for r in readings]), voters := voters_of(readings))
+    if len(readings) == 1 and voters is None and suits_features(process, readings[0]):
         # It has no marginals, which Gaussian readings never ask for.
         return cast(Solver, partial(FeatureGrid, process.gram, rows))
     exact = all(r.likelihood._conjugate for r in readings)
     small = len(rows.functionals) <= (DENSE_ROWS if exact else DENSE_ROWS // 2)
-    if readings[0]._batched or (small and not has_few_atoms(readings)):
+    if readings[0]._batched or (small and (voters is not None or not has_few_atoms(readings))):
         return partial(Dense, rows, process.covariance(rows, rows))
     zeros = [torch.zeros_like(r.values) for r in readings]
     sharpest = [
         r.likelihood._precision(z, z) * r._repeats for r, z in zip(readings, zeros, strict=True)
     ]
-    return partial(LowRank, Basis(process, rows, torch.cat(sharpest).detach()))
+    basis = Basis(process, replace(rows, voters=None), torch.cat(sharpest).detach())
+    if voters is None:
+        return partial(LowRank, basis)
+    return partial(ByVoter, rows, basis, blocks_of(process, rows, basis))

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from kpm.functionals import Functionals, layout
 from kpm.kernels.gram import Gram
+from kpm.models.voters import NOBODY
 
 
 @dataclass(frozen=True)
@@ -19,20 +20,23 @@ class Projection:
 
     For each update, `crosses` holds the covariance of its anchors with the functionals before the
     update, and `factors` two matrices: it lowers cov(P, Q) by left(P)ᵀ right(Q).
+
+    With `voters`, one for each row, they are functionals of those voters' utilities and not of f.
     """
 
     functionals: Functionals
     mean: Tensor
     crosses: list[Tensor] = field(default_factory=list)
     factors: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+    voters: Tensor | None = None
 
     def __getitem__(self, rows: Tensor) -> Projection:
         """The rows at these ascending positions."""
         crosses = [cross[..., rows] for cross in self.crosses]
         factors = [(left[..., rows], right[..., rows]) for left, right in self.factors]
-        return Projection(
-            layout.select(self.functionals, rows), self.mean[..., rows], crosses, factors
-        )
+        functionals = layout.select(self.functionals, rows)
+        voters = None if self.voters is None else self.voters[rows]
+        return Projection(functionals, self.mean[..., rows], crosses, factors, voters)
 
 
 class Update(ABC):
@@ -57,11 +61,20 @@ class Update(ABC):
 
 @dataclass(frozen=True)
 class Process:
-    """A Gaussian process with fixed hyperparameters: kernel `gram` and constant prior mean."""
+    """A Gaussian process with fixed hyperparameters: kernel `gram` and constant prior mean.
+
+    Attributes:
+        taste: The share of that kernel by which each voter's utility differs from f.
+        subject: The voter whose utility functionals are of, unless another is named.
+        respondent: The voter who would answer the next query.
+    """
 
     gram: Gram
     constant: Tensor
     updates: tuple[Update, ...] = ()
+    taste: Tensor | float = 0.0
+    subject: int | None = None
+    respondent: int | None = None
 
     def then(self, update: Update) -> Process:
         return replace(self, updates=(*self.updates, update))
@@ -76,18 +89,22 @@ class Process:
         """Whether each functional's covariance costs an iterative solve."""
         return any(update.iterative for update in self.updates)
 
-    def project(self, functionals: Functionals) -> Projection:
+    def project(self, functionals: Functionals, voters: Tensor | int | None = None) -> Projection:
         mean = self.constant * layout.level(functionals)
-        result = Projection(functionals, mean)
+        if isinstance(voters := self.subject if voters is None else voters, int):
+            voters = torch.full(mean.shape[-1:], voters, device=mean.device)
+        result = Projection(functionals, mean, voters=voters)
         for update in self.updates:
             cross = self.covariance(update.anchors, result)
             mean = mean + (cross.mT @ update.weights).squeeze(-1)
             factors = [*result.factors, update.factors(cross)]
-            result = Projection(functionals, mean, [*result.crosses, cross], factors)
+            result = Projection(functionals, mean, [*result.crosses, cross], factors, voters)
         return result
 
     def covariance(self, p: Projection, q: Projection) -> Tensor:
         result = self.gram(p.functionals, q.functionals)
+        if p.voters is not None and q.voters is not None:
+            result = result * self._boost(p.voters[:, None], q.voters)
         for (left, _), (_, right) in zip(p.factors, q.factors, strict=True):
             result = result - left.mT @ right
         return result
@@ -95,7 +112,13 @@ class Process:
     def variance(self, p: Projection) -> Tensor:
         """The diagonal of `covariance(p, p)`, for unbatched functionals."""
         explained = sum((left * right).sum(-2) for left, right in p.factors)
-        return (self.gram.diagonal(p.functionals) - explained).clamp_min(0)
+        prior = self.gram.diagonal(p.functionals)
+        prior = prior if p.voters is None else prior * self._boost(p.voters, p.voters)
+        return (prior - explained).clamp_min(0)
+
+    def _boost(self, a: Tensor, b: Tensor | int) -> Tensor:
+        """The factor on the kernel between these voters."""
+        return 1 + self.taste * ((a == b) & (a != NOBODY)).double()
 
     def mean(self, functionals: Functionals) -> Tensor:
         """The mean alone, which needs no solve. The process must be unbatched."""
@@ -117,4 +140,9 @@ class Process:
                 spill = torch.stack([anchors.crosses[i] @ w for anchors, w in later]).sum(0)
                 weights = weights - update.solve(spill)
             later.append((update.anchors, weights))
-        return [anchors.functionals.sum(w.squeeze(-1)) for anchors, w in later]
+        return [self._weighted(anchors, w.squeeze(-1)) for anchors, w in later]
+
+    def _weighted(self, anchors: Projection, weights: Tensor) -> Functionals:
+        if anchors.voters is not None and self.subject is not None:
+            weights = weights * self._boost(anchors.voters, self.subject)
+        return anchors.functionals.sum(weights)

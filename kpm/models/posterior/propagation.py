@@ -10,6 +10,7 @@ from torch import Tensor
 
 from kpm.models.likelihoods import Readings, Sites
 from kpm.models.posterior.solvers import Dense, LowRank
+from kpm.models.voters import Verdict, judge
 
 Solver = Callable[[Sites], Dense | LowRank]
 
@@ -39,6 +40,8 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
     one site. At the fixed point the evidence is stationary in the sites, so its gradient with
     respect to the hyperparameters does not pass through the iteration.
 
+    A vote's site counts by the probability that its voter looked, which each sweep judges anew.
+
     Under absurd hyperparameters, which a line search may try, the sites can end adrift. They are
     then not kept, since no later run would recover from them, and the evidence is NaN.
     """
@@ -46,6 +49,7 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
     current, evidence, settled = list(sites), sum(normalisers), list(readings)
     sizes, cavities = [len(r.functionals) for r in readings], {}
     inexact = {i: r for i, r in enumerate(readings) if sizes[i] and not r.likelihood._conjugate}
+    named = [i for i, r in inexact.items() if r._ballots]
     damping, previous = DAMPING, float("inf")
     with torch.no_grad():
         for _ in range(SWEEPS if inexact else 0):
@@ -58,6 +62,9 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
             matched = {
                 i: r.likelihood._matched_sites(r.values, *cavities[i]) for i, r in inexact.items()
             }
+            if verdict := verdict_on([(readings[i], cavities[i]) for i in named]):
+                for i, looked in zip(named, verdict.looked, strict=True):
+                    matched[i] = matched[i].weakened(looked, cavities[i][1])
             error = max(_distance(current[i], matched[i], means[i], variances[i]) for i in inexact)
             if not error > tolerance:
                 break
@@ -72,8 +79,15 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
             evidence = evidence + (r._repeats * each).sum(-1)
         else:
             evidence = evidence + torch.nan
+    if verdict := verdict_on([(readings[i], cavities[i]) for i in named]):
+        evidence = evidence + verdict.evidence
     update = solver(_merge(readings, current))
     return Propagated(update, evidence - (update.misfit + update.log_det) / 2, settled)
+
+
+def verdict_on(votes: Sequence[tuple[Readings, tuple[Tensor, Tensor]]]) -> Verdict | None:
+    """How far the voters of these readings are to be trusted, given their cavities."""
+    return judge([readings._votes(*cavity) for readings, cavity in votes]) if votes else None
 
 
 def _merge(readings: Sequence[Readings], sites: Sequence[Sites]) -> Sites:

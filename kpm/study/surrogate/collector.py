@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 
 from kpm.functionals import layout
+from kpm.models.voters import NOBODY
+from kpm.study.feedback.fields import Guess
 from kpm.study.records import Observation
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.dataset import Dataset, FieldData
@@ -24,6 +27,8 @@ class Collector:
         self._ids: list[int] = []
         self._owners: list[int] = []
         self._values: list[float] = []
+        self._voters: Counter[str] = Counter()
+        self._numbers: dict[str, int] = {}
         self._tried: dict[bytes, Array] = {}
         self._points = np.zeros((0, spec.definition.space.width))
         self._repeats = {
@@ -51,13 +56,20 @@ class Collector:
             np.array([*self._tried.values()]).reshape(-1, space.width),
             {name: own[0].points for name, own in self._repeats.items() if own},
             self._exact(fields),
+            dict(self._voters),
         )
 
     def _add(self, observation: Observation, points: Array) -> None:
         kind, result = self._spec.definition.kinds[observation.feedback], len(self._ids)
         parts, noise = kind.readings(observation.result), kind.noise_of(observation.noise)
-        for repeats, readings, std in zip(self._repeats[kind.name], parts, noise, strict=True):
-            repeats.add(result, points, readings, std)
+        number, guesses = NOBODY, [Guess()] * len(parts)
+        if (voter := observation.voter) is not None:
+            number = self._numbers.setdefault(voter, len(self._numbers))
+            guesses = kind.guesses(observation.result, observation.shown)
+            self._voters[voter] += 1
+        each = zip(self._repeats[kind.name], parts, noise, guesses, strict=True)
+        for repeats, readings, std, guess in each:
+            repeats.add(result, points, readings, std, (number, *guess))
         for point in points:
             self._tried.pop(point.tobytes(), None)
             self._tried[point.tobytes()] = point
@@ -101,9 +113,12 @@ class Collector:
                 pooled = repeats.squares / size[0].square().cpu().numpy()
                 scatter = float(np.sqrt(np.sum(pooled) / max(np.sum(repeats.repeated), 1)))
                 positions = np.arange(len(results))
+                told = results.long().cpu().numpy()
+                # One voter's taste cannot be told from the population's.
+                ballots = repeats.ballots_of(told) if len(self._voters) > 1 else None
                 whole = FieldData(
                     name, i, rows.flatten(), Rows(*moments), model.kind.has_units[i],
-                    results.long().cpu().numpy(), positions, np.zeros(len(positions)), scatter,
+                    told, positions, np.zeros(len(positions)), scatter, ballots,
                 )  # fmt: skip
                 read = (moments[1] > 0) & (
                     layout.magnitude(whole.functionals, 1) > 0

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kpm.functionals import Functionals, layout
-from kpm.models.likelihoods import Readings
+from kpm.models.likelihoods import Readings, given_by
+from kpm.models.voters import Ballots
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.hyperparameters import Hyperparameters
 from kpm.study.surrogate.observation_model import likelihood
@@ -27,6 +28,7 @@ class FieldData(NamedTuple):
         positions: And its own position among all that the field has read.
         scatter: The standard deviation among repeats, or 0 if there are none.
         stretch: The logarithm of the factor by which each reading has been stretched.
+        ballots: If there are several voters, each row's, by number, and its answer's `Guess`.
     """
 
     kind: str
@@ -38,6 +40,7 @@ class FieldData(NamedTuple):
     positions: Indices
     stretch: Array
     scatter: float
+    ballots: Array | None = None
 
     def readings(self, hyperparameters: Hyperparameters, centre: float, scale: float) -> Readings:
         """In the model's units. A negative `scale` turns minimising into maximising."""
@@ -45,7 +48,11 @@ class FieldData(NamedTuple):
         if self.has_units:
             mean, scatter = (mean - centre * level) / scale, scatter / scale**2
         learned = hyperparameters.likelihoods[self.kind][self.field]
-        return Readings(self.functionals, mean, likelihood(learned, noise, scale), count, scatter)
+        own = Readings(self.functionals, mean, likelihood(learned, noise, scale), count, scatter)
+        if self.ballots is None:
+            return own
+        table = mean.new_tensor(self.ballots)
+        return given_by(own, Ballots(table[:, 0].long(), table[:, 1:]))
 
     def only(self, kept: NDArray[np.bool_]) -> FieldData:
         """The rows of this mask."""
@@ -58,6 +65,7 @@ class FieldData(NamedTuple):
             results=self.results[kept],
             positions=self.positions[kept],
             stretch=self.stretch[kept],
+            ballots=None if self.ballots is None else self.ballots[kept],
         )
 
     def stretched(self, mean: Tensor, factor: Tensor) -> FieldData:
@@ -91,6 +99,7 @@ class Dataset(NamedTuple):
         tried: The distinct points, the latest last.
         asked: For each kind that reads anything, its queries, `n x points x d`.
         exact: Whether numbers come without noise, as told or as repeats show; None if unknown.
+        voters: How many results each has given. They are numbered in this order.
     """
 
     fields: list[FieldData]
@@ -102,6 +111,7 @@ class Dataset(NamedTuple):
     tried: Array
     asked: dict[str, Array]
     exact: bool | None
+    voters: dict[str, int]
 
     @property
     def told(self) -> int:

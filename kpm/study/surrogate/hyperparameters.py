@@ -15,20 +15,22 @@ from gpytorch.means import ConstantMean
 from gpytorch.priors import Prior
 
 from kpm.models.likelihoods import Likelihood
+from kpm.models.voters import Taste
 
 Values = dict[str, list[float]]
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The kernel, the mean and each kind's likelihoods. Only a fresh copy is ever fitted."""
+    """The kernel, the mean, each kind's likelihoods and the taste. Only a copy is ever fitted."""
 
     kernel: Kernel
     mean: ConstantMean
     likelihoods: dict[str, list[Likelihood]]
+    taste: Taste
 
     def modules(self) -> Iterator[tuple[str, torch.nn.Module]]:
-        yield from (("kernel", self.kernel), ("mean", self.mean))
+        yield from (("kernel", self.kernel), ("mean", self.mean), ("taste", self.taste))
         for kind, own in self.likelihoods.items():
             yield from ((f"{kind}/{i}", each) for i, each in enumerate(own))
 
@@ -45,7 +47,7 @@ class Hyperparameters:
         Priors and constraints are most of the cost of a copy, and never change, so they are shared.
         """
         copy = Hyperparameters(
-            *deepcopy((self.kernel, self.mean, self.likelihoods), dict(self._shared))
+            *deepcopy((self.kernel, self.mean, self.likelihoods, self.taste), dict(self._shared))
         )
         for name, each in copy.parameters.items():
             if values and len(values.get(name, ())) == each.numel():

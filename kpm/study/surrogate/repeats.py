@@ -27,16 +27,28 @@ class RepeatStats:
         self._groups: dict[bytes, int] = {}
         self._points, self._moments = np.empty(0), np.empty(0)
         self.results: list[int] = []
+        self._ballots: list[tuple[float, ...]] = []
         self.repeated: Array | float = 0.0
         self.squares: Array | float = 0.0
 
     def __len__(self) -> int:
         return len(self.results)
 
-    def add(self, result: int, points: Array, readings: Array, noise: Array | None) -> None:
-        """`points x d` unit points, and m readings with NaN for the missing, and their `noise`."""
+    def add(
+        self,
+        result: int,
+        points: Array,
+        readings: Array,
+        noise: Array | None,
+        ballot: tuple[float, ...],
+    ) -> None:
+        """`points x d` unit points, and m readings with NaN for the missing, and their `noise`.
+
+        Only results with the same `ballot` are repeats.
+        """
         key = (points + 0.0).tobytes() + readings.tobytes() * self._by_reading
         key += b"" if noise is None else noise.tobytes()
+        key += repr(ballot).encode()
         group, read = self._groups.get(key), ~np.isnan(readings)
         if group is not None and not self._by_reading:
             count, mean = self._moments[group, :2]
@@ -46,6 +58,7 @@ class RepeatStats:
         if group is None or (not self._by_reading and len(self) * len(readings) < UNMERGED):
             group = self._groups[key] = len(self)
             self.results.append(result)
+            self._ballots.append(ballot)
         if group == len(self._points):
             self._points = _grown(self._points, points.shape)
             self._moments = _grown(self._moments, (4, len(readings)))
@@ -56,6 +69,11 @@ class RepeatStats:
         surprise = np.where(read, readings - mean, 0)
         mean += surprise / np.maximum(count, 1)
         scatter += surprise**2 * (1 - 1 / np.maximum(count, 1))
+
+    def ballots_of(self, results: np.ndarray) -> Array:
+        """Those of the groups that have these latest results."""
+        order = np.argsort(self.results)
+        return np.array(self._ballots)[order[np.searchsorted(self.results, results, sorter=order)]]
 
     @property
     def points(self) -> Array:

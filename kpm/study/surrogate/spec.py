@@ -20,6 +20,7 @@ from kpm.functionals import Functionals, layout
 from kpm.kernels import FeatureKernel, FunctionalKernel
 from kpm.models.likelihoods import reads_numbers
 from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale, smooth_kernel
+from kpm.models.voters import Taste
 from kpm.study.definition.definition import Definition
 from kpm.study.feedback.builder import FunctionalBuilder
 from kpm.study.space.space import Space
@@ -141,7 +142,9 @@ class ModelSpec:
                     "periodic=True works through kpm's own kernel: with yours, leave it out, and "
                     "give the symmetry by a FeatureKernel or a PeriodicKernel"
                 )
-            prior = Hyperparameters(kernel, ConstantMean(NormalPrior(0.0, 1.0)), likelihoods)
+            prior = Hyperparameters(
+                kernel, ConstantMean(NormalPrior(0.0, 1.0)), likelihoods, Taste()
+            )
         for _, module in prior.modules():
             module.to(self.device, torch.float64)
         return prior

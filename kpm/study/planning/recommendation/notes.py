@@ -10,6 +10,7 @@ from kpm.functionals import layout
 from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning.recommendation.prediction import inflation
 from kpm.study.space.parameters import Array
+from kpm.study.surrogate.ensemble.panel import voters
 from kpm.study.surrogate.fit import Fit
 
 BADLY = 3.0
@@ -20,6 +21,9 @@ FAR = 0.1
 
 FEWEST, FAR_OFF = 3, 10.0
 """After so many results, a number this many times their spread from the forecast is questioned."""
+
+NAMED = 5
+"""The most careless voters that a note names. The report lists them all."""
 
 
 def note(fit: Fit, point: Array) -> str:
@@ -34,6 +38,9 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
     if is_used_up(fit):
         yield f"The space is used up: all {space.size:,.0f} settings have been tried."
         return
+    if careless := [f"{voter.name} {voter.habit}" for voter in voters(fit) if voter.habit]:
+        more = f", and so do {len(careless) - NAMED:,} more" * (len(careless) > NAMED)
+        yield f"Some votes count for little: it seems that {', '.join(careless[:NAMED])}{more}."
     for result in fit.broad.state.wild:
         if result not in (answer.state.window or ()):
             yield f"Outvoted: query {data.ids[result]} disagrees with the rest."

@@ -14,7 +14,7 @@ from torch import Tensor
 from kpm.acquisition.measurements import Measurement
 from kpm.functionals import Functionals
 from kpm.kernels import FeatureKernel
-from kpm.models.gp import FunctionalGP, process_of, sites_of, start_from
+from kpm.models.gp import FunctionalGP, allow_tastes, process_of, sites_of, start_from
 from kpm.models.likelihoods import FAINT, Sites
 from kpm.models.posterior.process import Process
 from kpm.models.validation import Validation
@@ -107,6 +107,8 @@ class Member:
             with self.spec.device:
                 kernel = FeatureKernel(features, kernel)
         model = FunctionalGP(readings, kernel, own.mean, self.spec.objective)
+        if any(field.ballots is not None for field in self.fields):
+            allow_tastes(model, own.taste)
         start_from(model, [self._stored_sites(field) for field in self.fields], TOLERANCE)
         return model
 
