@@ -50,6 +50,8 @@ def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
         better = -1 if has_units and not definition.maximize else 1
         parts = np.split(read, np.cumsum(layout.sizes(rows))[:-1])
         for block, readings in zip(layout.blocks(rows.flatten()), parts, strict=True):
+            if not has_units and readings.any():  # beside a verdict, 0 is a pair left undecided
+                readings = np.where(readings == 0, np.nan, readings)
             if np.isnan(readings).all():
                 continue
             for mark in _block_marks(block, readings, better):

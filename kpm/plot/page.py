@@ -29,7 +29,7 @@ WIDE = 7
 
 
 def report(study: Study, path: str | os.PathLike[str], *, context: Params | None = None) -> Path:
-    """Write the recommendation, every picture that applies and the latest queries to `path`.
+    """Write the recommendation, its rivals, pictures, voters and the latest queries to `path`.
 
     Args:
         study: What to report.
@@ -52,7 +52,8 @@ def report(study: Study, path: str | os.PathLike[str], *, context: Params | None
         raise ValueError(f"the report needs a file of its own that ends in .html, not {path}")
     title = escape("kpm report" if view.path is None else f"kpm report: {view.path.name}")
     figures = "".join(_figure(*picture) for picture in _pictures(view)) if view.best else ""
-    queries = summary.latest(view.core, QUERIES)
+    contest = summary.contest(view.core, view.best) if view.best else ""
+    ranking = _section("Ranking", summary.ranking(view.core, view.context)) if view.best else ""
     page = f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -61,14 +62,20 @@ def report(study: Study, path: str | os.PathLike[str], *, context: Params | None
 <title>{title}</title>
 <style>{files("kpm.plot").joinpath("page.css").read_text("utf-8")}</style></head>
 <body><main><h1>{title}</h1>
-<section>{summary.overview(view.core, view.best)}</section>
+<section>{summary.overview(view.core, view.best)}{contest}</section>
+{ranking}
 <div class="pictures">{figures}</div>
-{queries and f"<section><h2>Latest queries</h2>{queries}</section>"}
+{_section("Voters", summary.panel(view.core))}
+{_section("Latest queries", summary.latest(view.core, QUERIES))}
 </main></body></html>
 """
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, "utf-8")
     return path
+
+
+def _section(heading: str, table: str) -> str:
+    return table and f"<section><h2>{heading}</h2>{table}</section>"
 
 
 def _pictures(view: View) -> Iterator[tuple[str, str, Axes]]:

@@ -14,7 +14,10 @@ from kpm.study.space.parameters import Choice, Items, Parameter, Real
 from kpm.study.space.space import Params
 
 MOST = 30
-"""The most parameters listed in a table."""
+"""The most parameters, or careful voters, listed in a table."""
+
+RANKED = 10
+"""The most settings in a ranking: each is also compared with the first."""
 
 QUICK = 500
 """The most readings to which a model is fitted just to show a study in a notebook."""
@@ -82,6 +85,41 @@ def overview(core: Core, best: Best | None) -> str:
     return f"{heading}{parameters}<p>{escape(' '.join(facts))}</p>{doubt}"
 
 
+def ranking(core: Core, context: Params) -> str:
+    """HTML: the best settings of a finite space, each against the first; or "" for another."""
+    if not core.rankable:
+        return ""
+    found, rows = core.ranking(context), []
+    settings = found.index[:RANKED].to_frame(index=False).to_dict("records")
+    for setting, (mean, std, p_best) in zip(settings, found.to_numpy(), strict=False):
+        beats = core.compare(setting | context, settings[0] | context).probability  # type: ignore[arg-type]
+        name = brief(setting if len(setting) > 1 else next(iter(setting.values())))
+        rows.append([name, f"{mean:.3g} ± {std:.2g}", f"{p_best:.0%}", f"{beats:.0%}"])
+    rows[0][-1] = brief(None)
+    rows += [[f"and {len(found) - RANKED:,} more"]] * (len(found) > RANKED)
+    return table(["setting", "objective", "is the best", "is better than the first"], rows)
+
+
+def contest(core: Core, best: Best) -> str:
+    """HTML: how sure it is that the recommendation beats the best setting tried, if they differ."""
+    if best.tried is None or best.tried == best.params:
+        return ""
+    found = core.compare(best.params, best.tried)
+    return (
+        f"<p>The recommendation differs from the best setting tried by {found.mean:.2g} ± "
+        f"{found.std:.2g}, and is the better with probability {found.probability:.0%}.</p>"
+    )
+
+
+def panel(core: Core) -> str:
+    """HTML: the voters, the least reliable first; or "" if there are none."""
+    voters = sorted(core.voters(), key=lambda voter: voter.reliability)
+    listed = max(MOST, sum(bool(voter.habit) for voter in voters))
+    rows = [[v.name, f"{v.answers:,}", f"{v.reliability:.0%}", v.habit] for v in voters[:listed]]
+    rows += [[f"and {len(voters) - listed:,} more"]] * (len(voters) > listed)
+    return table(["voter", "answers", "given with care", "habit"], rows) if rows else ""
+
+
 def latest(core: Core, count: int) -> str:
     """HTML: the last `count` queries, newest first."""
     records = standing(core)[: -count - 1 : -1]
@@ -127,7 +165,7 @@ def _some(texts: list[str]) -> str:
 
 def _outcome(record: Observation) -> str:
     if record.status == "done":
-        return brief(record.result)
+        return brief(record.result) + (f" ({record.voter})" if record.voter else "")
     return f"{record.status}: {record.note}" if record.note else record.status
 
 

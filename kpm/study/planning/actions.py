@@ -13,8 +13,11 @@ from kpm.study.space.parameters import Array
 ALL_PAIRS = 48
 """All pairs of this many contenders are weighed. The rest only meet the incumbent."""
 
-SETS = 512
-"""How many sets of more than two contenders are weighed."""
+SETS = 192
+"""How many sets of more than two contenders are weighed at a time."""
+
+EXCHANGES = 2
+"""How often the best such sets are weighed again, against those that differ in one point."""
 
 
 def listed(kind: ResultSchema, mean: Array, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -30,6 +33,20 @@ def listed(kind: ResultSchema, mean: Array, most: int, rng: np.random.Generator)
         sets = np.unique(np.sort(scores.argsort(1)[:, : kind.points]), axis=0)
     else:
         return np.zeros((0, kind.points), dtype=int)
+    return _best_first(sets, mean)
+
+
+def exchanged(leaders: np.ndarray, mean: Array, rng: np.random.Generator) -> np.ndarray:
+    """These sets, and up to `SETS` others in which a contender takes the place of one point."""
+    n, points = leaders.shape
+    which, place, contender = np.indices((n, points, len(mean))).reshape(3, -1)
+    sets = leaders[which]
+    new = (sets != contender[:, None]).all(1)
+    sets[np.arange(len(sets)), place] = contender
+    return _best_first(np.vstack([leaders, rng.permutation(sets[new])[:SETS]]), mean)
+
+
+def _best_first(sets: np.ndarray, mean: Array) -> np.ndarray:
     return np.take_along_axis(sets, np.argsort(-mean[sets], axis=1, kind="stable"), 1)
 
 

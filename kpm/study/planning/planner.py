@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +66,15 @@ class Round(NamedTuple):
             if index < end:
                 return name, self.contenders[sets[index - end]]
         raise IndexError(index)
+
+    def leaders(self, name: str) -> np.ndarray:
+        """A kind's sets that may be played or, if there are none, its most informative."""
+        start = sum(len(self.sets[each]) for each in takewhile(name.__ne__, self.sets))
+        sets, (probability, _, information) = self.sets[name], self.decision
+        played = probability[start:][: len(sets)] > 0
+        if played.any() or information is None:
+            return sets[played] if played.any() else sets[:1]
+        return sets[[information[start:][: len(sets)].argmax()]]
 
     def why(self, index: int) -> dict[str, Any]:
         """The fields of a `Query` that explain this action."""
@@ -154,9 +164,30 @@ class Planner:
         sets = sets or {name: every for name, (_, every) in options.items() if len(every)}
         if not sets:
             raise ValueError("only one setting is allowed, so there is nothing to compare it with")
+        weigh = partial(self._weigh, member, model, contenders, goal)
+        wide = [name for name, each in sets.items() if each.shape[1] > 2]
+        for _ in range(actions.EXCHANGES if wide else 0):  # there are too many to list them all
+            verdict = weigh(sets, deepcopy(self.rng))  # each time with the same samples
+            rng = self.rng.spawn(1)[0]
+            for name in wide:
+                near = actions.exchanged(verdict.leaders(name), mean, rng)
+                fresh = self._fresh(name, near, contenders, search.resolution)
+                sets = sets | {name: fresh if len(fresh) else near}
+        return weigh(sets, self.rng)
+
+    def _weigh(
+        self,
+        member: Member,
+        model: FunctionalGP,
+        contenders: Array,
+        goal: str,
+        sets: dict[str, np.ndarray],
+        rng: np.random.Generator,
+    ) -> Round:
+        spec = self.fit.spec
         batches = [self._actions(member, name, each, contenders) for name, each in sets.items()]
         belief = KernelBelief(model, member.objective(contenders), batches, spec.observes_level)
-        decision = decide(spec.policy, belief, self.rng, "best" if goal == "best" else "cumulative")
+        decision = decide(spec.policy, belief, rng, "best" if goal == "best" else "cumulative")
         if not np.isfinite(np.concatenate([part for part in decision if part is not None])).all():
             raise FloatingPointError
         return Round(decision, contenders, sets, goal, abs(member.unit))
@@ -193,10 +224,14 @@ class Planner:
         height = self.fit.spec.height[kind.name]
         rows = 1 if is_tall(process_of(model), height) else max(height, 1)
         sets = actions.listed(kind, mean, max(ROWS // rows, FEWEST), self.rng)
+        return self._fresh(kind.name, sets, contenders, same), sets
+
+    def _fresh(self, name: str, sets: np.ndarray, contenders: Array, same: float) -> np.ndarray:
+        kind = self.definition.kinds[name]
         repeat = partial(actions.repeat, self.region, sets, contenders)
         redundant = repeat(self._unit_x(kind.name, self.situation.pending), same)
         if kind.fields and all(std is not None and not std.any() for std in kind.noise):
             redundant |= repeat(self.fit.data.asked[kind.name], IDENTICAL)
         if kind.points > 1 and not kind.feedback.allow_self:
             redundant |= actions.has_twins(self.region, sets, contenders, same)
-        return sets[~redundant], sets
+        return sets[~redundant]
