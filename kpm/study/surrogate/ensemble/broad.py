@@ -18,7 +18,7 @@ GROWTH = 1.2
 STEPS, FIRST_STEPS = 5, 30
 """The steps of a refit, and of one that has many new results to take in."""
 
-MANY = 8
+MANY = 20
 """A fit to this many results at once, as after an import, also tries a second start."""
 
 METRIC_POINTS = 128
@@ -33,14 +33,14 @@ def is_due(member: Member) -> bool:
 def refitted(member: Member) -> Member:
     """A new member, with its scaling, warp, metric and hyperparameters fitted to the results."""
     count, fitted = member.data.informative, member.state.fitted
-    jump = count >= max(2 * fitted, 4)
+    jump = count >= max(2 * fitted, 4 if member.name == recipes.PLAIN else MANY)
     new = _best_warp(member) if member.name == recipes.WARPED else member.changed(rescale=True)
     if not new.fields or not new.scaling.scale:
         return new
     if jump:
         new = _best_start(new)
     if member.name == recipes.SMOOTH:
-        for _ in range(3 if jump else 1):
+        for _ in range(1 if fitted else 3):
             new = new.changed(metric=pack(_metric(new)))
     if not jump or member.name == recipes.SMOOTH:
         refit(new.model, STEPS)

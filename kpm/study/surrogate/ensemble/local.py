@@ -14,7 +14,7 @@ from kpm.study.surrogate.ensemble.member import Member
 from kpm.study.surrogate.spec import ModelSpec
 from kpm.study.surrogate.state import MemberState, pack
 
-STEPS, FIRST_STEPS = 2, 12
+STEPS, FIRST_STEPS = 2, 6
 """The steps of L-BFGS for a user's kernel in each round, and for any when it starts."""
 
 FIRST_NUDGE = 0.3

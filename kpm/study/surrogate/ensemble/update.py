@@ -19,7 +19,7 @@ ENSEMBLE_ROWS = 1200
 CLOSE = 4.0
 """Within this many nats of each other, the local model and the best other are both kept up."""
 
-NAP, SLEEP = 1.2, 1.4
+NAP, SLEEP = 1.3, 1.5
 """One that is further behind waits until the results have grown so, and any third one longer."""
 
 PATIENCE = 3
@@ -58,7 +58,7 @@ class Update:
             self._only_descend()
             return self._fit(LOCAL)
         self.states.setdefault(PLAIN, MemberState())
-        leader, close = front(self.states), abs(local_lead(self.states)) < CLOSE
+        leader, close = front(self.states), -CLOSE / 3 < local_lead(self.states) < CLOSE
         descending = descends(self.old)
         if descending and self.states[LOCAL].patience == PATIENCE:
             close = False
@@ -135,7 +135,8 @@ class Update:
             if (centre := descent.most_promising(self._member(leader), 0)) is not None:
                 self._start(leader, centre)
             return
-        if not (descending or close or self.spec.descends or self._has_grown(LOCAL, NAP)):
+        shares = self.spec.definition.goal == "best"
+        if not (descending or close or shares or self._has_grown(LOCAL, NAP)):
             return
         member = local.extended(self._member(LOCAL), wild)
         latest = [r for r in weighing.unseen(member) if r in (member.state.window or ())]
