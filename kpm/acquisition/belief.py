@@ -34,7 +34,7 @@ class Contenders(ABC):
         """`k x r`, a matrix R such that R Rᵀ is the covariance of their differences."""
         covariance, best = self.covariance(), int(self.mean.argmax())
         column = covariance[best]
-        return root(covariance - column - column[:, None] + column[best], to_sample=True)
+        return root(covariance - column - column[:, None] + column[best], quiet=True)
 
     def difference_std(self) -> Tensor:
         """`k x k`, the standard deviation of the difference between two of them."""

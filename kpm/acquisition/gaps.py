@@ -96,7 +96,7 @@ def expected_regret(
     """
     lead, variance = mean - mean[0], (variance - 2 * cross[0] + variance[0]).clamp_min(0)
     cross = cross - cross[:1] - cross[:, :1] + cross[0, 0]
-    lower = linalg.root(cross[:, leaders], to_sample=True)
+    lower = linalg.root(cross[:, leaders], quiet=True)
     factor = torch.linalg.solve_triangular(lower, cross, upper=False)
     rest = (variance - factor.square().sum(0)).clamp_min(0).sqrt()
     shared, own = (

@@ -35,7 +35,7 @@ class Directions(NamedTuple):
 
 def full_gain(covariance: Tensor, scale: Tensor | None = None) -> Tensor:
     """Equation 4, for any noise: I(z) = log det(Σ⁻¹ S), where S = cov(A_z, A_z) + Σ."""
-    return log_det(scaled_root(covariance, scale))
+    return log_det(scaled_root(covariance, scale, quiet=True))
 
 
 def directed_gain(
@@ -54,7 +54,7 @@ def directed_gain(
         variance: `J`, the directions' own variances.
     """
     cross = cross if scale is None else cross * scale[..., None]
-    solved = forward(scaled_root(covariance, scale), cross)
+    solved = forward(scaled_root(covariance, scale, quiet=True), cross)
     share = ((solved * solved).sum(-2) / variance.clamp_min(TINY)).clamp_max(1) @ weights
     return -torch.log1p(-share.clamp_max(MOST_EXPLAINED))
 

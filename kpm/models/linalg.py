@@ -14,14 +14,14 @@ JITTERS = [10.0**exponent for exponent in range(-12, 1, 2)]
 """Shares of the largest variance: from what rounding needs, to a matrix that is all rounding."""
 
 
-def root(covariance: Tensor, to_sample: bool = False) -> Tensor:
+def root(covariance: Tensor, quiet: bool = False) -> Tensor:
     """A lower Cholesky factor, with the least jitter that gives one.
 
     A posterior covariance may be rounding error throughout, with no positive variance to scale the
     jitter by. It then gets what makes its diagonal dominant, with a warning. One that is not finite
     has a factor of NaN, so that a line search can tell absurd hyperparameters by their evidence.
 
-    A factor that is only `to_sample` from needs no warning: its samples differ by rounding alone.
+    Weighing candidates is `quiet`: that they differ by rounding alone is no fault of the readings.
     """
     scale = covariance.diagonal(dim1=-2, dim2=-1).detach().amax(-1).clamp_min(TINY)
     identity = torch.eye(covariance.shape[-1], dtype=covariance.dtype, device=covariance.device)
@@ -32,14 +32,14 @@ def root(covariance: Tensor, to_sample: bool = False) -> Tensor:
             return factor
     if not covariance.isfinite().all():
         return covariance * torch.nan
-    if not to_sample:
+    if not quiet:
         message = "a covariance is lost in rounding, so its variances are widened: state more noise"
         warnings.warn(message, NumericalWarning, stacklevel=2)
     dominant = 2 * covariance.detach().abs().sum(-1).amax(-1) + TINY
     return torch.linalg.cholesky(covariance + dominant[..., None, None] * identity)
 
 
-def scaled_root(covariance: Tensor, scale: Tensor | None = None) -> Tensor:
+def scaled_root(covariance: Tensor, scale: Tensor | None = None, quiet: bool = False) -> Tensor:
     """The Cholesky factor of I + D K D, where D = diag(`scale`) is the root of the precision.
 
     This form exists for every precision from 0 up, and its eigenvalues are at least 1.
@@ -51,7 +51,7 @@ def scaled_root(covariance: Tensor, scale: Tensor | None = None) -> Tensor:
     size = covariance.shape[-1]
     matrix = covariance + torch.eye(size, dtype=covariance.dtype, device=covariance.device)
     factor, failed = torch.linalg.cholesky_ex(matrix)
-    return root(matrix) if np.count_nonzero(failed.numpy(force=True)) else factor
+    return root(matrix, quiet) if np.count_nonzero(failed.numpy(force=True)) else factor
 
 
 def forward(factor: Tensor, columns: Tensor) -> Tensor:

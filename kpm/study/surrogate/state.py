@@ -21,7 +21,7 @@ class MemberState(NamedTuple):
         parameters: Its raw hyperparameters, or None for its prior's.
         scaling: The centre and the scale of its readings.
         fitted: How many results there were at its last refit.
-        started: And when it last tried other starts and measured its `axes`.
+        started: And when it last measured its `axes`, or if it is local, began its descent.
         seen: And when it was last scored.
         score: Its running log score, of which only differences between members mean anything.
         surprise: The running mean of its squared standardised errors, or None before the first.

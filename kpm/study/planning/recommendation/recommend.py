@@ -59,7 +59,9 @@ def _recommended(
     way = np.vstack(
         [peak, region.admit(safe + WAY[1:-1] * region.space.moves(safe[0], peak)), safe]
     )
-    caution = prediction.inflation(member) - 1 + SURE * _has_exact_values(fit)
+    caution = (
+        prediction.inflation(member) - 1 + SURE * (member.state.exact or _has_exact_values(fit))
+    )
     if caution > 0:
         doubt = prediction.errors(fit, member, way, safe.repeat(len(way), 0))
         peak = way[::-1][(member.mean(way) - caution * doubt)[::-1].argmax()]

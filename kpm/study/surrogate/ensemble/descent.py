@@ -8,7 +8,7 @@ from kpm.study.space.parameters import ROUNDING, Array
 from kpm.study.surrogate.ensemble import local
 from kpm.study.surrogate.ensemble.member import Member
 
-CONVERGED = 3e-9
+CONVERGED = 5e-10
 """A descent ends when its last steps change the objective by this share of its range."""
 
 HOPELESS = 0.03
@@ -25,7 +25,9 @@ def has_ended(member: Member, broad: Member, deficit: float) -> bool:
     """`deficit`: how much better the best optimum so far is, in the user's units."""
     if not member.spec.has_units:
         return False
-    least = max(CONVERGED * abs(broad.unit), HOPELESS * deficit)
+    # Until the metric has been learned, short steps may only mean that a valley has not been seen.
+    mature = member.data.told - member.state.started >= 2 * broad.data.points.shape[1]
+    least = max(mature * CONVERGED * abs(broad.unit), HOPELESS * deficit)
     return member.state.reach < 3 * ROUNDING or local.progress(member) < least
 
 

@@ -88,6 +88,12 @@ def best_point(member: Member) -> Array:
         read = [data.values[data.owners[(data.points == x).all(1).argmax()]] for x in points]
         if not np.isnan(read).any():
             return points[(member.spec.sign * np.array(read)).argmax()]
+        # The trapezoid rule, which a kink misleads less than it does a smooth mean.
+        slopes, moves = (
+            member.mean_and_slope(points)[1],
+            member.spec.definition.space.moves(points[0], points),
+        )
+        return points[((slopes + slopes[0]) * moves).sum(1).argmax()]
     return points[member.mean(points).argmax()]
 
 

@@ -12,14 +12,17 @@ from kpm.study.surrogate.dataset import Dataset, restricted
 from kpm.study.surrogate.ensemble.member import Member
 from kpm.study.surrogate.scaling import Scaling
 
-WILD = 36.0
-"""A result is suspect if its squared error is this many times the others': six deviations."""
+WILD = 49.0
+"""A result is suspect if its squared error is this many times the others': seven deviations."""
 
 EACH_ROW = 6.0
 """What each further row of a result adds to that."""
 
 LARGE = 0.5
 """And only if it errs by this share of the other readings' size. Less is the model's fault."""
+
+STEEP = 4.0
+"""Derivatives must also be this many times as large as any others."""
 
 ONE_IN, MOST = 7, 5
 """At most one result in so many is wild, and at most so many: more are a part of the objective."""
@@ -62,6 +65,10 @@ def _wildest(member: Member) -> int | None:
     size = Scaling.of([f.rows for f in others if f.has_units]).scale / member.scaling.divisor
     if not np.abs(error).max() > LARGE * size > 0:
         return None
+    if np.isnan(data.values[result]) and member.spec.pointwise:  # slopes do grow, far from the rest
+        sizes = np.concatenate([r.values.abs().cpu().numpy() for r in member.model.readings])
+        if not sizes[results == result].max() > STEEP * sizes[results != result].max():
+            return None
     return None if data.exact and needs_checking(member, result) else result
 
 

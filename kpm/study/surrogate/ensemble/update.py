@@ -71,8 +71,10 @@ class Update:
     def _fit(self, answer: str) -> Fit:
         for name, member in self.members.items():
             member.state = self.states[name] = member.settled()
-        state = State(self.old.epoch, self.states, self.data.told, self.spent, answer)
-        return Fit(self.spec, self.data, state, self.members)
+        return Fit(self.spec, self.data, self._state(answer), self.members)
+
+    def _state(self, answer: str) -> State:
+        return State(self.old.epoch, self.states, self.data.told, self.spent, answer)
 
     def _has_grown(self, name: str, factor: float) -> bool:
         return name not in self.states or self.data.told >= factor * self.states[name].seen
@@ -171,6 +173,7 @@ class Update:
         self._keep(
             local.started(self.spec, self.data, centre, old, self.states[leader].wild),
             patience=patience,
+            started=self.data.told,
         )
         self.spent = None
         if not self.states[LOCAL].window:
@@ -184,11 +187,21 @@ class Update:
         if CHAMPION not in self.states:
             return -np.inf, 0.0
         champion = np.array(self.states[CHAMPION].centre)
+        own = self.members.get(LOCAL)
+        if (
+            own
+            and own.state.exact
+            and (own.distance(np.array([champion, point])) <= own.state.span).all()
+        ):
+            return descent.advantage(own, champion, point, True)[0], 0.0
         return descent.advantage(self._member(leader), champion, point, True)
 
     def _end_if_converged(self, leader: str) -> None:
         member = self.members[LOCAL]
         deficit, doubt = self._deficit(leader, np.array(member.state.centre))
+        if CHAMPION in self.states and deficit + SURE * doubt < 0:
+            del self.states[CHAMPION]
+            self.members.pop(CHAMPION, None)
         if descent.has_ended(member, self._member(leader), deficit - doubt):
             self.spent = self.data.told
             if deficit + doubt / 2 < 0:
@@ -213,12 +226,16 @@ class Update:
                 return CHAMPION
         if LOCAL not in self.states:
             return leader
-        benefit = CLOSE * (self.spec.definition.goal == "best")  # it has had queries of its own
-        return (
-            LOCAL
-            if self.states[LOCAL].patience or local_lead(self.states) + benefit > 0
-            else leader
-        )
+        shares = self.spec.definition.goal == "best"  # then it has had queries of its own
+        if self.states[LOCAL].patience or local_lead(self.states) > -CLOSE * shares:
+            return LOCAL
+        if not self.spec.descends:
+            return leader
+        # A descent's optimum is only given up for another that is surely better, in `_descend`.
+        promising = descent.most_promising(self._member(leader), 0)
+        own = self._member(LOCAL)
+        elsewhere = promising is not None and own.distance(promising) > own.state.span
+        return LOCAL if elsewhere else leader
 
     def _only_descend(self) -> None:
         """From the start, or else from the first result."""
