@@ -38,10 +38,7 @@ def screened(member: Member) -> Member:
         if wild != member.state.wild:
             state = member.settled(wild=wild)
             member = Member(member.spec, member.data, member.name, state, member.own)
-        room = len(wild) < min(member.data.informative // STEEP = 4.0
-"""Derivatives must also be this many times as large as any others."""
-
-ONE_IN, MOST)
+        room = len(wild) < min(member.data.informative // ONE_IN, MOST)
         if not room or (worst := _wildest(member)) is None:
             return member
         wild = [*wild, worst]
