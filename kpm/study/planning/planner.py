@@ -17,6 +17,7 @@ from kpm.acquisition.policies import Decision, decide
 from kpm.models.gp import FunctionalGP, anticipating, process_of
 from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning import actions, candidates, checks, initial_design
+from kpm.study.planning.recommendation import notes
 from kpm.study.planning.region import IDENTICAL, Region
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Observation
@@ -118,7 +119,10 @@ class Planner:
             unit_x = initial_design.points(self.fit, self.situation, kind.points, self.rng)
             return Plan(kind.name, unit_x, {"reason": initial_design.FALLBACK})
         index = verdict.decision.draw(self.rng)
-        return Plan(*verdict.action(index), verdict.why(index))
+        why = verdict.why(index)
+        if self.fit.data.exact and notes.is_used_up(self.fit):
+            why["reason"] = "A repeat: the space is used up, so there is nothing new to ask."
+        return Plan(*verdict.action(index), why)
 
     def _check(self) -> Plan | None:
         """A repeat, if one is called for and is still allowed."""

@@ -86,3 +86,124 @@ CASES = {
     "garbled": (garbled, branin, 1e-3),
     "careless": (careless, bowl, 0.01),
 }
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_recommendation_is_close(name):
+    make, f, tolerance = CASES[name]
+    best = make(seed=1).best()
+    assert f(point(best.params)) < tolerance
+    assert ("query 9 disagrees with the rest" in best.note) == (name in ("mistyped", "garbled"))
+
+
+def test_exact_slopes_converge_in_a_narrow_valley_and_the_regret_says_so():
+    def valley(x):
+        return 1e4 * (x[0] + x[1] - x[2] - 0.2) ** 2 + 30 * (x[0] - x[1]) ** 2 + (x[2] - 0.6) ** 2
+
+    kind = kpm.Gradient(with_value=True)
+    study = run([(0, 1)] * 3, kind, lambda _, x: (valley(x), slope(valley, x)), 24, goal="best")
+    best = study.best()
+    assert valley(point(best.params)) < 1e-5 and best.mean == pytest.approx(0, abs=1e-5)
+    assert max(valley(point(o.params)) for o in study.observations[14:]) > 1  # it looks elsewhere
+
+
+def test_with_exact_values_the_best_is_no_worse_than_what_was_tried():
+    def rugged(x):
+        return np.sum(x**2 - 3 * np.cos(9 * x))
+
+    study = values(rugged, WIDE, 20, goal="best")
+    assert rugged(point(study.best().params)) <= min(o.result for o in study.observations) + 0.05
+
+
+def test_noisy_values_in_a_corner_are_not_extrapolated_in_silence():
+    rng = np.random.default_rng(0)
+    study = kpm.Study({f"x{i}": (0, 1) for i in range(5)}, kpm.Value(), maximize=False, seed=0)
+    for x in rng.uniform(0, 0.3, (8, 5)):
+        study.add(
+            {f"x{i}": v for i, v in enumerate(x)}, np.sum((x - 0.2) ** 2) + rng.normal(0, 0.03)
+        )
+    best = study.best()
+    assert (
+        np.abs(point(best.params) - point(best.tried)).max() <= 0.1 or "extrapolates" in best.note
+    )
+
+
+def test_readings_that_never_vary_and_a_space_that_is_used_up_are_said():
+    assert "never varied" in values(lambda x: 7.0, SQUARE, 6).best().note
+    study = kpm.Study({"n": kpm.Integer(0, 3)}, kpm.Value(noise=0), seed=0)
+    for count in range(4):
+        assert not count or "used up" not in study.best().note
+        study.tell(query := study.ask(), -abs(query.params["n"] - 2))
+    best = study.best()
+    assert "used up" in best.note and best.params == {"n": 2} and best.regret < 1e-3
+    assert "used up" in study.ask().reason
+
+
+def test_a_reading_with_an_error_bar_counts_by_it(tmp_path):
+    study = kpm.Study({"x": (0, 1)}, kpm.Value(noise=0.1), storage=tmp_path / "s.db")
+    for x in np.linspace(0, 1, 5):
+        study.add({"x": x}, 1.0 + x)
+    study.add({"x": 0.5}, 2.5, noise=30)
+    assert study.predict({"x": 0.5}).mean == pytest.approx(1.5, abs=0.05)
+    study.add({"x": 0.5}, 1.7, noise=0.001)
+    assert study.predict({"x": 0.5}).mean == pytest.approx(1.7, abs=0.01)
+    copy = kpm.Study({"x": (0, 1)}, kpm.Value())
+    copy.import_table(kpm.Study.load(tmp_path / "s.db").export_table())
+    assert [o.noise for o in copy.observations] == [None] * 5 + [30, 0.001]
+    assert copy.predict({"x": 0.5}).mean == pytest.approx(1.7, abs=0.01)
+    with pytest.raises(ValueError, match="no standard deviation"):
+        study.add({"x": 0.5}, 1, noise=-1)
+    with pytest.raises(ValueError, match="takes no noise"):
+        kpm.Study({"x": (0, 1)}, kpm.Duel()).add({"x": 0}, "a", other={"x": 1}, noise=1)
+
+
+@pytest.mark.parametrize("goal", ["best", "local"])
+def test_the_ends_of_an_angle_are_neighbours(goal):
+    space, start = {"a": kpm.Real(0, 360, periodic=True)}, {"a": 40}
+    study = kpm.Study(space, kpm.Gradient(with_value=True), goal=goal, start=start, seed=0)
+    for _ in range(12):
+        angle = np.radians((query := study.ask()).params["a"] - 355)
+        study.tell(query, (np.cos(angle), [-np.sin(angle) * np.pi / 180]))
+    assert study.best().params["a"] == pytest.approx(355, abs=0.1)
+    means = study.predict([{"a": 0}, {"a": 360}, {"a": -720}]).mean
+    assert means == pytest.approx(np.cos(np.radians(5)), abs=1e-3)
+
+
+def test_equal_bounds_hold_a_parameter(tmp_path):
+    def play(rounds):
+        for _ in range(rounds):
+            x, y, t = (query := study.ask()).params.values()
+            study.tell(query, [1 - 2 * x, 1 - 4 * y, 1e6 - t])
+        return query.params
+
+    space = {"x": (0, 1), "y": (0, 1), "t": (288, 288)}
+    study = kpm.Study(space, kpm.Gradient(), seed=0, storage=tmp_path / "s.db")
+    assert play(8)["t"] == 288
+    assert study.best().params == pytest.approx({"x": 0.5, "y": 0.25, "t": 288}, abs=0.03)
+    study.set_bounds({"y": (0.6, 0.6)})
+    study = kpm.Study.load(tmp_path / "s.db")
+    assert study.best().params == pytest.approx({"x": 0.5, "y": 0.6, "t": 288}, abs=0.05)
+    assert play(2)["y"] == 0.6
+    with pytest.raises(ValueError, match="every parameter is fixed"):
+        study.set_bounds({"x": (0, 0)})
+
+
+def test_a_constraint_without_a_transform_is_kept():
+    kernel = get_covar_module_with_dim_scaled_prior(2)
+    study = values(branin, BRANIN, 18, kernel=kernel)
+    assert (study.model.covar_module.lengthscale >= 0.025).all()
+    assert not torch.equal(study.model.covar_module.lengthscale.float(), kernel.lengthscale.float())
+    assert branin(point(study.best().params)) < 2
+
+
+@pytest.mark.parametrize("goal", ["cumulative", "best", "local"])
+def test_no_reading_stops_a_study(goal):
+    rng = np.random.default_rng(0)
+
+    def absurd(*_):
+        numbers = rng.choice([0, 1, -1], 3) * 10.0 ** rng.choice([-300, -9, 0, 0, 9, 149], 3)
+        return numbers[0], numbers[1:]
+
+    study = run(SQUARE, kpm.Gradient(with_value=True), absurd, 16, goal=goal)
+    assert all(0 <= x <= 1 for o in study.observations for x in o.params.values())
+    assert np.isfinite(point(study.best().params)).all() and study.best().note

@@ -15,6 +15,9 @@ from kpm.study.surrogate.fit import Fit
 BADLY = 3.0
 """Errors this many times those expected mean that the model is wrong, and not just unlucky."""
 
+SLIPS = 2
+"""More wild results than this are likelier the model's fault than the user's."""
+
 FAR = 0.1
 """A setting this far from every one tried, along some axis of the unit cube, is a guess."""
 
@@ -34,9 +37,11 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
     if is_used_up(fit):
         yield f"The space is used up: all {space.size:,.0f} settings have been tried."
         return
-    for result in fit.broad.state.wild:
-        if result not in (answer.state.window or ()):
-            yield f"Outvoted: query {data.ids[result]} disagrees with the rest."
+    wild = sorted(data.ids[r] for r in fit.broad.state.wild if r not in (answer.state.window or ()))
+    if len(wild) > SLIPS:
+        yield f"The model cannot explain queries {', '.join(map(str, wild))}, and leaves them out."
+    else:
+        yield from (f"Outvoted: query {number} disagrees with the rest." for number in wild)
     if answer.state.surprise is None and data.rows <= space.width + 1:
         yield "There are too few results to have tested the model."
     if (factor := inflation(answer)) > BADLY:
