@@ -134,7 +134,7 @@ class Core:
         """The latest voter's view is kept, since questions about one person come in a row."""
         from kpm.study.surrogate.ensemble.panel import VoterFit
 
-        if voter is None or len(fit.data.voters) < 2:
+        if voter is None or not fit.data.has_panel:
             return fit
         if self._view is None or self._view[0] != (fit, voter, own):
             self._view = (fit, voter, own), VoterFit(fit, voter, own)

@@ -118,6 +118,11 @@ class Dataset(NamedTuple):
         return len(self.ids)
 
     @property
+    def has_panel(self) -> bool:
+        """Whether there are several voters. A lone one's taste is the population's."""
+        return len(self.voters) > 1
+
+    @property
     def rows(self) -> int:
         return sum(len(field.results) for field in self.fields)
 

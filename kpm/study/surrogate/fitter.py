@@ -7,6 +7,7 @@ from typing import Any
 
 from kpm.study.records import Observation
 from kpm.study.surrogate.collector import Collector
+from kpm.study.surrogate.ensemble import recipes
 from kpm.study.surrogate.ensemble.update import Update
 from kpm.study.surrogate.fit import Fit
 from kpm.study.surrogate.spec import ModelSpec
@@ -28,6 +29,8 @@ class Fitter:
             if len(done) == last.data.told and state in (start, last.state):
                 return last
         data = self._collector.collect(done)
+        if state and recipes.LOCAL in state.members.keys() - recipes.names(self.spec, data):
+            state = None  # a second voter has come
         if state is not None and state.told == data.told:
             fit = Fit(self.spec, data, state, {})
         else:

@@ -56,7 +56,7 @@ class VoterFit(Fit):
 def voters(fit: Fit) -> list[Voter]:
     """In the order of their first results. Their care is judged by a model of the whole space."""
     fit = fit.whole if isinstance(fit, VoterFit) else fit
-    verdict = verdict_of(fit.broad.model) if len(fit.data.voters) > 1 else None
+    verdict = verdict_of(fit.broad.model) if fit.data.has_panel else None
     lapses = np.zeros((0, 3)) if verdict is None else verdict.lapses.cpu().numpy()
     judged, found = dict(zip(fit.data.voters, lapses, strict=False)), []
     for name, count in fit.data.voters.items():

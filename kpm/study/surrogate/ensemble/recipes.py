@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kpm.models.likelihoods import silence
+from kpm.study.surrogate.dataset import Dataset
 from kpm.study.surrogate.hyperparameters import Hyperparameters
 from kpm.study.surrogate.spec import ModelSpec
 from kpm.study.surrogate.state import MemberState
@@ -17,8 +18,11 @@ METRIC_COLUMNS = 40
 """In more dimensions than this, no study has the results to learn a metric."""
 
 
-def names(spec: ModelSpec) -> list[str]:
-    """A user's own kernel is the only one, and a local model needs somewhere to move."""
+def names(spec: ModelSpec, data: Dataset) -> list[str]:
+    """A user's own kernel is the only one, and a local model needs somewhere to move.
+
+    It also holds too few results to tell a panel's tastes and habits from the objective.
+    """
     definition, space = spec.definition, spec.definition.space
     if definition.goal == "local":
         return [LOCAL]
@@ -31,7 +35,7 @@ def names(spec: ModelSpec) -> list[str]:
     wanted = {
         WARPED: spec.warpable or spec.dampable,
         SMOOTH: smooth,
-        LOCAL: continuous and not space.contexts,
+        LOCAL: continuous and not space.contexts and not data.has_panel,
     }
     return [PLAIN, *(name for name in wanted if wanted[name])]
 

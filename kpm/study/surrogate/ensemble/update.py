@@ -34,7 +34,7 @@ class Update:
 
     def __init__(self, spec: ModelSpec, data: Dataset, state: State, last: Fit | None) -> None:
         self.spec, self.data, self.old, self.spent = spec, data, state, state.spent
-        self.names = [name for name in recipes.names(spec) if self._is_possible(name)]
+        self.names = [name for name in recipes.names(spec, data) if self._is_possible(name)]
         kept = (*self.names, CHAMPION)
         self.states = {name: each for name, each in state.members.items() if name in kept}
         self.members: dict[str, Member] = {}
