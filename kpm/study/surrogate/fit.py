@@ -12,6 +12,7 @@ from kpm.models.fitting import MOST_AXES, laplace_axes, shift
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.dataset import Dataset
 from kpm.study.surrogate.ensemble import weighing
+from kpm.study.surrogate.ensemble.broad import refitted
 from kpm.study.surrogate.ensemble.member import Member
 from kpm.study.surrogate.ensemble.recipes import CHAMPION, LOCAL, PLAIN
 from kpm.study.surrogate.hyperparameters import Hyperparameters
@@ -56,8 +57,10 @@ class Fit:
 
     @property
     def plain(self) -> Member:
-        """The one that users get: unwarped, and of the whole space unless the goal is local."""
-        return self.member(PLAIN) if PLAIN in self.state.members else self.broad
+        """The unwarped model of the whole space. A local search only fits it when asked."""
+        if PLAIN not in self.state.members and PLAIN not in self._built:
+            self._built[PLAIN] = refitted(Member(self.spec, self.data, PLAIN, MemberState()))
+        return self.member(PLAIN)
 
     @property
     def answer(self) -> Member:

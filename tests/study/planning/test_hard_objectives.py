@@ -96,15 +96,15 @@ def test_the_recommendation_is_close(name):
     assert ("query 9 disagrees with the rest" in best.note) == (name in ("mistyped", "garbled"))
 
 
-def test_exact_slopes_converge_in_a_narrow_valley_and_the_regret_says_so():
+def test_exact_slopes_converge_in_a_narrow_valley_and_then_look_elsewhere():
     def valley(x):
         return 1e4 * (x[0] + x[1] - x[2] - 0.2) ** 2 + 30 * (x[0] - x[1]) ** 2 + (x[2] - 0.6) ** 2
 
     kind = kpm.Gradient(with_value=True)
-    study = run([(0, 1)] * 3, kind, lambda _, x: (valley(x), slope(valley, x)), 24, goal="best")
+    study = run([(0, 1)] * 3, kind, lambda _, x: (valley(x), slope(valley, x)), 18, goal="best")
     best = study.best()
     assert valley(point(best.params)) < 1e-5 and best.mean == pytest.approx(0, abs=1e-5)
-    assert max(valley(point(o.params)) for o in study.observations[14:]) > 1  # it looks elsewhere
+    assert max(valley(point(o.params)) for o in study.observations[10:]) > 1
 
 
 def test_with_exact_values_the_best_is_no_worse_than_what_was_tried():

@@ -64,8 +64,10 @@ def is_used_up(fit: Fit) -> bool:
 
 def surprise(fit: Fit, kind: ResultSchema, unit_x: Array, readings: list[Array]) -> str:
     """Why readings that are yet to be told are far from all that was expected, or ""."""
+    if fit.broad.state.window is not None:
+        return ""
     member = fit.plain
-    if fit.data.informative < FEWEST or not member.scaling.scale or member.state.window is not None:
+    if fit.data.informative < FEWEST or not member.scaling.scale:
         return ""
     x, process = fit.spec.tensor(unit_x[None]), member.process
     operators = fit.spec.observation_models[kind.name].operators(x)

@@ -15,6 +15,9 @@ from kpm.study.surrogate.fit import Fit
 AT_ONCE = 256
 """So many settings are predicted together, which bounds the memory."""
 
+INSIDE = 0.3
+"""A local search needs no second model for settings where its own has this share."""
+
 FORGIVEN = 2.0
 """A running mean of a few squared standardised errors reaches this by chance."""
 
@@ -65,11 +68,12 @@ def _blended(
     origins: Array | None,
 ) -> Array:
     """A local model that gives the answer counts near its centre, and fades out beyond its span."""
-    answer, broad, result = fit.answer, fit.broad, np.zeros(len(unit_x))
-    shares = [(broad, np.ones(len(unit_x)))]
-    if answer is not broad:
+    answer, result = fit.answer, np.zeros(len(unit_x))
+    shares = [(answer, np.ones(len(unit_x)))]
+    if answer.state.centre is not None:
         share = np.exp(-((answer.distance(unit_x) / answer.state.span).clip(0, 10) ** 4))
-        shares = [(answer, share), (broad, 1 - share)]
+        if fit.broad is not answer or (share < INSIDE).any():
+            shares = [(answer, share), (fit.plain if fit.broad is answer else fit.broad, 1 - share)]
     for member, share in shares:
         (rows,) = (share > 0).nonzero()
         for start in range(0, len(rows), AT_ONCE):

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from kpm.models.fitting import nudge, refit, vector_of
+from kpm.models.gp import process_of
 from kpm.models.likelihoods import noise_of
+from kpm.models.thinning import ROWS
 from kpm.models.validation import misfit_of
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.dataset import Dataset, Indices
@@ -20,8 +22,12 @@ STEPS, FIRST_STEPS = 2, 6
 FIRST_NUDGE = 0.3
 """The default kernel only takes one nudge in each round, at first of this length."""
 
-LOG_VARIANCES = 0.0, 9.0
-"""Its amplitude stays where the floor of the noise is small, yet keeps the solve well posed."""
+LENGTHS = 2.2, 15.0
+"""With exact readings its lengthscale is one of these many spans. The longer is all but a
+quadratic. A shorter one would shorten the steps."""
+
+LOG_VARIANCE = 11.5
+"""And its amplitude is this far above the floor of the noise, which then only steadies the solve."""
 
 NEAREST, NOISY = 3, 0.2
 """Steps are swamped once noise is this share of the squared slopes at so many nearest results."""
@@ -138,7 +144,7 @@ def _framed(member: Member, wild: list[int]) -> Member:
     if not new.fields or not new.scaling.scale or not new.spec.definition.fit:
         return new
     if state.exact and new.spec.definition.kernel is None:
-        _match_amplitude(new)
+        new = _interpolating(new)
     elif not state.fitted or new.spec.definition.kernel is not None:
         refit(new.model, STEPS if state.fitted else FIRST_STEPS)
     else:
@@ -148,13 +154,26 @@ def _framed(member: Member, wild: list[int]) -> Member:
     return new
 
 
-def _match_amplitude(member: Member) -> None:
-    """Without noise the evidence peaks where the misfit is 1 for each row. The lengthscale stays
-    at its prior's: fitting it gains nothing, and a short one would shorten the steps."""
-    ratio = misfit_of(member.model) / len(member.results)
-    if np.isfinite(ratio) and abs(change := np.log(max(ratio, 1e-12))) > 1:
-        raw = member.own.kernel.raw_outputscale.data
-        raw.add_(change).clamp_(*LOG_VARIANCES)
+def _interpolating(member: Member) -> Member:
+    """With the likeliest lengthscale, and the scale at which the misfit is 1 for each row."""
+
+    def attempt(length: float) -> tuple[float, MemberState]:
+        logs = {
+            "kernel.raw_outputscale": LOG_VARIANCE,
+            "kernel.base_kernel.raw_lengthscale": np.log(length),
+        }
+        for name, value in logs.items():
+            member.own.parameters[name].data.fill_(value)
+        rows, (centre, scale) = len(member.results), member.scaling
+        ratio = misfit_of(member.model) / rows
+        if not 0 < ratio < np.inf:  # the solver does not tell it, so take what is usual
+            ratio = np.exp(-LOG_VARIANCE) * length**4
+        evidence = -(rows * np.log(ratio) + process_of(member.model).log_det) / 2
+        return evidence, member.settled(scaling=[centre, scale * float(np.sqrt(ratio))])
+
+    tried = LENGTHS if len(member.results) <= ROWS else LENGTHS[:1]
+    state = max(map(attempt, tried), key=lambda each: each[0])[1]
+    return Member(member.spec, member.data, member.name, state)
 
 
 def _points(member: Member, results: list[int] | Indices | None) -> Array:

@@ -26,6 +26,9 @@ OUTSIZE = 100.0
 STRIDE = 2.0
 """The reach is this many times the last step if that gained, and else as many times less."""
 
+KEPT = 0.5
+"""A short step that gained is no reason to distrust long ones, so this share of the reach stays."""
+
 FIRST_REACH = 0.1
 """That of a lone result, on the unit cube."""
 
@@ -61,6 +64,8 @@ def around(member: Member, wild: list[int]) -> Neighbourhood:
         at_centre = data.owners[(data.points == member.state.centre).all(1)]
         gained = at_centre.min(initial=data.told) >= data.told - len(nearest)
         reach = min(distance[nearest[-1]] * STRIDE ** (1 if gained else -1 / len(nearest)), widest)
+        if gained:
+            reach = max(reach, KEPT * member.state.reach)
     span = max(float(np.median(distance[order])), reach, 1e-12)
     return Neighbourhood(plausible(member, order), span, max(float(reach), 1e-12))
 
@@ -79,6 +84,7 @@ def plausible(member: Member, results: Indices) -> list[int]:
     for sizes in _sizes(data, results, member.spec.sign).values():
         if np.count_nonzero(shown := (own := sizes[results]) > 0) >= FEWEST:
             typical, near = np.quantile(own[shown], 0.3), np.quantile(distance[shown], 0.3)
+            typical = max(typical, own[distance.argmin()])  # an earlier optimum's are smaller still
             kept &= own <= OUTSIZE * typical * np.maximum(distance / max(near, 1e-12), 1) ** 2
     return results[kept | (distance == distance.min())].tolist()
 
