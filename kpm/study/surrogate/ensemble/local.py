@@ -23,7 +23,7 @@ FIRST_NUDGE = 0.3
 """The default kernel only takes one nudge in each round, at first of this length."""
 
 LENGTHS = 2.2, 15.0
-"""With exact readings its lengthscale is one of these many spans. The longer is all but a
+"""With exact readings its lengthscale is one of these many spans. The longer is nearly a
 quadratic. A shorter one would shorten the steps."""
 
 LOG_VARIANCE = 11.5
