@@ -8,8 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from kpm.models.likelihoods import MARGIN, Readings, Sites
+from kpm.models.likelihoods import Readings, Sites
 from kpm.models.posterior.solvers import Dense, LowRank
+from kpm.models.voters import Verdict, judge
 
 Solver = Callable[[Sites], Dense | LowRank]
 
@@ -39,6 +40,8 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
     one site. At the fixed point the evidence is stationary in the sites, so its gradient with
     respect to the hyperparameters does not pass through the iteration.
 
+    A vote's site counts by the probability that its voter looked, which each sweep judges anew.
+
     Under absurd hyperparameters, which a line search may try, the sites can end adrift. They are
     then not kept, since no later run would recover from them, and the evidence is NaN.
     """
@@ -46,15 +49,22 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
     current, evidence, settled = list(sites), sum(normalisers), list(readings)
     sizes, cavities = [len(r.functionals) for r in readings], {}
     inexact = {i: r for i, r in enumerate(readings) if sizes[i] and not r.likelihood._conjugate}
+    named = [i for i, r in inexact.items() if r._ballots]
     damping, previous = DAMPING, float("inf")
     with torch.no_grad():
         for _ in range(SWEEPS if inexact else 0):
             marginals = solver(_merge(readings, current)).marginals()
             means, variances = (moment.split(sizes, -1) for moment in marginals)
-            cavities = {i: cavity(means[i], variances[i], current[i]) for i in inexact}
+            cavities = {
+                i: r.likelihood._cavity(means[i], variances[i], current[i])
+                for i, r in inexact.items()
+            }
             matched = {
                 i: r.likelihood._matched_sites(r.values, *cavities[i]) for i, r in inexact.items()
             }
+            if verdict := verdict_on([(readings[i], cavities[i]) for i in named]):
+                for i, looked in zip(named, verdict.looked, strict=True):
+                    matched[i] = matched[i].weakened(looked, cavities[i][1])
             error = max(_distance(current[i], matched[i], means[i], variances[i]) for i in inexact)
             if not error > tolerance:
                 break
@@ -69,20 +79,20 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
             evidence = evidence + (r._repeats * each).sum(-1)
         else:
             evidence = evidence + torch.nan
+    if verdict := verdict_on([(readings[i], cavities[i]) for i in named]):
+        evidence = evidence + verdict.evidence
     update = solver(_merge(readings, current))
     return Propagated(update, evidence - (update.misfit + update.log_det) / 2, settled)
+
+
+def verdict_on(votes: Sequence[tuple[Readings, tuple[Tensor, Tensor]]]) -> Verdict | None:
+    """How far the voters of these readings are to be trusted, given their cavities."""
+    return judge([readings._votes(*cavity) for readings, cavity in votes]) if votes else None
 
 
 def _merge(readings: Sequence[Readings], sites: Sequence[Sites]) -> Sites:
     precision = [site.precision * r._repeats for site, r in zip(sites, readings, strict=True)]
     return Sites(torch.cat(precision, -1), torch.cat([site.mean for site in sites], -1))
-
-
-def cavity(mean: Tensor, variance: Tensor, site: Sites) -> tuple[Tensor, Tensor]:
-    """The marginal with one reading's site taken out."""
-    variance = variance.clamp_min(0)
-    wider = variance / (1 - variance * site.precision).clamp_min(MARGIN)
-    return mean + wider * site.precision * (mean - site.mean), wider
 
 
 def _distance(old: Sites, new: Sites, mean: Tensor, variance: Tensor) -> float:
