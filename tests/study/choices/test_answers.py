@@ -10,10 +10,10 @@ from tests.study.helpers import BOX, hill
 THREE = [{"x": x, "y": 0.5} for x in (0.1, 0.5, 0.9)]
 
 
-@pytest.mark.parametrize("kind", [kpm.Pick, kpm.Rank])
-def test_a_study_finds_the_top_from_several_options(kind):
+@pytest.mark.parametrize(("kind", "questions"), [(kpm.Pick, 10), (kpm.Rank, 6)])
+def test_a_study_finds_the_top_from_several_options(kind, questions):
     study = kpm.Study(BOX, kind(4), seed=0)
-    for _ in range(10):
+    for _ in range(questions):
         query = study.ask()
         assert len({tuple(point.values()) for point in query.points}) == 4
         order = np.argsort([-hill(point) for point in query.points])

@@ -21,7 +21,8 @@ METRIC_COLUMNS = 40
 def names(spec: ModelSpec, data: Dataset) -> list[str]:
     """A user's own kernel is the only one, and a local model needs somewhere to move.
 
-    It also holds too few results to tell a panel's tastes and habits from the objective.
+    It also holds too few results to tell a panel's tastes and habits from the objective, and too
+    few of the sets that people choose from, whose points lie far apart.
     """
     definition, space = spec.definition, spec.definition.space
     if definition.goal == "local":
@@ -32,10 +33,11 @@ def names(spec: ModelSpec, data: Dataset) -> list[str]:
     smooth = (
         continuous and (space.continuous & ~space.periodic).all() and space.width <= METRIC_COLUMNS
     )
+    sets = spec.votes and any(kind.points > 2 for kind in definition.feedback)
     wanted = {
         WARPED: spec.warpable or spec.dampable,
         SMOOTH: smooth,
-        LOCAL: continuous and not space.contexts and not data.has_panel,
+        LOCAL: continuous and not (space.contexts or data.has_panel or sets),
     }
     return [PLAIN, *(name for name in wanted if wanted[name])]
 
