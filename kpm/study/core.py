@@ -12,15 +12,20 @@ from typing import TYPE_CHECKING, Any
 from kpm.study.definition.definition import Definition
 from kpm.study.definition.differences import require_same
 from kpm.study.planning.situation import Situation, standing_places
-from kpm.study.records import Best, Observation, Query, as_query
+from kpm.study.records import Best, Comparison, Observation, Query, Voter, as_query
 from kpm.study.space.space import Params, Space
 from kpm.study.storage.database import Database
 from kpm.study.storage.history import History
 from kpm.study.storage.run_lock import is_gone
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from kpm.study.surrogate.fit import Fit
     from kpm.study.surrogate.fitter import Fitter
+
+MAX_RANKED = 100_000
+"""The most settings of a ranking: each costs a prediction."""
 
 
 class Core:
@@ -40,6 +45,7 @@ class Core:
         self._database, self._given, self._device = database, definition, device
         self._fitter: Fitter | None = None
         self._best: tuple[Fit, Any, Best] | None = None
+        self._view: tuple[tuple[Fit, str, bool], Fit] | None = None
         self._model_lock = threading.RLock()  # results can be told while the model is at work
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -64,27 +70,75 @@ class Core:
             )
         return self.history.open(kind.name, points)
 
-    def ask(self, context: Params, run: str | None = None) -> Query:
+    def ask(self, context: Params, run: str | None = None, voter: str | None = None) -> Query:
         """The next query, in a checked context, for the `run` that will answer it."""
         from kpm.study.planning.asking import ask
 
-        with self._computing():
-            return as_query(ask(lambda: self._now(context), self.history, run))
+        def now() -> tuple[Fit, Situation]:
+            fit, situation = self._now(context)
+            return self._seen(fit, voter, own=False), situation._replace(voter=voter)
 
-    def best(self, context: Params) -> Best:
+        with self._computing():
+            return as_query(ask(now, self.history, run))
+
+    def best(self, context: Params, voter: str | None = None) -> Best:
         from kpm.study.planning.recommendation.recommend import best
 
-        with self.fitted(context) as (fit, situation):
+        with self.fitted(context, voter) as (fit, situation):
             key = context, situation.failed
             if self._best is None or self._best[0] is not fit or self._best[1] != key:
                 self._best = fit, key, best(fit, situation)
             return deepcopy(self._best[2])
 
+    def compare(self, a: Params, b: Params, voter: str | None = None) -> Comparison:
+        """Two checked settings."""
+        from kpm.study.planning.recommendation.comparison import compare
+
+        with self.fitted({}, voter) as (fit, _):
+            return compare(fit, a, b)
+
+    @property
+    def rankable(self) -> bool:
+        """Whether the space has few enough settings for `ranking`."""
+        return self.definition.space.size <= MAX_RANKED
+
+    def ranking(self, context: Params, voter: str | None = None) -> pd.DataFrame:
+        from kpm.study.planning.recommendation.comparison import ranking
+
+        if not self.rankable:
+            raise ValueError(
+                f"a ranking needs a finite space of at most {MAX_RANKED:,} settings: "
+                "give each Real a step=, or use compare() or predict()"
+            )
+        with self.fitted(context, voter) as (fit, situation):
+            return ranking(fit, situation)
+
+    def voters(self) -> list[Voter]:
+        """All who have answered, in the order of their first results."""
+        with self.history.current() as history:
+            if all(record.voter is None for record in history.done):
+                return []
+        from kpm.study.surrogate.ensemble.panel import voters
+
+        with self.fitted({}) as (fit, _):
+            return voters(fit)
+
     @contextmanager
-    def fitted(self, context: Params) -> Iterator[tuple[Fit, Situation]]:
-        """The model of the results so far, to compute with inside this block."""
+    def fitted(self, context: Params, voter: str | None = None) -> Iterator[tuple[Fit, Situation]]:
+        """The model of the results so far, or of one voter's taste, to use inside this block."""
         with self._computing():
-            yield self._now(context)
+            fit, situation = self._now(context)
+            yield self._seen(fit, voter, own=True), situation
+
+    def _seen(self, fit: Fit, voter: str | None, own: bool) -> Fit:
+        """The latest voter's view is kept, since questions about one person come in a row."""
+        from kpm.study.surrogate.ensemble.panel import VoterFit
+
+        if voter is None or not fit.data.has_panel:
+            return fit
+        if self._view is None or self._view[0] != (fit, voter, own):
+            self._view = (fit, voter, own), VoterFit(fit, voter, own)
+        return self._view[1]
 
     @contextmanager
     def _computing(self) -> Iterator[None]:
@@ -138,6 +192,7 @@ class Core:
     def ask_again(self, query: Query, run: str) -> Observation:
         """A new pending query like this one."""
         why = {name: getattr(query, name) for name in ("gap", "information", "probability")}
+        why |= {} if query.voter is None else {"voter": query.voter}
         with self.history.transaction():
             record = self.history.open(query.feedback, query.points, reason=query.reason, **why)
             self.history.claim(record.id, run)

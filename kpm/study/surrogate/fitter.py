@@ -8,7 +8,7 @@ from typing import Any
 from kpm.study.records import Observation
 from kpm.study.surrogate.beam.tracker import Tracker
 from kpm.study.surrogate.collector import Collector
-from kpm.study.surrogate.ensemble.recipes import PLAIN
+from kpm.study.surrogate.ensemble import recipes
 from kpm.study.surrogate.ensemble.update import Update
 from kpm.study.surrogate.fit import Fit
 from kpm.study.surrogate.spec import ModelSpec
@@ -31,8 +31,10 @@ class Fitter:
             if len(done) == last.data.told and state in (start, last.state):
                 return last
         data = self._collector.collect(done)
+        if state and recipes.LOCAL in state.members.keys() - recipes.names(self.spec, data):
+            state = None  # a second voter has come
         if self._tracker and (beam := self._tracker.track(done)):
-            idle = State(self.epoch, {PLAIN: MemberState()}, answer=PLAIN)
+            idle = State(self.epoch, {recipes.PLAIN: MemberState()}, answer=recipes.PLAIN)
             fit = Fit(self.spec, data, idle, {}, beam)
         elif state is not None and state.told == data.told:
             fit = Fit(self.spec, data, state, {})

@@ -10,16 +10,23 @@ from kpm.functionals import layout
 from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning.recommendation.prediction import inflation
 from kpm.study.space.parameters import Array
+from kpm.study.surrogate.ensemble.panel import voters
 from kpm.study.surrogate.fit import Fit
 
 BADLY = 3.0
 """Errors this many times those expected mean that the model is wrong, and not just unlucky."""
+
+SLIPS = 2
+"""More wild results than this are likelier the model's fault than the user's."""
 
 FAR = 0.1
 """A setting this far from every one tried, along some axis of the unit cube, is a guess."""
 
 FEWEST, FAR_OFF = 3, 10.0
 """After so many results, a number this many times their spread from the forecast is questioned."""
+
+NAMED = 5
+"""The most careless voters that a note names. The report lists them all."""
 
 
 def note(fit: Fit, point: Array) -> str:
@@ -34,9 +41,14 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
     if is_used_up(fit):
         yield f"The space is used up: all {space.size:,.0f} settings have been tried."
         return
-    for result in fit.broad.state.wild:
-        if result not in (answer.state.window or ()):
-            yield f"Outvoted: query {data.ids[result]} disagrees with the rest."
+    if careless := [f"{voter.name} {voter.habit}" for voter in voters(fit) if voter.habit]:
+        more = f", and {len(careless) - NAMED:,} more are as careless" * (len(careless) > NAMED)
+        yield f"Some votes count for little: it seems that {', '.join(careless[:NAMED])}{more}."
+    wild = sorted(data.ids[r] for r in fit.broad.state.wild if r not in (answer.state.window or ()))
+    if len(wild) > SLIPS:
+        yield f"The model cannot explain queries {', '.join(map(str, wild))}, and leaves them out."
+    else:
+        yield from (f"Outvoted: query {number} disagrees with the rest." for number in wild)
     if answer.state.surprise is None and data.rows <= space.width + 1:
         yield "There are too few results to have tested the model."
     if (factor := inflation(answer)) > BADLY:
@@ -65,8 +77,10 @@ def surprise(fit: Fit, kind: ResultSchema, unit_x: Array, readings: list[Array])
         worst = told[np.nanargmax(np.abs(told - floor))]
         wild = fit.beam.found and abs(worst - floor) > FAR_OFF * abs(height)
         return f"{kind.name} is {worst:.6g}, where the peak is {floor + height:.3g}." * bool(wild)
+    if fit.broad.state.window is not None:
+        return ""
     member = fit.plain
-    if fit.data.informative < FEWEST or not member.scaling.scale or member.state.window is not None:
+    if fit.data.informative < FEWEST or not member.scaling.scale:
         return ""
     x, process = fit.spec.tensor(unit_x[None]), member.process
     operators = fit.spec.observation_models[kind.name].operators(x)
