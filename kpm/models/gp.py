@@ -59,6 +59,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
     """
 
     _zero: Tensor
+    _trend: Callable[[Functionals], Tensor] | None = None
     _tolerance = 1e-6
     """How far expectation propagation converges, in posterior standard deviations."""
 
@@ -117,7 +118,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
     def _prior(self) -> Process:
         constant = self._zero + getattr(self.mean_module, "constant", 0)
         taste = 0.0 if self._taste is None else self._taste.share
-        return Process(Gram(self.covar_module), constant, taste=taste)
+        return Process(Gram(self.covar_module), constant, taste=taste, trend=self._trend)
 
     def _hyperparameters(self) -> Tensor:
         return torch.cat([t.detach().flatten() for t in (*self.parameters(), *self.buffers())])
@@ -192,6 +193,11 @@ class FunctionalGP(Model, FantasizeMixin, GP):
 def process_of(model: FunctionalGP) -> Process:
     """The posterior at the model's present hyperparameters."""
     return model._process
+
+
+def add_trend(model: FunctionalGP, trend: Callable[[Functionals], Tensor]) -> None:
+    """Add to a new model's prior mean a known function, given by what functionals read of it."""
+    model._trend = trend
 
 
 def sites_of(model: FunctionalGP) -> list[Sites | None]:

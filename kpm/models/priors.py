@@ -63,7 +63,7 @@ def default_lengthscale(dimension: int, votes: bool = False) -> float:
     return (0.15 if votes else 0.18) * math.sqrt(dimension)
 
 
-def default_kernel(dimension: int, votes: bool = False) -> Kernel:
+def default_kernel(dimension: int, votes: bool = False, size: float = 1.0) -> Kernel:
     """ARD Matérn-5/2 for readings of about unit size, or ARD RBF for `votes` alone.
 
     A vote says too little to resolve fine detail, so the smoother prior makes more of each.
@@ -75,7 +75,7 @@ def default_kernel(dimension: int, votes: bool = False) -> Kernel:
         lengthscale_prior=LogScalePrior(length, *LENGTHSCALE_SPREAD),
         lengthscale_constraint=on_log_scale(length),
     )
-    return _scaled(base, amplitude)
+    return _scaled(base, size * amplitude)
 
 
 def smooth_kernel(length: float, amplitude: float) -> Kernel:

@@ -4,6 +4,7 @@ from kpm.study.feedback.base import Feedback
 from kpm.study.feedback.choices import Pick, Rank
 from kpm.study.feedback.fields import Numbers, Outcome
 from kpm.study.feedback.kinds import Duel, Gradient, Hessian, Screen, Silent, Value
+from kpm.study.feedback.limit import Limit
 from kpm.study.feedback.offsets import Stencil
 from kpm.study.records import Best, Comparison, Imported, Observation, Prediction, Query
 from kpm.study.space.constraints import Linear
@@ -22,6 +23,7 @@ __all__ = [
     "Imported",
     "Integer",
     "Items",
+    "Limit",
     "Linear",
     "Numbers",
     "Observation",

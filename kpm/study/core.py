@@ -41,6 +41,8 @@ class Core:
         stored = database.get("definition")
         self.history = History(database, Space.restore(stored["space"]), stored["identity"])
         require_same(stored, definition.describe(), self.history.spaces)
+        if definition.prior != stored.get("prior"):
+            definition = replace(definition, prior=stored.get("prior"))
         self.path, self.seed = database.path, int(stored["seed"])
         self._database, self._given, self._device = database, definition, device
         self._fitter: Fitter | None = None

@@ -56,6 +56,7 @@ class Observation(Query):
         status: "pending", "done", "failed" or "retracted".
         note: Why it failed.
         noise: The standard deviation that was told with this one result, or None.
+        readings: Those of the study's limits, by name, if any were told.
         shown: The indices of `points` as they were shown from left to right, if that was told.
     """
 
@@ -64,6 +65,7 @@ class Observation(Query):
     note: str = ""
     noise: Any = None
     shown: list[int] | None = None
+    readings: dict[str, Any] | None = None
 
 
 def observation(

@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from kpm.study import summary
-from kpm.study.checks import count, short, voter_name
+from kpm.study.checks import count, same_names, short, voter_name
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition, describe_policy
+from kpm.study.definition.prior import Table, tabulate
 from kpm.study.feedback.base import Feedback
 from kpm.study.feedback.kinds import BUILT_IN
+from kpm.study.feedback.limit import Limit
 from kpm.study.feedback.offsets import Stencil
 from kpm.study.records import Best, Comparison, Imported, Observation, Prediction, Query, as_query
 from kpm.study.space.constraints import Constraint
@@ -54,9 +57,12 @@ class Study:
         seed: The same seed and results give the same queries.
         storage: A file that holds the study. If it exists, it must hold this same study.
         device: Where the model lives, such as "cuda".
-        constraints: `Linear` constraints, and functions that say whether `params` is feasible.
+        constraints: `Linear` constraints, functions that say whether `params` is feasible, and
+            each `Limit` that is measured.
         max_step: For some parameters, the largest change from one query to the next.
         start: The setting at which the machine stands, and so the first to try.
+        prior: An earlier study of these parameters or its file, or a function of `params` such as
+            a simulation, which is called at up to 256 settings. It is outvoted if it is wrong.
 
     Raises:
         ValueError: For bad input, here and in every method. The study stays as it was.
@@ -86,9 +92,10 @@ class Study:
         seed: int | None = None,
         storage: str | os.PathLike[str] | None = None,
         device: str | torch.device | None = None,
-        constraints: Constraint | Sequence[Constraint] = (),
+        constraints: Constraint | Limit | Sequence[Constraint | Limit] = (),
         max_step: Mapping[str, float] | None = None,
         start: Params | None = None,
+        prior: Study | str | os.PathLike[str] | Callable[[Params], float] | None = None,
     ) -> None:
         definition = Definition(
             Space(space), _listed(feedback), objective, maximize, goal, downtime,
@@ -96,6 +103,7 @@ class Study:
             max_step or {}, start,
         )  # fmt: skip
         definition.check_columns()
+        definition.prior = None if prior is None else _tabulated(prior, definition.space)
         drawn = secrets.randbits(63) if seed is None else count("seed", seed, 0, 2**64)
         described = {**definition.describe(), "seed": drawn, "identity": secrets.token_hex(8)}
         unusual = any(k.invasive or type(k) not in BUILT_IN.values() for k in definition.feedback)
@@ -185,6 +193,7 @@ class Study:
         noise: Any = None,
         voter: str | None = None,
         shown: Sequence[int] | None = None,
+        readings: Mapping[str, Any] | None = None,
     ) -> Observation:
         """Record the result of a query.
 
@@ -195,6 +204,7 @@ class Study:
             voter: Who answered, by any name. By default, whoever was asked.
             shown: The indices of `query.points` as they were shown, from left to right. It tells
                 a habit of clicking one side from a taste. `result` still refers to `points`.
+            readings: What each `Limit` read, by name. For several points, a list of readings.
 
         Returns:
             The record.
@@ -210,6 +220,7 @@ class Study:
         with self._core.history.current() as history:
             kind = self._core.definition.schema(history.find(query).feedback)
         outcome = kind.outcome(result, noise, voter, shown)
+        outcome |= self._core.definition.limit_readings(readings, kind.points)
         return deepcopy(self._core.history.close(query, **outcome))
 
     def add(
@@ -222,6 +233,7 @@ class Study:
         noise: Any = None,
         voter: str | None = None,
         shown: Sequence[int] | None = None,
+        readings: Mapping[str, Any] | None = None,
     ) -> Observation:
         """Record a result that nobody asked for. It may lie outside the bounds.
 
@@ -230,7 +242,7 @@ class Study:
             result: As for `tell`.
             other: The second setting of a duel.
             feedback: The name of the kind, if the study has several.
-            noise: As for `tell`, and likewise `voter` and `shown`.
+            noise: As for `tell`, and likewise `voter`, `shown` and `readings`.
 
         Returns:
             The record.
@@ -243,7 +255,9 @@ class Study:
             >>> study.add({"x": 0.2}, "b", other={"x": 0.7}).id
             1
         """
-        outcome = self._core.definition.schema(feedback).outcome(result, noise, voter, shown)
+        kind = self._core.definition.schema(feedback)
+        outcome = kind.outcome(result, noise, voter, shown)
+        outcome |= self._core.definition.limit_readings(readings, kind.points)
         points = _listed(params) + ([] if other is None else [other])
         with self._core.history.transaction():
             record = self._core.enter(points, feedback)
@@ -469,6 +483,7 @@ class Study:
     ) -> Best:
         """Evaluate `budget` more queries, first any that an interrupted run left pending.
 
+        With a `Limit`, `evaluate` returns `(result, readings)`.
         An exception or NaN from `evaluate(query)` is a failed query, and the run goes on. After
         Ctrl-C, running evaluations are awaited and recorded before KeyboardInterrupt is raised.
 
@@ -486,13 +501,48 @@ class Study:
         from kpm.study.running import Run
 
         options = executor, workers, callback, tolerance, context, progress
-        return Run(self, self._core, evaluate, budget, *options).run()
+        recorder = _WithReadings(self) if self._core.definition.measured else self
+        return Run(recorder, self._core, evaluate, budget, *options).run()
 
     def __repr__(self) -> str:
         return f"<Study: {summary.line(self._core)}>"
 
     def _repr_html_(self) -> str:
         return summary.notebook(self._core)
+
+
+class _WithReadings:
+    """A study whose results come from `optimize` as `(result, readings)`."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self.fail, self.best = study, study.fail, study.best
+
+    def tell(self, query: Query, result: Any) -> Observation:
+        if (
+            not isinstance(result, tuple | list)
+            or len(result) != 2
+            or not isinstance(result[1], Mapping)
+        ):
+            raise ValueError(f"with a Limit, return (result, readings), not {short(result)}")
+        return self._study.tell(query, result[0], readings=result[1])
+
+
+def _tabulated(prior: Any, space: Space) -> Table:
+    earlier = Study.load(prior) if isinstance(prior, str | os.PathLike) else prior
+    if not isinstance(earlier, Study):
+        if not callable(prior):
+            raise ValueError(f"prior must be a study, its file or a function, not {short(prior)}")
+        return tabulate(space, lambda points: [prior(dict(point)) for point in points])
+    same_names(
+        "parameter of the prior", core_of(earlier).definition.space.parameters, space.parameters
+    )
+    if not (done := earlier.observations):
+        raise ValueError("the prior study has no result yet")
+    known = []
+    for point in (point for record in done for point in record.points):
+        with suppress(ValueError):  # an option that is no longer offered
+            known.append(space.check(point))
+    return tabulate(space, lambda points: earlier.predict(points).mean.tolist(), known)
 
 
 def core_of(study: Study) -> Core:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -64,6 +65,7 @@ class Process:
     """A Gaussian process with fixed hyperparameters: kernel `gram` and constant prior mean.
 
     Attributes:
+        trend: What is added to that mean, if anything.
         taste: The share of that kernel by which each voter's utility differs from f.
         subject: The voter whose utility functionals are of, unless another is named.
         respondent: The voter who would answer the next query.
@@ -75,6 +77,7 @@ class Process:
     taste: Tensor | float = 0.0
     subject: int | None = None
     respondent: int | None = None
+    trend: Callable[[Functionals], Tensor] | None = None
 
     def then(self, update: Update) -> Process:
         return replace(self, updates=(*self.updates, update))
@@ -89,8 +92,12 @@ class Process:
         """Whether each functional's covariance costs an iterative solve."""
         return any(update.iterative for update in self.updates)
 
-    def project(self, functionals: Functionals, voters: Tensor | int | None = None) -> Projection:
+    def _prior_mean(self, functionals: Functionals) -> Tensor:
         mean = self.constant * layout.level(functionals)
+        return mean if self.trend is None else mean + self.trend(functionals)
+
+    def project(self, functionals: Functionals, voters: Tensor | int | None = None) -> Projection:
+        mean = self._prior_mean(functionals)
         if isinstance(voters := self.subject if voters is None else voters, int):
             voters = torch.full(mean.shape[-1:], voters, device=mean.device)
         result = Projection(functionals, mean, voters=voters)
@@ -122,7 +129,7 @@ class Process:
 
     def mean(self, functionals: Functionals) -> Tensor:
         """The mean alone, which needs no solve. The process must be unbatched."""
-        mean = self.constant * layout.level(functionals)
+        mean = self._prior_mean(functionals)
         for representer in self._representers:
             mean = mean + self.gram(representer, functionals).squeeze(-2)
         return mean

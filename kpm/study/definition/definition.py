@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from kpm.study.checks import as_json, flag, fold, known_names, number, short
 from kpm.study.definition.differences import kind_names
+from kpm.study.definition.prior import Table
+from kpm.study.feedback import limit
 from kpm.study.feedback.base import Feedback
 from kpm.study.feedback.kinds import BUILT_IN
+from kpm.study.feedback.limit import Limit
 from kpm.study.feedback.offsets import Stencil, describe_stencil, on_cube
 from kpm.study.feedback.schema import ResultSchema
 from kpm.study.space.constraints import Constraint, Constraints, Linear
@@ -34,9 +37,10 @@ class Definition:
     policy: dict[str, Any] | None
     kernel: Kernel | None
     fit: bool
-    constraints: Sequence[Constraint]
+    constraints: Sequence[Constraint | Limit]
     max_step: Mapping[str, float]
     start: Params | None
+    prior: Table | None = None
 
     def __post_init__(self) -> None:
         _check_kinds(self.feedback)
@@ -66,7 +70,12 @@ class Definition:
             raise ValueError(
                 "when minimising, give downtime=: the objective during an invasive query"
             )
-        self.limits = Constraints(self.space, self.constraints, self.max_step, self.goal == "local")
+        self.measured = {c.name: c for c in self.constraints if isinstance(c, Limit)}
+        known = [c for c in self.constraints if not isinstance(c, Limit)]
+        if len(self.measured) + len(known) < len(self.constraints):
+            raise ValueError("two limits share a name: give each its own")
+        self.measured_kinds = {n: limit.schema(c, self.space) for n, c in self.measured.items()}
+        self.limits = Constraints(self.space, known, self.max_step, self.goal == "local")
         self.max_step = self.limits.max_step
         if len(self.space.chosen) == 1 and any(kind.points > 1 for kind in self.feedback):
             for name, step in self.max_step.items():  # only a pair itself is in reach of both
@@ -82,6 +91,11 @@ class Definition:
         known_names("feedback", [] if name is None else [name], list(self.kinds))
         return next(iter(self.kinds.values())) if name is None else self.kinds[name]
 
+    def limit_readings(self, told: Any, points: int) -> dict[str, Any]:
+        """The field of an `Observation` that has these readings of the limits, checked."""
+        parsed = {} if told is None else limit.parse(self.measured_kinds, told, points)
+        return {"readings": parsed} if parsed else {}
+
     def context(self, context: Params | None) -> Params:
         """A value for each `Context`, checked."""
         return self.space.check({} if context is None else context, self.space.contexts)
@@ -95,6 +109,7 @@ class Definition:
         for kind in self.kinds.values():  # kinds may share a column, since a row has one kind
             own = [column for field in kind.fields for column in field.columns or ()]
             taken |= _distinct(f"{kind.name}'s column", own, reserved)
+        taken |= _distinct("the limit", self.measured, taken)
         _distinct("the parameter name", self.space.parameters, taken)
 
     def describe(self) -> dict[str, Any]:
@@ -113,6 +128,8 @@ class Definition:
             "feasibility functions": len(self.limits.functions),
             "max_step": self.limits.max_step,
             "start": self.start,
+            "limits": [asdict(each) for each in self.measured.values()],
+            "prior": self.prior,
         }
 
     @classmethod
@@ -121,7 +138,7 @@ class Definition:
         stored: dict[str, Any],
         feedback: Sequence[Feedback],
         kernel: Kernel | None,
-        constraints: Sequence[Constraint],
+        constraints: Sequence[Constraint | Limit],
     ) -> Definition:
         """The stored definition, completed by the user's own objects."""
         _check_kinds(feedback)
@@ -137,7 +154,8 @@ class Definition:
             raise ValueError(
                 f"this study has its own {stored['kernel'][0]}: give it again as kernel="
             )
-        linear = [Linear(**each) for each in stored["constraints"]]
+        linear: list[Any] = [Linear(**each) for each in stored["constraints"]]
+        linear += [Limit(**each) for each in stored.get("limits", [])]
         if stored["feasibility functions"] > sum(map(callable, constraints)):
             raise ValueError("this study has a feasibility function: give it again as constraints=")
         same = ("maximize", "goal", "downtime", "policy", "fit", "max_step", "start")
@@ -146,6 +164,7 @@ class Definition:
             feedback=kinds,
             objective=stored["objective"] and Stencil(**stored["objective"]),
             kernel=kernel,
+            prior=stored.get("prior"),
             constraints=[*linear, *(each for each in constraints if each not in linear)],
             **{key: stored[key] for key in same},
         )

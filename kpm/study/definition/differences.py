@@ -14,7 +14,8 @@ def require_same(stored: dict[str, Any], given: dict[str, Any], spaces: Sequence
         raise ValueError(f"the stored study has another space: {_between(spaces[-1], new)}")
     if kind_names(stored) != kind_names(given):
         stored, given = {"feedback": kind_names(stored)}, {"feedback": kind_names(given)}
-    for key in [key for key in given if key != "space"]:
+    stored = {"limits": [], **stored}  # format 1 had none
+    for key in [key for key in given if key not in ("space", "prior")]:  # the stored prior stays
         for difference in _differences(key, stored.get(key, given[key]), given[key]):
             raise ValueError(
                 f"the stored study has {difference}: "

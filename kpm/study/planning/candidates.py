@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from kpm.acquisition.belief import Belief
 from kpm.acquisition.gaps import expected_improvement
+from kpm.acquisition.kernel_belief import KernelBelief
 from kpm.functionals import layout
 from kpm.models.gp import process_of
 from kpm.models.posterior.process import Process, Projection
@@ -76,6 +78,10 @@ class CandidateSearch:
         if process.iterative:
             return pool[np.append(0, 1 + self.rng.permutation(len(pool) - 1)[: self.count // 2])]
         return pool[self.rank(process, process.project(self.member.objective(pool)))[: self.count]]
+
+    def belief(self, belief: KernelBelief, contenders: Array) -> Belief:
+        """The game that is played on these contenders, given that of the objective alone."""
+        return belief
 
     def rank(self, process: Process, rows: Projection) -> np.ndarray:
         """Row 0, then the others, drawn by their expected improvement on it."""

@@ -18,6 +18,9 @@ FALLBACK = "A look away from the settings so far: the model could not make sense
 ENOUGH = 10
 """Readings with units need a row for each parameter, up to this many. Those without need one."""
 
+APART = 0.1
+"""A prior's best settings are tried first, if they are this far from each other."""
+
 OPTIONS, FEW = 256, 16
 """A point is the best of `FEW` among so many random settings. The very best would be a corner."""
 
@@ -31,7 +34,7 @@ def kind(fit: Fit) -> ResultSchema | None:
     spec, space = fit.spec, fit.spec.definition.space
     rows, scale = fit.data.rows, fit.state.members[front(fit.state.members)].scaling[1]
     enough = min(len(space.chosen), ENOUGH, space.size - 1) if spec.has_units else 1
-    if spec.definition.goal == "local" and rows:
+    if (spec.definition.goal == "local" or spec.trend) and rows and (scale or not fit.limits):
         return None
     if scale and rows >= max(enough, 1):
         return None
@@ -73,12 +76,21 @@ def points(fit: Fit, situation: Situation, count: int, rng: np.random.Generator)
     options, chosen = region.safe(region.spread(OPTIONS, rng)), []
     if situation.number == 1 and start is not None:
         chosen = list(region.admit(space.encode([{**start, **region.context}])))
+    if fit.spec.trend and not fit.data.told and fit.limits is None:  # the prior's best come first
+        for point in region.safe(region.admit(fit.spec.trend.points)):
+            if (
+                len(chosen) < count
+                and not region.same(point[None], np.vstack([taken, *chosen]), APART).any()
+            ):
+                chosen.append(point)
     while len(chosen) < count:
         others = np.vstack([taken, *chosen])
         if len(others):
             fresh = options[~region.same(options, others).any(1)]
         else:
-            fresh = region.admit(np.where(space.continuous, 0.25 + options / 2, options))
+            fresh = region.permitted(
+                region.admit(np.where(space.continuous, 0.25 + options / 2, options))
+            )
         if not len(fresh) and chosen:
             fresh = options[~region.same(options, np.array(chosen), IDENTICAL).any(1)]
         few = (fresh if len(fresh) else options)[:FEW]

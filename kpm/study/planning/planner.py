@@ -17,7 +17,8 @@ from kpm.acquisition.measurements import is_tall
 from kpm.acquisition.policies import Decision, decide
 from kpm.models.gp import FunctionalGP, anticipating, process_of
 from kpm.study.feedback.schema import ResultSchema
-from kpm.study.planning import actions, candidates, checks, initial_design
+from kpm.study.planning import actions, checks, initial_design, limited
+from kpm.study.planning.candidates import CandidateSearch
 from kpm.study.planning.recommendation import notes
 from kpm.study.planning.region import IDENTICAL, Region
 from kpm.study.planning.situation import Situation
@@ -146,14 +147,14 @@ class Planner:
         return Plan(record.feedback, unit_x, {"reason": reason}, record.points)
 
     def _allows(self, unit_x: Array) -> bool:
-        admitted = self.region.admit(unit_x)
+        admitted = self.region.permitted(self.region.admit(unit_x))
         return admitted.shape == unit_x.shape and np.allclose(admitted, unit_x, 0, ROUNDING)
 
     def round(self) -> Round:
         goal, spec = initial_design.goal(self.fit, self.situation), self.fit.spec
         pending = self.region.space.encode([p for r in self.situation.pending for p in r.points])
         member = self.fit.draw(self.rng, pending)
-        model, search = self._anticipating(member), candidates.search(member, self.region, self.rng)
+        model, search = self._anticipating(member), limited.search(member, self.region, self.rng)
         if goal == "local" or (member.state.window is not None and spec.reads_slopes):
             goal = "local"
         contenders = search.contenders(process_of(model), search.pool())
@@ -168,7 +169,7 @@ class Planner:
         sets = sets or {name: every for name, (_, every) in options.items() if len(every)}
         if not sets:
             raise ValueError("only one setting is allowed, so there is nothing to compare it with")
-        weigh = partial(self._weigh, member, model, contenders, goal)
+        weigh = partial(self._weigh, search, model, contenders, goal)
         wide = [name for name, each in sets.items() if each.shape[1] > 2]
         for _ in range(actions.EXCHANGES if wide else 0):  # there are too many to list them all
             verdict = weigh(sets, deepcopy(self.rng))  # each time with the same samples
@@ -181,17 +182,18 @@ class Planner:
 
     def _weigh(
         self,
-        member: Member,
+        search: CandidateSearch,
         model: FunctionalGP,
         contenders: Array,
         goal: str,
         sets: dict[str, np.ndarray],
         rng: np.random.Generator,
     ) -> Round:
-        spec = self.fit.spec
+        spec, member = self.fit.spec, search.member
         batches = [self._actions(member, name, each, contenders) for name, each in sets.items()]
         belief = KernelBelief(model, member.objective(contenders), batches, spec.observes_level)
-        decision = decide(spec.policy, belief, rng, "best" if goal == "best" else "cumulative")
+        game = search.belief(belief, contenders)
+        decision = decide(spec.policy, game, rng, "best" if goal == "best" else "cumulative")
         if not np.isfinite(np.concatenate([part for part in decision if part is not None])).all():
             raise FloatingPointError
         return Round(decision, contenders, sets, goal, abs(member.unit))

@@ -14,6 +14,7 @@ from kpm.study.planning.situation import Situation
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params
 from kpm.study.surrogate.fit import Fit
+from kpm.study.surrogate.sides.limits import Limits
 
 SAME = 0.02
 """Real settings closer than this on the unit cube count as the same query."""
@@ -27,6 +28,9 @@ ODDS = 0.4
 SCALES = 0.005, 0.3
 """Settings near a good one lie from the finest worth asking for to a lengthscale away."""
 
+PROBABLE = 0.9
+"""The least probability with which a recommendation is within the measured limits."""
+
 SWAPS = 0.3
 """The share of them in which a discrete parameter changes."""
 
@@ -34,18 +38,26 @@ SWAPS = 0.3
 class Region:
     """Draws allowed unit points, given those at which queries `failed` and `worked`."""
 
+    measured: Limits | None = None
+    """The models of the study's limits, if it has any."""
+
+    probable = False
+    """Whether settings must probably be within those, as a recommendation must."""
+
     def __init__(
         self, definition: Definition, context: Params, failed: Array, worked: Array
     ) -> None:
         self.space, self.limits, self.context = definition.space, definition.limits, context
-        self.failed, self.worked = failed, worked
+        self.failed, self.worked, self.start = failed, worked, definition.start
         self.needed = min(kind.points for kind in definition.feedback)  # for any query at all
 
     @classmethod
-    def of(cls, fit: Fit, situation: Situation) -> Region:
+    def of(cls, fit: Fit, situation: Situation, probable: bool = False) -> Region:
         definition = fit.spec.definition
         failed = definition.space.encode([p for record in situation.failed for p in record.points])
-        return cls(definition, situation.context, failed, fit.data.tried)
+        region = cls(definition, situation.context, failed, fit.data.tried)
+        region.measured, region.probable = fit.limits, probable
+        return region
 
     def admit(self, unit_x: Array) -> Array:
         """The distinct allowed settings among those nearest to `unit_x`, in order. Maybe none."""
@@ -58,6 +70,7 @@ class Region:
         Each past query votes with the inverse fourth power of its distance, and the hope of success
         like a query at a quarter of the cube's diagonal.
         """
+        unit_x = self.permitted(unit_x)
         if not len(self.failed) or not len(unit_x):
             return unit_x
         bad, good = (
@@ -66,6 +79,28 @@ class Region:
         )
         odds = bad / (good + (16 / self.space.width) ** 2)
         return unit_x[odds <= max(ODDS, np.quantile(odds, 0.05), *np.sort(odds)[: self.needed])]
+
+    def permitted(self, unit_x: Array) -> Array:
+        """Those that the measured limits allow or, if there are too few, the likeliest."""
+        if self.measured is None or not len(unit_x):
+            return unit_x
+        if self.probable:
+            chance = self.measured.probability(unit_x)
+            return unit_x[chance >= min(PROBABLE, chance.max())]
+        mask = self.measured.is_safe(unit_x)
+        if self.measured.havens is None or np.count_nonzero(mask) >= self.needed:
+            return unit_x[mask]
+        return self.measured.safest(self._havens(self.measured.havens))[: self.needed]
+
+    def _havens(self, havens: Array) -> Array:
+        """Those in this context, or the start."""
+        if not len(havens) and self.start is not None:
+            havens = self.space.encode([{**self.start, **self.context}])
+        if not len(havens := self.admit(havens)):
+            raise ValueError(
+                "no setting is known to be within the safe limits: give start=, or add() one"
+            )
+        return havens
 
     def spread(self, count: int, rng: np.random.Generator) -> Array:
         """Up to `count` settings that fill the region. A small finite space is listed whole."""
@@ -78,7 +113,12 @@ class Region:
             tries = (_shifted_sobol(len(sizes), n, rng) for n in (count, 16 * count))
         for quantiles in tries:
             if len(unit_x := self.admit(self.space.draw(quantiles))):
-                return unit_x[:count]
+                havens = None if self.measured is None else self.measured.havens
+                if havens is None or self.space.size <= count or self.probable:
+                    return unit_x[:count]
+                havens = self._havens(havens)  # nothing far from those is safe yet
+                near = self.around(havens[rng.integers(len(havens), size=count)], unit_x, rng)
+                return np.vstack([havens[-count // 4 :], near])[:count]
         raise ValueError(
             "no setting that meets the constraints was found: loosen them or the bounds"
         )

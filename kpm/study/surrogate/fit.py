@@ -17,6 +17,7 @@ from kpm.study.surrogate.ensemble.member import Member
 from kpm.study.surrogate.ensemble.recipes import CHAMPION, LOCAL, PLAIN
 from kpm.study.surrogate.hyperparameters import Hyperparameters
 from kpm.study.surrogate.scaling import LEVEL
+from kpm.study.surrogate.sides.limits import Limits
 from kpm.study.surrogate.spec import ModelSpec
 from kpm.study.surrogate.state import MemberState, State, unpack
 
@@ -32,6 +33,8 @@ class Fit:
     Attributes:
         relative: No result tells the level of the objective.
     """
+
+    limits: Limits | None = None  # the fitter adds them, if the study has any
 
     def __init__(
         self, spec: ModelSpec, data: Dataset, state: State, built: Mapping[str, Member]

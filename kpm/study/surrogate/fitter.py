@@ -9,6 +9,8 @@ from kpm.study.records import Observation
 from kpm.study.surrogate.collector import Collector
 from kpm.study.surrogate.ensemble.update import Update
 from kpm.study.surrogate.fit import Fit
+from kpm.study.surrogate.sides.limits import LimitFitter
+from kpm.study.surrogate.sides.trend import trend
 from kpm.study.surrogate.spec import ModelSpec
 from kpm.study.surrogate.state import State
 
@@ -18,6 +20,8 @@ class Fitter:
 
     def __init__(self, spec: ModelSpec, epoch: int) -> None:
         self.spec, self.epoch, self._collector = spec, epoch, Collector(spec)
+        spec.trend = trend(spec)
+        self._limits = LimitFitter(spec) if spec.definition.measured else None
         self._last: tuple[State | None, Fit] | None = None
 
     def fit(self, done: Sequence[Observation], stored: dict[str, Any] | None) -> Fit:
@@ -32,5 +36,10 @@ class Fitter:
             fit = Fit(self.spec, data, state, {})
         else:
             fit = Update(self.spec, data, state or State(self.epoch, {}), last).run()
+        if self._limits is not None:
+            fit.limits = self._limits.fit(done, state.limits if state else {})
+            fit.state = fit.state._replace(
+                limits={n: m.state for n, m in fit.limits.members.items()}
+            )
         self._last = state, fit
         return fit

@@ -37,11 +37,13 @@ class Scaling(NamedTuple):
     scale: float = 0.0
 
     @classmethod
-    def of(cls, parts: Sequence[Rows]) -> Scaling:
+    def of(cls, parts: Sequence[Rows], anchor: float | None = None) -> Scaling:
+        """That of these readings, about their own level or an `anchor`."""
         if not parts:
-            return cls(0.0, 1.0)
+            return cls(anchor or 0.0, 1.0)
         level, mean = torch.cat([p.level for p in parts]), torch.cat([p.mean for p in parts])
         centre = float(level @ mean / (level @ level)) if level.any() else 0.0
+        centre = centre if anchor is None else anchor
         noise = [p.scatter / p.repeats if p.noise is None else p.noise.square() for p in parts]
         scale = float(
             torch.maximum((mean - centre * level).square(), torch.cat(noise)).mean().sqrt()

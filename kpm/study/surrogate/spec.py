@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,10 +28,13 @@ from kpm.study.space.space import Space
 from kpm.study.surrogate.hyperparameters import Hyperparameters
 from kpm.study.surrogate.observation_model import ObservationModel
 from kpm.study.surrogate.periodic import Circles
-from kpm.study.surrogate.scaling import LEVEL
+from kpm.study.surrogate.scaling import LEVEL, Scaling
 
 SLOPE = 1.3
 """The typical slope of a Matérn-5/2 function of unit size and lengthscale: √(5/3)."""
+
+DISCREPANCY = 0.3
+"""The share of its own variation by which a user's prior is at first expected to be off."""
 
 SMOOTH_LENGTH, SMOOTH_AMPLITUDE = 1.5, 1.5
 """The smooth model expects fewer and larger features than the plain one, by these factors."""
@@ -48,6 +52,14 @@ class Objective:
 
     def __call__(self, x: Tensor) -> Functionals:
         return self.builder.value(x) / self.weight
+
+
+class Trend(NamedTuple):
+    """A prior mean in the model's units, their `scaling`, and its table's points, best first."""
+
+    mean: Callable[[Functionals], Tensor]
+    scaling: Scaling
+    points: np.ndarray
 
 
 class ModelSpec:
@@ -69,8 +81,12 @@ class ModelSpec:
         height: For each kind, how many rows a query reads.
         reads_slopes: Whether one result has as many numbers as a gradient.
         descends: Whether the local model goes first, and does not wait until it predicts best.
+        trend: What was known beforehand, which its `Fitter` sets.
         observes_level: Whether any kind can tell the level of f.
     """
+
+    anchor: float | None = None
+    trend: Trend | None = None
 
     def __init__(self, definition: Definition, device: Any) -> None:
         self.definition, self.device = definition, _usable(device)
@@ -110,6 +126,11 @@ class ModelSpec:
             self.prior.kernel.requires_grad_(False)
         self.prior.mean.requires_grad_(definition.fit and self.observes_level)
 
+    def anchor_at(self, level: float | None) -> None:
+        """Hold the prior mean at this level. It is part of making the specification."""
+        self.anchor = level
+        self.prior.mean.requires_grad_(False)
+
     def tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self.device)
 
@@ -123,6 +144,13 @@ class ModelSpec:
     def local_prior(self) -> Hyperparameters:
         """Those of a local model, in units of its span."""
         return self._with_smooth_kernel(LOCAL_LENGTH, LOCAL_AMPLITUDE)
+
+    @cached_property
+    def informed_prior(self) -> Hyperparameters:
+        """The plain model's, for what the trend leaves."""
+        with self.device:
+            kernel = _default_kernel(self.definition.space, self.votes, DISCREPANCY)
+        return replace(self.prior, kernel=kernel.requires_grad_(self.definition.fit))
 
     def _with_smooth_kernel(self, length: float, amplitude: float) -> Hyperparameters:
         with self.device:
@@ -192,11 +220,12 @@ class ModelSpec:
             )
 
 
-def _default_kernel(space: Space, votes: bool) -> Kernel:
+def _default_kernel(space: Space, votes: bool, size: float = 1.0) -> Kernel:
     if not space.periodic.any():
-        return default_kernel(space.width, votes)
+        return default_kernel(space.width, votes, size)
     return FeatureKernel(
-        Circles(space.periodic), default_kernel(space.width + int(space.periodic.sum()), votes)
+        Circles(space.periodic),
+        default_kernel(space.width + int(space.periodic.sum()), votes, size),
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.hyperparameters import Values
 
-VERSION = 2
+VERSION = 3
 """Raise it when the model changes. A stored state only saves work: another's is passed over."""
 
 
@@ -72,6 +72,7 @@ class State(NamedTuple):
         told: How many results it has taken in.
         spent: How many results there were when the latest descent ended, or None while it goes on.
         answer: The member whose optimum is recommended.
+        limits: The model of each measured limit.
     """
 
     epoch: int
@@ -79,18 +80,23 @@ class State(NamedTuple):
     told: int = 0
     spent: int | None = None
     answer: str = ""
+    limits: dict[str, MemberState] = {}  # noqa: RUF012
 
     def describe(self) -> dict[str, Any]:
-        members = {name: each._asdict() for name, each in self.members.items()}
-        return {**self._asdict(), "members": members, "version": VERSION}
+        members, limits = (
+            {n: s._asdict() for n, s in d.items()} for d in (self.members, self.limits)
+        )
+        return {**self._asdict(), "members": members, "limits": limits, "version": VERSION}
 
     @classmethod
     def restore(cls, stored: dict[str, Any] | None, epoch: int) -> State | None:
         """None unless it was stored for this epoch and this model."""
         if not stored or (stored.get("version"), stored.get("epoch")) != (VERSION, epoch):
             return None
-        members = {name: MemberState(**each) for name, each in stored["members"].items()}
-        return cls(epoch, members, stored["told"], stored["spent"], stored["answer"])
+        members, limits = (
+            {n: MemberState(**s) for n, s in stored[key].items()} for key in ("members", "limits")
+        )
+        return cls(epoch, members, stored["told"], stored["spent"], stored["answer"], limits)
 
 
 def pack(array: Array) -> str:

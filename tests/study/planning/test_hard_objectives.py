@@ -1,6 +1,9 @@
 """Objectives that one stationary Gaussian model gets confidently wrong. All are minimised."""
 
 import numpy as np
+import pytest
+import torch
+from botorch.models.utils.gpytorch_modules import get_covar_module_with_dim_scaled_prior
 
 import kpm
 

@@ -88,8 +88,17 @@ def panel():
     return {"space": BOX, "feedback": [kpm.Pick(3), kpm.Rank(3)], "seed": 3}
 
 
+def write_limited(folder):
+    limit = kpm.Limit("loss", high=1, noise=0.1, with_gradient=True)
+    space = {"x": kpm.Real(0, 1, periodic=True), "y": (0, 1)}
+    options = {"constraints": limit, "prior": lambda p: p["y"] // 0.5, "seed": 3}
+    study = kpm.Study(space, kpm.Value(), **options, storage=folder / "limited.db")
+    study.add({"x": 0.5, "y": 0.5}, 1, readings={"loss": (0.5, [1, None])})
+
+
 def write(folder):
     """Every built-in kind, parameter, status and event, and then all that a user can supply."""
+    write_limited(folder)
     study = kpm.Study(**built_in(), storage=folder / "built-in.db")
     for feedback, params, other, result, status, note in HISTORY:
         query = study._core.enter([*filter(None, (params, other))], feedback)

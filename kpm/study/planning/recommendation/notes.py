@@ -9,6 +9,7 @@ import numpy as np
 from kpm.functionals import layout
 from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning.recommendation.prediction import inflation
+from kpm.study.planning.region import PROBABLE
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.ensemble.panel import voters
 from kpm.study.surrogate.fit import Fit
@@ -38,6 +39,8 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
     if data.informative > 1 and not fit.broad.scaling.scale:
         yield "The readings have never varied, so nothing tells one setting from another."
         return
+    if fit.limits is not None and (chance := fit.limits.probability(point[None])[0]) < PROBABLE:
+        yield f"No setting is known to be within the limits: this one has a chance of {chance:.0%}."
     if is_used_up(fit):
         yield f"The space is used up: all {space.size:,.0f} settings have been tried."
         return

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kpm.study.planning import candidates
+from kpm.study.planning import limited
 from kpm.study.planning.recommendation import notes, prediction
 from kpm.study.planning.recommendation.regret import regret
-from kpm.study.planning.region import Region
+from kpm.study.planning.region import PROBABLE, Region
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Best, Prediction
 from kpm.study.space.parameters import Array
@@ -27,7 +27,10 @@ WAY = np.linspace(1, 0, 9)[:, None]
 
 
 def best(fit: Fit, situation: Situation) -> Best:
-    region, rng = Region.of(fit, situation), np.random.default_rng([situation.seed, 0])
+    region, rng = (
+        Region.of(fit, situation, probable=True),
+        np.random.default_rng([situation.seed, 0]),
+    )
     point, tried = _recommended(fit, region, situation, rng)
     at = point[None]
     mean, std = (
@@ -52,12 +55,16 @@ def _recommended(
     if not fit.data.fields:
         raise ValueError("there is no result yet: tell at least one before asking what is best")
     member, tried = fit.answer, _best_tried(fit, situation)
-    peak = candidates.search(member, region, rng).pool(STARTS, STEPS)[0]
+    peak = limited.search(member, region, rng).pool(STARTS, STEPS)[0]
     if tried is None or not fit.spec.pointwise or not fit.spec.definition.fit:
         return peak, tried
     safe = region.space.encode([tried])
     way = np.vstack(
-        [peak, region.admit(safe + WAY[1:-1] * region.space.moves(safe[0], peak)), safe]
+        [
+            peak,
+            region.permitted(region.admit(safe + WAY[1:-1] * region.space.moves(safe[0], peak))),
+            safe,
+        ]
     )
     caution = (
         prediction.inflation(member) - 1 + SURE * (member.state.exact or _has_exact_values(fit))
@@ -82,6 +89,8 @@ def _best_tried(fit: Fit, situation: Situation) -> Params | None:
     chosen = np.r_[tuple(space.columns[name] for name in space.chosen)]
     allowed = ((unit_x >= 0) & (unit_x <= 1))[:, chosen].all(1)
     allowed &= definition.limits.allowed(unit_x, context)
+    if fit.limits is not None:
+        allowed &= fit.limits.probability(unit_x) >= PROBABLE
     ran = np.array([not definition.kinds[r.feedback].feedback.invasive for r in situation.done])
     allowed &= (ran | ~ran.any())[data.owners] & ~data.mask(fit.broad.state.wild)[data.owners]
     if not allowed.any():
@@ -118,7 +127,7 @@ def predict(fit: Fit, situation: Situation, points: Sequence[Params]) -> Predict
             there = situation._replace(context={name: point[name] for name in space.contexts})
             if (key := tuple(there.context.values())) not in found:
                 rng = np.random.default_rng([situation.seed, 0])
-                found[key] = _recommended(fit, Region.of(fit, there), there, rng)[0]
+                found[key] = _recommended(fit, Region.of(fit, there, probable=True), there, rng)[0]
             origins[i] = found[key]
     mean, std = prediction.means(fit, unit_x, origins), prediction.stds(fit, unit_x, origins)
     return Prediction(mean, std, fit.relative)

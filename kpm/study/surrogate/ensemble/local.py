@@ -27,7 +27,7 @@ LENGTHS = 2.2, 15.0
 quadratic. A shorter one would shorten the steps."""
 
 LOG_VARIANCE = 11.5
-"""And its amplitude is this far above the floor of the noise, which then only steadies the solve."""
+"""Its amplitude is this far above the floor of the noise, which then only steadies the solve."""
 
 NEAREST, NOISY = 3, 0.2
 """Steps are swamped once noise is this share of the squared slopes at so many nearest results."""

@@ -14,7 +14,7 @@ from torch import Tensor
 from kpm.acquisition.measurements import Measurement
 from kpm.functionals import Functionals
 from kpm.kernels import FeatureKernel
-from kpm.models.gp import FunctionalGP, allow_tastes, process_of, sites_of, start_from
+from kpm.models.gp import FunctionalGP, add_trend, allow_tastes, process_of, sites_of, start_from
 from kpm.models.likelihoods import FAINT, Sites
 from kpm.models.posterior.process import Process
 from kpm.models.validation import Validation
@@ -80,7 +80,11 @@ class Member:
     def fresh(self) -> Scaling:
         """The scaling that suits its rows."""
         numeric = [field.rows for field in self.fields if field.has_units]
-        return Scaling.of(numeric) if self.spec.definition.fit else Scaling(0.0, 1.0)
+        if self.name == recipes.INFORMED and self.spec.trend:
+            return self.spec.trend.scaling
+        return (
+            Scaling.of(numeric, self.spec.anchor) if self.spec.definition.fit else Scaling(0.0, 1.0)
+        )
 
     @cached_property
     def fields(self) -> list[FieldData]:
@@ -109,6 +113,8 @@ class Member:
         model = FunctionalGP(readings, kernel, own.mean, self.spec.objective)
         if any(field.ballots is not None for field in self.fields):
             allow_tastes(model, own.taste)
+        if self.name == recipes.INFORMED and self.spec.trend:
+            add_trend(model, self.spec.trend.mean)
         start_from(model, [self._stored_sites(field) for field in self.fields], TOLERANCE)
         return model
 

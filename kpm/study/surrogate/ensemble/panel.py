@@ -27,6 +27,7 @@ class VoterFit(Fit):
 
     def __init__(self, whole: Fit, voter: str, own: bool) -> None:
         super().__init__(whole.spec, whole.data, whole.state, {})
+        self.limits = whole.limits
         names = [*whole.data.voters, voter]
         self.whole, self._number, self._own = whole, names.index(voter), own
 

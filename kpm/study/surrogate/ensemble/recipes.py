@@ -10,7 +10,10 @@ from kpm.study.surrogate.state import MemberState
 PLAIN, WARPED, SMOOTH, LOCAL, CHAMPION = "plain", "warped", "smooth", "local", "champion"
 """The champion is the local model as it was at the best optimum that has been reached."""
 
-HANDICAP = {PLAIN: 0.0, WARPED: 1.0, SMOOTH: 2.0, LOCAL: 2.0}
+INFORMED = "informed"
+"""The plain model about the prior that the user gave. It starts ahead, and has to stay so."""
+
+HANDICAP = {INFORMED: -3.0, PLAIN: 0.0, WARPED: 1.0, SMOOTH: 2.0, LOCAL: 2.0}
 """In nats. The plain model is the safest, so another has to show that it predicts better."""
 
 METRIC_COLUMNS = 40
@@ -20,10 +23,11 @@ METRIC_COLUMNS = 40
 def names(spec: ModelSpec) -> list[str]:
     """A user's own kernel is the only one, and a local model needs somewhere to move."""
     definition, space = spec.definition, spec.definition.space
-    if definition.goal == "local":
+    if definition.goal == "local" and not definition.measured:
         return [LOCAL]
+    first = [PLAIN, INFORMED] if spec.trend else [PLAIN]
     if not definition.fit or definition.kernel is not None:
-        return [PLAIN]
+        return first
     continuous = spec.pointwise and space.continuous.any()
     smooth = (
         continuous and (space.continuous & ~space.periodic).all() and space.width <= METRIC_COLUMNS
@@ -31,9 +35,9 @@ def names(spec: ModelSpec) -> list[str]:
     wanted = {
         WARPED: spec.warpable or spec.dampable,
         SMOOTH: smooth,
-        LOCAL: continuous and not space.contexts,
+        LOCAL: continuous and not space.contexts and not definition.measured,
     }
-    return [PLAIN, *(name for name in wanted if wanted[name])]
+    return [*first, *(name for name in wanted if wanted[name])]
 
 
 def modules(spec: ModelSpec, name: str, state: MemberState) -> Hyperparameters:
@@ -41,6 +45,8 @@ def modules(spec: ModelSpec, name: str, state: MemberState) -> Hyperparameters:
     prior = spec.smooth_prior if name == SMOOTH else spec.local_prior
     if name in (PLAIN, WARPED) or spec.definition.kernel is not None:
         prior = spec.prior
+    elif name == INFORMED:
+        prior = spec.informed_prior
     own = prior.copy(state.parameters)
     for likelihoods in own.likelihoods.values() if state.exact else ():
         for each in likelihoods:

@@ -45,6 +45,8 @@ class Update:
         data = self.data
         if name in (PLAIN, LOCAL):
             return True
+        if name == recipes.INFORMED:
+            return data.rows <= ENSEMBLE_ROWS
         if data.rows > ENSEMBLE_ROWS or data.informative < 4:
             return False
         if name != WARPED:
@@ -57,7 +59,8 @@ class Update:
         if self.names == [LOCAL]:
             self._only_descend()
             return self._fit(LOCAL)
-        self.states.setdefault(PLAIN, MemberState())
+        for name in (name for name in (PLAIN, recipes.INFORMED) if name in self.names):
+            self.states.setdefault(name, MemberState())
         leader, close = front(self.states), -CLOSE / 3 < local_lead(self.states) < CLOSE
         descending = descends(self.old)
         if descending and self.states[LOCAL].patience == PATIENCE:

@@ -1,0 +1,1 @@
+"""Models of other functions than the objective: the limits, and what was known beforehand."""

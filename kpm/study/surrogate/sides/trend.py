@@ -1,0 +1,45 @@
+"""What was known beforehand, as a prior mean under every functional."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from kpm.functionals import Functionals
+from kpm.models.posterior.process import Process
+from kpm.models.priors import DUEL_AMPLITUDE
+from kpm.study.feedback.kinds import Value
+from kpm.study.records import observation
+from kpm.study.surrogate.collector import Collector
+from kpm.study.surrogate.ensemble.broad import refitted
+from kpm.study.surrogate.ensemble.member import Member
+from kpm.study.surrogate.ensemble.recipes import PLAIN
+from kpm.study.surrogate.scaling import Scaling
+from kpm.study.surrogate.sides.spec import beside
+from kpm.study.surrogate.spec import ModelSpec, Trend
+from kpm.study.surrogate.state import MemberState
+
+
+class _Mean(NamedTuple):
+    process: Process
+    factor: float
+
+    def __call__(self, functionals: Functionals) -> Tensor:
+        return self.factor * self.process.mean(functionals)
+
+
+def trend(spec: ModelSpec) -> Trend | None:
+    """A model of the definition's table, whose mean stands for it between its settings."""
+    if (table := spec.definition.prior) is None:
+        return None
+    own = beside(spec, Value(), spec.definition.objective)
+    rows = enumerate(zip(table["points"], table["values"], strict=True))
+    data = Collector(own).collect([observation(i, "value", [p], result=v) for i, (p, v) in rows])
+    member = refitted(Member(own, data, PLAIN, MemberState()))
+    points = data.points[np.argsort(-spec.sign * data.values, kind="stable")]
+    if spec.has_units:
+        return Trend(_Mean(member.process, spec.sign), member.scaling, points)
+    factor = spec.sign * (DUEL_AMPLITUDE if spec.votes else 1)  # votes give the objective no units
+    return Trend(_Mean(member.process, factor), Scaling(0.0, 1.0), points)
