@@ -12,6 +12,9 @@ from kpm.study.surrogate.dataset import FieldData
 HEAVY = 5.0
 """Values are worth warping if the worst is this many times as far from the best as the median."""
 
+LEAST = 0.01
+"""Slopes vanish at an optimum. A knee among those would pass all the others off as noise."""
+
 KNEES = 3.0, 0.5, 0.1
 """The knees that are tried, in units of that median."""
 
@@ -58,7 +61,7 @@ class Warp(NamedTuple):
 def damping_knees(fields: list[FieldData]) -> list[float]:
     """None unless the sizes of these derivatives have a heavy tail."""
     sizes = np.concatenate([_sizes(field) for field in fields if field.has_units] or [np.zeros(1)])
-    typical = float(np.quantile(sizes, 0.3))
+    typical = float(max(np.median(sizes), LEAST * sizes.max()))
     return [knee * typical for knee in KNEES[:2]] if sizes.max() > HEAVY * typical > 0 else []
 
 

@@ -22,6 +22,9 @@ STARTS, STEPS = 4, 40
 SURE = 3.0
 """An exact reading is left only for a setting that is better by this many standard deviations."""
 
+WORTH = 0.1
+"""Nor is any setting left for a gain that is less than this share of its own doubt."""
+
 WAY = np.linspace(1, 0, 9)[:, None]
 """The shares of the way from the best setting tried to the model's peak that are weighed."""
 
@@ -67,12 +70,15 @@ def _recommended(
         ]
     )
     caution = (
-        prediction.inflation(member) - 1 + SURE * (member.state.exact or _has_exact_values(fit))
+        prediction.inflation(member)
+        - 1
+        + WORTH
+        + SURE * (member.state.exact or _has_exact_values(fit))
     )
-    if caution > 0:
-        doubt = prediction.errors(fit, member, way, safe.repeat(len(way), 0))
-        peak = way[::-1][(member.mean(way) - caution * doubt)[::-1].argmax()]
-    return peak, tried
+    doubt = prediction.errors(fit, member, way, safe.repeat(len(way), 0))
+    return way[::-1][
+        np.nan_to_num(member.mean(way) - caution * doubt, nan=-np.inf)[::-1].argmax()
+    ], tried
 
 
 def _has_exact_values(fit: Fit) -> bool:

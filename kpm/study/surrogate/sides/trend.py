@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
@@ -22,7 +22,8 @@ from kpm.study.surrogate.spec import ModelSpec, Trend
 from kpm.study.surrogate.state import MemberState
 
 
-class _Mean(NamedTuple):
+@dataclass(frozen=True)
+class _Mean:
     process: Process
     factor: float
 
