@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kpm.models.likelihoods import silence
+from kpm.study.surrogate.dataset import Dataset
 from kpm.study.surrogate.hyperparameters import Hyperparameters
 from kpm.study.surrogate.spec import ModelSpec
 from kpm.study.surrogate.state import MemberState
@@ -20,8 +21,12 @@ METRIC_COLUMNS = 40
 """In more dimensions than this, no study has the results to learn a metric."""
 
 
-def names(spec: ModelSpec) -> list[str]:
-    """A user's own kernel is the only one, and a local model needs somewhere to move."""
+def names(spec: ModelSpec, data: Dataset) -> list[str]:
+    """A user's own kernel is the only one, and a local model needs somewhere to move.
+
+    It also holds too few results to tell a panel's tastes and habits from the objective, and too
+    few of the sets that people choose from, whose points lie far apart.
+    """
     definition, space = spec.definition, spec.definition.space
     if definition.goal == "local" and not definition.measured:
         return [LOCAL]
@@ -32,10 +37,11 @@ def names(spec: ModelSpec) -> list[str]:
     smooth = (
         continuous and (space.continuous & ~space.periodic).all() and space.width <= METRIC_COLUMNS
     )
+    sets = spec.votes and any(kind.points > 2 for kind in definition.feedback)
     wanted = {
         WARPED: spec.warpable or spec.dampable,
         SMOOTH: smooth,
-        LOCAL: continuous and not space.contexts and not definition.measured,
+        LOCAL: continuous and not (space.contexts or data.has_panel or sets or definition.measured),
     }
     return [*first, *(name for name in wanted if wanted[name])]
 
