@@ -65,13 +65,19 @@ class Aim:
         self.heights = draws[:, rig.height].clip(0)
         contenders = self._contenders()
         shares = beam.shares(draws, contenders)
-        order = np.argsort(-(self.weight * self.heights) @ shares, kind="stable")
+        rewards = self.heights[:, None] * shares * self._within(contenders)
+        order = np.argsort(-self.weight @ rewards, kind="stable")
         self.contenders, self.shares = contenders[order], shares[:, order]
-        self.rewards = self.heights[:, None] * self.shares
+        self.rewards = rewards[:, order]
         tops = region.limits.repair(peaks, region.context)
         best = beam.shares(draws, tops[:, None])[:, 0] * region.limits.allowed(tops, region.context)
-        self.best = float(self.weight @ (self.heights * np.maximum(best, shares.max(1))))
+        best *= self.heights * self._within(tops)
+        self.best = float(self.weight @ np.maximum(best, rewards.max(1)))
         self.regret = self.best - float(self.weight @ self.rewards[:, 0])
+
+    def _within(self, unit_x: Array) -> Array | float:
+        """The chance of being within the measured limits. Beyond them, nothing is earned."""
+        return 1.0 if self.region.measured is None else self.region.measured.probability(unit_x)
 
     def _some(self, count: int) -> np.ndarray:
         return self.rng.choice(DRAWS, count, p=self.weight)
@@ -92,7 +98,8 @@ class Aim:
         spots = strides * rng.standard_normal((CONTENDERS, rig.size)) / np.sqrt(rig.size)
         responses = rig.responses(self.draws[self._some(CONTENDERS)]) @ beam.root
         moves[:, rig.free] = (spots[:, None] @ np.linalg.pinv(responses))[:, 0]
-        near = np.vstack([way[-1], way[0], way[-1] + moves, pool[:CHALLENGERS]])
+        tried = region.worked[-CHALLENGERS:] if region.measured else pool[:0]  # known to be within
+        near = np.vstack([way[-1], way[0], way[-1] + moves, pool[:CHALLENGERS], tried])
         return region.safe(region.admit(near))
 
     def decide(self, definition: Definition) -> tuple[Decision, dict[str, np.ndarray], str]:
@@ -150,7 +157,7 @@ class Aim:
         errors = self.draws @ beam.rig.rows(self.contenders[0], aimed=True).T @ beam.root
         errors = errors / np.sqrt(1 + np.square(errors).sum(1, keepdims=True))
         errors = weight[:, None] * (centred := errors - weight @ errors)
-        readings = self.rewards[:, at].T
+        readings = self.heights * self.shares[:, at].T
         std = np.sqrt(beam.variance(self.shares[:, at].T, self.draws[:, beam.rig.noise], noise))
         quantiles = (np.arange(LEVELS) + 0.5) / LEVELS
         noisy = readings + std * self.rng.standard_normal(DRAWS)

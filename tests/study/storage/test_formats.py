@@ -88,8 +88,25 @@ def panel():
     return {"space": BOX, "feedback": [kpm.Pick(3), kpm.Rank(3)], "seed": 3}
 
 
+def write_limited(folder):
+    limit = kpm.Limit("loss", high=1, noise=0.1, with_gradient=True)
+    space = {"x": kpm.Real(0, 1, periodic=True), "y": (0, 1)}
+    options = {"constraints": limit, "prior": lambda p: p["y"] // 0.5, "seed": 3}
+    study = kpm.Study(space, kpm.Value(), **options, storage=folder / "limited.db")
+    study.add({"x": 0.5, "y": 0.5}, 1, readings={"loss": (0.5, [1, None])})
+
+
+def write_machine(folder):
+    kinds = [kpm.Value(), kpm.Screen([-0.1, 0, 0.1], calibration=0.3)]
+    space = {"x": (0, 1), "time": kpm.Clock()}
+    study = kpm.Study(space, kinds, max_step={"x": 0.1}, seed=3, storage=folder / "machine.db")
+    study.set_position({"x": 0.9})
+
+
 def write(folder):
     """Every built-in kind, parameter, status and event, and then all that a user can supply."""
+    write_limited(folder)
+    write_machine(folder)
     study = kpm.Study(**built_in(), storage=folder / "built-in.db")
     for feedback, params, other, result, status, note in HISTORY:
         query = study._core.enter([*filter(None, (params, other))], feedback)
@@ -169,6 +186,12 @@ def test_a_stored_panel_keeps_its_voters_and_sides(version, tmp_path):
     kept = [(o.result, o.voter, o.shown) for o in study.history]
     assert kept == [(2, "ann", [1, 2, 0]), ([1, 0], "bo", None), (None, "cy", None)]
     assert study.history[0].points == THREE and len(study.ask(voter="ann").points) == 3
+
+
+@pytest.mark.parametrize("version", range(2, FORMAT + 1))
+def test_a_stored_machine_keeps_its_clock_and_position(version, tmp_path):
+    study = kpm.Study.load(stored(version, tmp_path) / "machine.db")
+    assert study.ask(context={"time": 1.7e9}).params["x"] >= 0.8
 
 
 def test_the_manual_lists_every_stored_key_and_event():

@@ -8,7 +8,8 @@ import numpy as np
 
 from kpm.study.feedback.offsets import offset_columns
 from kpm.study.planning.aiming import Aim
-from kpm.study.planning.region import Region
+from kpm.study.planning.recommendation import notes
+from kpm.study.planning.region import PROBABLE, Region
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Best
 from kpm.study.space.parameters import Array
@@ -31,7 +32,7 @@ LATELY, TRIED = 3, 256
 
 def best(fit: Fit, beam: Beam, situation: Situation, note: str) -> Best:
     """`note` is what is to be said already."""
-    region, context = Region.of(fit, situation), situation.context
+    region, context = Region.of(fit, situation, probable=True), situation.context
     space, kinds = region.space, fit.spec.definition.kinds
     aim = Aim(beam, region, np.random.default_rng([situation.seed, 0]))
     params = space.decode(aim.contenders[:1], context)[0]
@@ -40,9 +41,13 @@ def best(fit: Fit, beam: Beam, situation: Situation, note: str) -> Best:
     settings = [{**r.params, **context} for r in ran[-TRIED:] if space.contains(r.params)]
     unit_x = space.encode(settings)
     (allowed,) = region.limits.allowed(unit_x, context).nonzero()
+    if fit.limits is not None and len(allowed):
+        allowed = allowed[fit.limits.probability(unit_x[allowed]) >= PROBABLE]
     shares = aim.weight @ beam.shares(aim.draws, unit_x[allowed])
     tried = settings[allowed[shares.argmax()]] if len(allowed) else None
-    note = note or " ".join(_reasons(beam, aim))
+    note = " ".join(
+        [*notes.limits(fit, aim.contenders[0]), *([note] if note else _reasons(beam, aim))]
+    )
     return Best(params, mean, std, aim.regret * abs(beam.scales.height), tried, False, note)
 
 

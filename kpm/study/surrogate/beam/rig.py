@@ -125,8 +125,8 @@ def _obstacle(definition: Definition, meters: set[str]) -> str:
     space = definition.space
     if definition.kernel is not None or not definition.fit or definition.policy is not None:
         return "kpm's own model and policy: leave out kernel=, fit= and policy="
-    if definition.objective is not None or definition.goal == "local":
-        return 'a study with no Stencil, whose goal is not "local"'
+    if definition.objective is not None or definition.prior or definition.goal == "local":
+        return 'a study with no Stencil and no prior, whose goal is not "local"'
     varied = [name for name in space.parameters if space.axes[name].size > 1]
     if len(varied) != space.continuous.sum() + bool(space.clock) or space.periodic.any():
         return "plain real parameters, and no context but a Clock"
