@@ -14,7 +14,7 @@ log = logging.getLogger("kpm")
 
 
 class Retreat:
-    """Keeps track of where a run has sent the knobs, and of the last setting that gave a result."""
+    """Keeps track of where a run has sent the knobs, and of the last setting that gave a good result."""
 
     def __init__(self, core: Core, restore: Callable[[Params], Any] | None) -> None:
         self._core, self._restore = core, restore
@@ -26,11 +26,23 @@ class Retreat:
         with self._core.history.current() as history:
             move, start = history.last_move, self._core.definition.start
             done = [each for each in history.done if move is None or move.precedes(each.id)]
+            done = list(filter(self._is_within, done))
             if move is None and start and not any(r.reason for r in history.records.values()):
                 return start
         if done:
             return self._knobs(done[-1].points[-1])
         return self._knobs(move.places[-1]) if move and move.places else start
+
+    def _is_within(self, record: Observation) -> bool:
+        """Whether no reading at its last point has passed a limit."""
+        for name, reading in (record.readings or {}).items():
+            limit = self._core.definition.measured[name]
+            reading = reading[-1] if len(record.points) > 1 else reading
+            value = reading[0] if limit.with_gradient else reading
+            ends = [end for end in (limit.low, value, limit.high) if end is not None]
+            if ends != sorted(ends):
+                return False
+        return True
 
     def _knobs(self, point: Params) -> Params:
         return {name: point[name] for name in self._core.definition.space.chosen}
@@ -39,7 +51,7 @@ class Retreat:
         self._sent, self._restored = self._knobs(query.points[-1]), False
 
     def ended(self, outcome: Observation) -> None:
-        if outcome.status == "done":
+        if outcome.status == "done" and self._is_within(outcome):
             self._good = self._knobs(outcome.points[-1])
 
     def go_back(self) -> None:

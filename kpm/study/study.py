@@ -536,7 +536,7 @@ class Study:
             context: Gives the present context before each query.
             progress: Show a bar on stderr.
             restore: After a failed query, an error or Ctrl-C, it is called with the last setting
-                that gave a result, or else with the `start`.
+                that gave a result within the limits, or else with the `start`.
             fatal: Exceptions that stop the run at once. The query fails, and they are raised.
 
         Raises:

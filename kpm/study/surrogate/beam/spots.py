@@ -31,6 +31,10 @@ SHAPE_ERROR, CUT_ERROR = 0.03, 1.5
 WIDEST = 0.15
 """A spot wider than this share of the view counts as cut off only if its top is near an edge."""
 
+RIM, LOBE = 0.1, 0.35
+"""If this outer share of the view has light that a spot does not explain, and that much of the
+brightest, then the spot may be a side lobe of a beam that is out of view."""
+
 THINNEST = 100.0
 """A patch this many times longer than wide is a ridge or a slope, which has no top to find."""
 
@@ -39,9 +43,9 @@ EVALUATIONS = 40
 
 
 class NoSpot(Enum):
-    """An image that shows noise alone, or something other than one spot."""
+    """An image shows noise alone, light from beyond its edge, or something other than one spot."""
 
-    BLANK, OTHER = range(2)
+    BLANK, GLOW, OTHER = range(3)
 
 
 class Spot(NamedTuple):
@@ -95,6 +99,10 @@ class Camera:
         bump, misfit = _bump(fitted, pixels), _gaussian(fitted, pixels) - values
         noise = np.mean((misfit - misfit[near[:, 1]]) ** 2) / 2
         chance = noise * SIGNIFICANT * np.sqrt(2 / len(values))
+        inside = np.minimum(pixels - self.low, self.high - pixels) / (self.high - self.low)
+        extra = -misfit[near].mean(1)[inside.min(1) < RIM].min(initial=0)
+        if extra > max(LOBE * smooth.max(), SIGNIFICANT * np.sqrt(noise / near.shape[1]) / 2):
+            return NoSpot.GLOW
         if misfit.var() - noise > max((1 - EXPLAINED) * (values.var() - noise), chance):
             return NoSpot.OTHER
         strength = fitted[1] * np.linalg.norm(bump - bump.mean())

@@ -26,6 +26,9 @@ DIM = 0.25
 SEARCH = 6
 """After so many images for each screen, a search for the whole spot is given up."""
 
+GLOWS = 2
+"""Light at the edge of more images than this is a landscape, and not a beam just out of view."""
+
 GUESSED_WIDTH = 0.1
 """Until a spot is seen, its width is taken as this share of the view."""
 
@@ -62,7 +65,8 @@ class Tracker:
         images = [each.seen for each in self._readings if each.kind in self._rig.views]
         spots = sum(isinstance(each, Spot) for each in images)
         exhausted = len(images) >= SEARCH * len(self._rig.views)
-        if images.count(NoSpot.OTHER) > spots or (exhausted and not spots):
+        odd = max(images.count(NoSpot.OTHER), images.count(NoSpot.GLOW) - GLOWS)
+        if odd > spots or (exhausted and not spots):
             return None
         beam = self._followed(exhausted)
         recent = beam.unexplained[-RECENT:]
