@@ -14,7 +14,7 @@ log = logging.getLogger("kpm")
 
 
 class Retreat:
-    """Keeps track of where a run has sent the knobs, and of the last setting that gave a good result."""
+    """Keeps track of where a run has sent the knobs, and of the last good setting."""
 
     def __init__(self, core: Core, restore: Callable[[Params], Any] | None) -> None:
         self._core, self._restore = core, restore

@@ -35,6 +35,11 @@ def test_the_laser_is_aligned_with_few_screens(run):
     assert 1 <= sum(o.feedback == "screen" for o in script["study"].observations) <= 12
 
 
+def test_the_fibre_is_coupled(run):
+    script = run("fibre")
+    assert script["machine"].power(script["best"].params) > 0.95
+
+
 def test_each_car_picked_beats_the_two_beside_it(run, data):
     duels, table = run("benchmarks/quality/cars")["read"](), pd.read_csv(data / "cars_us.csv")
     price = duels.cars[..., list(table.columns[3:]).index("price")].numpy() * 35 + 15

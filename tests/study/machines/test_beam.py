@@ -177,3 +177,12 @@ def test_what_cannot_be_calibrated_is_refused(space, options, message):
     screen |= {name: options.pop(name) for name in screen.keys() & options.keys()}
     with pytest.raises(ValueError, match=message):
         kpm.Study(space, [kpm.Value(), kpm.Screen(**screen)], **options)
+
+
+def test_a_beam_is_followed_only_as_far_as_a_limit_allows():
+    beam, rng = Steering((0.4, 0.0)), np.random.default_rng(0)
+    study = beam.study(0, constraints=kpm.Limit("loss", high=0.25, noise=0.005))
+    for _ in range(10):
+        query = study.ask()
+        study.tell(query, beam.measure(query, rng), readings={"loss": query.params["k1"]})
+    assert 0.1 < study.best().params["k1"] <= 0.25

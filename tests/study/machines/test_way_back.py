@@ -87,3 +87,12 @@ def test_the_workers_of_any_executor_are_counted():
 def test_fatal_takes_classes():
     with pytest.raises(ValueError, match="fatal must be classes"):
         limited().optimize(print, 1, fatal=Interlock())
+
+
+def test_a_setting_that_passed_a_limit_is_not_gone_back_to():
+    study, visits = limited(constraints=kpm.Limit("loss", high=1)), []
+    for x, loss in ((0.4, 0.5), (0.5, 2.0)):
+        study.add({"x": x}, x, readings={"loss": loss})
+    with pytest.raises(Interlock):
+        study.optimize(failing([], 3, Interlock), 1, restore=visits.append, fatal=Interlock)
+    assert visits == [{"x": 0.4}]

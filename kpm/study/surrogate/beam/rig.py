@@ -127,8 +127,8 @@ def _obstacle(definition: Definition, meters: set[str]) -> str:
         return "kpm's own model and policy: leave out kernel=, fit= and policy="
     if definition.objective is not None or definition.prior or definition.goal == "local":
         return 'a study with no Stencil and no prior, whose goal is not "local"'
-    varied = [name for name in space.parameters if space.axes[name].size > 1]
-    if len(varied) != space.continuous.sum() + bool(space.clock) or space.periodic.any():
+    varied = [name for name, axis in space.axes.items() if axis.size > 1 and name != space.clock]
+    if len(varied) != space.continuous.sum() or space.periodic.any():
         return "plain real parameters, and no context but a Clock"
     for kind in definition.kinds.values():
         meter = kind.name in meters and len(kind.fields) == 1

@@ -16,6 +16,9 @@ from kpm.study.space.parameters import Array
 CELLS = 1600
 """More pixels than this are averaged: a spot needs only a few cells across it."""
 
+FEWEST = 25
+"""In fewer pixels than this, noise cannot be told from detail."""
+
 SIGNIFICANT = 8.0
 """A spot stands so many standard errors above the noise. The best of many by chance reaches 5."""
 
@@ -106,15 +109,18 @@ class Camera:
         if misfit.var() - noise > max((1 - EXPLAINED) * (values.var() - noise), chance):
             return NoSpot.OTHER
         strength = fitted[1] * np.linalg.norm(bump - bump.mean())
-        if strength <= SIGNIFICANT * misfit.std() or np.count_nonzero(bump > 0.1) <= k:
-            return NoSpot.BLANK  # or one hot pixel
+        hot = np.count_nonzero(bump > 0.1) <= k  # a pixel or two
+        if hot or abs(strength) <= SIGNIFICANT * misfit.std():
+            return NoSpot.BLANK if len(values) >= FEWEST else NoSpot.OTHER
         slopes = _slopes(fitted, pixels)
         error = misfit.var() * np.linalg.pinv(slopes.T @ slopes)[2 : 2 + k, 2 : 2 + k]
-        if np.linalg.cond(root := _root(fitted, k)) > THINNEST:
+        if np.linalg.cond(root := _root(fitted, k)) > THINNEST or strength < 0:
             return NoSpot.OTHER
         shape = np.asarray(np.linalg.inv(root @ root.T), float)
         centre, widths = fitted[2 : 2 + k], np.sqrt(shape.diagonal())
         margin = np.minimum(centre - self.low, self.high - centre)
+        if margin.min() < 0 and (widths > (self.high - self.low) / 2).any():
+            return NoSpot.OTHER  # a slope, whose top could be anywhere
         seen = float(ndtr(margin / np.minimum(widths, WIDEST * (self.high - self.low))).prod())
         if np.count_nonzero(core := bump > CORE) > 4 * len(fitted):
             top = _fitted(pixels[core], values[core], fitted, keep_floor=True)[2 : 2 + k]

@@ -64,11 +64,16 @@ class Tracker:
         self._told = len(done)
         images = [each.seen for each in self._readings if each.kind in self._rig.views]
         spots = sum(isinstance(each, Spot) for each in images)
-        exhausted = len(images) >= SEARCH * len(self._rig.views)
         odd = max(images.count(NoSpot.OTHER), images.count(NoSpot.GLOW) - GLOWS)
-        if odd > spots or (exhausted and not spots):
+        models = {name: self._model_spot(name) for name in self._rig.views}
+        found = any(spot.seen >= WHOLE for spot in models.values() if spot)
+        if odd > spots or (not found and len(images) >= SEARCH * len(models)):
             return None
-        beam = self._followed(exhausted)
+        try:
+            beam = self._followed(models, found)
+        except np.linalg.LinAlgError:  # no reading may stop a study
+            self._beam = None
+            return None
         recent = beam.unexplained[-RECENT:]
         lost = max(sum(recent), 2 * sum(beam.unexplained) - len(beam.unexplained)) >= LOST
         return None if lost else beam
@@ -85,10 +90,8 @@ class Tracker:
         std = None if noise is None else noise.item()
         return Reading(record.id, kind.name, unit_x, time, value.item(), std)
 
-    def _followed(self, exhausted: bool) -> Beam:
-        models = {name: self._model_spot(name) for name in self._rig.views}
-        whole = [spot.seen >= WHOLE or exhausted for spot in models.values() if spot]
-        scales, found, beam = self._scales(models), any(whole), self._beam
+    def _followed(self, models: dict[str, Spot | None], found: bool) -> Beam:
+        scales, beam = self._scales(models), self._beam
         if (
             beam is None
             or beam.found != found
@@ -132,7 +135,11 @@ class Tracker:
         height, floor = (top.height, top.floor) if top else (1.0, 0.0)
         usual = tick([each.time or 0 for each in self._readings])
         return Scales(
-            block_diag(*shapes), block_diag(*errors), self._sign * height, self._sign * floor, usual
+            block_diag(*shapes),
+            block_diag(*errors),
+            self._sign * float(height),
+            self._sign * float(floor),
+            usual,
         )
 
 
