@@ -14,7 +14,7 @@ from kpm.study.space.parameters import Context, Real
 TICKS = 9
 """The usual time between results is the median of the first so many intervals."""
 
-FIRST_SPAN = 16
+FIRST_SPAN = 64
 """In those ticks: the span of time until it is outgrown, and doubled. Less would forget at once."""
 
 

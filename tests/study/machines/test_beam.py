@@ -153,10 +153,10 @@ def test_the_unit_of_time_and_reopening_change_no_query(tmp_path):
 
 def test_without_a_screen_old_results_fade():
     study = kpm.Study({"x": (0, 1), "time": kpm.Clock()}, kpm.Gradient(), seed=0)
-    for step in range(24):
+    for step in range(48):
         x, time = step % 4 / 3, 1.7e9 + 3600 * step
-        study.add({"x": x, "time": time}, [0.2 + 0.025 * step - x])
-    assert study.best(context={"time": time}).params["x"] == pytest.approx(0.775, abs=0.06)
+        study.add({"x": x, "time": time}, [0.2 + 0.0125 * step - x])
+    assert study.best(context={"time": time}).params["x"] == pytest.approx(0.7875, abs=0.06)
     with pytest.raises(ValueError, match="unknown numeric parameter 'time'"):
         study.set_bounds({"time": (0, 1)})
 
