@@ -41,6 +41,15 @@ def differences(x: Tensor, first: Sequence[int], second: Sequence[int]) -> Funct
     return Functionals(((Term(x, (), x.new_tensor([1.0, -1.0]).expand(len(index), 2), index),),))
 
 
+def moved(rows: Functionals, device: torch.device) -> Functionals:
+    def move(term: Term) -> Term:
+        directions = tuple(each.to(device) for each in term.directions)
+        index = None if term.index is None else term.index.to(device)
+        return Term(term.points.to(device), directions, term.weights.to(device), index)
+
+    return rows._map(move)
+
+
 def level(rows: Functionals) -> Tensor:
     """`... x m`: the functionals applied to the constant 1."""
     return _total(rows, lambda term: term.weights.sum(-1) * (term.order == 0))

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from kpm._extras import require
-from kpm.study import Choice, Context, Feedback, Integer, Items, Real, Study, Value
+from kpm.study import Choice, Context, Feedback, Integer, Items, Limit, Real, Study, Value
 from kpm.study.checks import plain, short
 from kpm.study.internal import Core, Field, Params, ResultSchema, core_of
 
@@ -31,8 +31,11 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
     of its name ("gradient", "hessian", "screen"), or from its table columns ("d_x", "d_y"). With
     several kinds of feedback, each point names the one to measure under the key "feedback".
 
+    Each of the VOCS's constraints is a `Limit`, read from the output of its name. To make one safe,
+    or to tell its noise, give a `Limit` of that name as `constraints=`.
+
     Args:
-        vocs: The variables, the objective and any constants.
+        vocs: The variables, the objective, and any constraints and constants.
         feedback: One kind or a list, `Value()` by default.
         context: Gives the contextual variables' present values. By default the last ingested are
             used, and before that the middle of their domains.
@@ -42,7 +45,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         study: The study behind it, for `best()`, `predict()` and `retract()`.
 
     Raises:
-        ValueError: The VOCS has several objectives or any constraint, or a kind is a duel.
+        ValueError: The VOCS has several objectives, or a kind is a duel.
 
     Example:
         >>> from gest_api.vocs import VOCS
@@ -78,6 +81,13 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
             elif name != "feedback":  # libEnsemble only passes on keys that are declared
                 space[name] = _parameter(name, variable)
         maximize = isinstance(sense, specs.MaximizeObjective)
+        given = options.get("constraints", [])
+        given = list(given) if isinstance(given, list | tuple) else [given]
+        named = {each.name for each in given if isinstance(each, Limit)}
+        limits = [
+            _limit(name, each) for name, each in vocs.constraints.items() if name not in named
+        ]
+        options["constraints"] = [*given, *limits]
         self.study = Study(space, feedback or Value(), maximize=maximize, **options)
         if any(kind.points > 1 for kind in self._core.definition.feedback):
             raise ValueError("a gest-api point is one setting: run duels with kpm.Study")
@@ -91,11 +101,6 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         if len(senses) != 1 or isinstance(senses[0], specs.ExploreObjective):
             raise ValueError(
                 f"kpm needs one objective, to MINIMIZE or MAXIMIZE, not {short(vocs.objectives)}"
-            )
-        if vocs.constraints:
-            raise ValueError(
-                f"kpm cannot learn the constraints {vocs.constraint_names} from outputs: give "
-                "constraints= on the variables, or return NaN where they are broken"
             )
 
     def suggest(self, num_points: int | None = None) -> list[Row]:
@@ -175,6 +180,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         shots = [(self._identify(row, earlier, reported), row) for row in rows]
         for (number, name, params, *_), group in groupby(shots, lambda shot: shot[0]):
             kind, same = self._core.definition.schema(name), [row for _, row in group]
+            readings = self._readings(same)
             for parts in self._results(kind, same):
                 if earlier and number is None:
                     _require_evaluated(same[0], parts)
@@ -183,8 +189,8 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
                     if known[content]:
                         known[content] -= 1
                         continue
-                self._record(number, name, params, parts)
-                number = None  # further shots at one setting are results of their own
+                self._record(number, name, params, parts, readings)
+                number, readings = None, {}  # further shots at one setting are results of their own
 
     def _identify(
         self, row: Row, earlier: bool, reported: set[str]
@@ -272,7 +278,22 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         wanted = f"{key!r} or {columns}" if columns else repr(key)
         raise ValueError(f"the evaluator must return {wanted}; this row has {short(list(row))}")
 
-    def _record(self, number: int | None, name: str, params: Params, parts: Any) -> None:
+    def _readings(self, rows: list[Row]) -> Row:
+        """Each limit's mean over the shots of one evaluation, or its value and gradient."""
+        readings = {}
+        for name, limit in self._core.definition.measured.items():
+            if name not in rows[0] and plain(rows[0].get("xopt_error")) is not True:
+                raise ValueError(f"the evaluator must return the constraint {name!r}")
+            if limit.with_gradient:
+                raise ValueError(f"a gest-api output is one number, so {name!r} has no gradient")
+            shots = np.hstack([np.ravel(row.get(name, np.nan)) for row in rows]).astype(float)
+            if np.isfinite(shots).any():
+                readings[name] = shots[np.isfinite(shots)].mean()
+        return readings
+
+    def _record(
+        self, number: int | None, name: str, params: Params, parts: Any, readings: Row
+    ) -> None:
         study = self.study
         query = None if number is None else self._core.history.find(number)
         if query is not None and query.status == "pending" and query.params != params:
@@ -282,7 +303,14 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         if parts is None:
             study.fail(query, "the evaluation failed")
         else:
-            study.tell(query, self._core.definition.schema(name).join(parts))
+            study.tell(query, self._core.definition.schema(name).join(parts), readings=readings)
+
+
+def _limit(name: str, constraint: Any) -> Limit:
+    if isinstance(constraint, specs.BoundsConstraint):
+        return Limit(name, *constraint.range)
+    high = isinstance(constraint, specs.LessThanConstraint)
+    return Limit(name, high=constraint.value) if high else Limit(name, low=constraint.value)
 
 
 def _id(row: Row) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -154,7 +155,10 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         elif observation_noise:
             noise = self.likelihood.variance.detach()
         result = GPyTorchPosterior(_distribution(self._process, self.objective(X.double()), noise))
-        return result if posterior_transform is None else posterior_transform(result)
+        if posterior_transform is None:
+            return result
+        takes = inspect.signature(getattr(posterior_transform, "forward", posterior_transform))
+        return posterior_transform(result, **({"X": X} if "X" in takes.parameters else {}))
 
     def condition(self, *readings: Readings) -> FunctionalGP:
         """A new model with these readings too, and a copy of the hyperparameters.
@@ -185,6 +189,14 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         """`condition` on values `... x n x 1` of the objective at `... x n x d` points."""
         likelihood = self.likelihood if noise is None else Gaussian(noise.squeeze(-1))
         return self.condition(Readings(self.objective(X), Y.squeeze(-1), likelihood))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> FunctionalGP:
+        """`to` and `cuda` take the readings along."""
+        before = self._zero.device
+        super()._apply(fn, recurse)
+        if (device := self._zero.device) != before:
+            self.readings, self._cache = [r._to(device) for r in self.readings], None
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_cache": None}

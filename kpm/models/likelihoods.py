@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gpytorch
 import torch
@@ -105,6 +105,14 @@ class Readings:
     @property
     def _batched(self) -> bool:
         return self.values.ndim > 1 or bool(self.functionals.batch_shape)
+
+    def _to(self, device: torch.device) -> Readings:
+        """A copy on this device. The likelihood is a module, and moves by itself."""
+        moved = copy(self)
+        for name in ("values", "count", "scatter", "_sites", "_ballots"):
+            setattr(moved, name, _on(device, getattr(self, name)))
+        moved.functionals = layout.moved(self.functionals, device)
+        return moved
 
     def _starting_from(self, sites: Sites | None) -> Readings:
         """A copy for which expectation propagation starts from these sites."""
@@ -357,6 +365,13 @@ class Probit(Likelihood):
         log_p, slope, _ = self._tilt(outcomes, mean[..., None], variance[..., None])
         fisher = (log_p.exp() * slope.square()).sum(-1).clamp_min(1e-200)
         return fisher / (1 - fisher * variance).clamp_min(MARGIN)
+
+
+def _on(device: torch.device, held: Any) -> Any:
+    """A tensor, or a named tuple of them."""
+    if isinstance(held, tuple):
+        return type(held)(*(_on(device, each) for each in held))
+    return held.to(device) if isinstance(held, Tensor) else held
 
 
 def precision_of(likelihood: Likelihood, mean: Tensor, variance: Tensor) -> Tensor:

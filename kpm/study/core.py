@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from kpm.study.surrogate.fit import Fit
     from kpm.study.surrogate.fitter import Fitter
 
+ONE_BY_ONE = 32
+"""Each of the first so many queries of a batch has a round of its own."""
+
 MAX_RANKED = 100_000
 """The most settings of a ranking: each costs a prediction."""
 
@@ -74,14 +77,24 @@ class Core:
 
     def ask(self, context: Params, run: str | None = None, voter: str | None = None) -> Query:
         """The next query, in a checked context, for the `run` that will answer it."""
+        return self.ask_batch(1, context, run, voter)[0]
+
+    def ask_batch(
+        self, count: int, context: Params, run: str | None, voter: str | None
+    ) -> list[Query]:
+        """One at a time, until the batch is so large that a round may give several."""
         from kpm.study.planning.asking import ask
 
         def now() -> tuple[Fit, Situation]:
             fit, situation = self._now(context)
             return self._seen(fit, voter, own=False), situation._replace(voter=voter)
 
-        with self._computing():
-            return as_query(ask(now, self.history, run))
+        queries: list[Query] = []
+        while (done := len(queries)) < count:
+            more = min(count - done - 1, done // 2 * (done >= ONE_BY_ONE))
+            with self._computing():
+                queries += map(as_query, ask(now, self.history, run, more))
+        return queries
 
     def best(self, context: Params, voter: str | None = None) -> Best:
         from kpm.study.planning.recommendation.recommend import best

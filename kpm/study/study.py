@@ -183,7 +183,7 @@ class Study:
         context, voter = self._core.definition.context(context), voter_name(voter)
         if n is None:
             return self._core.ask(context, voter=voter)
-        return [self._core.ask(context, voter=voter) for _ in range(count("n", n, 0, MAX_BATCH))]
+        return self._core.ask_batch(count("n", n, 0, MAX_BATCH), context, None, voter)
 
     def tell(
         self,

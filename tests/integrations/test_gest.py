@@ -28,6 +28,13 @@ def drive(generator, function, steps, workers=1, **options):
     return xopt, xopt.generator.study
 
 
+def test_a_constraint_on_an_output_is_learned():
+    generator = Generator(vocs(constraints={"c": ["GREATER_THAN", 0.5]}), kpm.Gradient(), seed=0)
+    _, study = drive(generator, lambda point: {**bowl(point), "c": point["x"]}, 10)
+    assert study.best().params == pytest.approx({"x": 0.5, "y": 6}, abs=0.15)
+    assert study.best().params["x"] >= 0.5
+
+
 def test_xopt_minimises_from_gradients_in_batches():
     generator = Generator(vocs(constants={"c": 2.0}), kpm.Gradient(with_value=True), seed=0)
     xopt, study = drive(generator, bowl, steps=4, workers=2)
@@ -146,7 +153,6 @@ def test_a_bad_row_leaves_the_study_as_it_was(bad, message):
     [
         (vocs(objectives={"f": "MINIMIZE", "g": "MAXIMIZE"}), None, "one objective"),
         (vocs(objectives={"f": "EXPLORE"}), None, "one objective"),
-        (vocs(constraints={"c": ["LESS_THAN", 0]}), None, "constraints"),
         (vocs(variables={**BOX, "hour": "CONTEXTUAL"}), None, "'hour'.*finite domain"),
         (vocs(), kpm.Duel(), "duels"),
     ],

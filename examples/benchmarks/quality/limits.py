@@ -24,7 +24,8 @@ class Design(NamedTuple):
     optimum: float
 
     def slopes(self, x: Array) -> Array:
-        return np.array([self.solve(x + 1e-20j * e).imag / 1e-20 for e in np.eye(len(x))]).T
+        """By complex steps. SLSQP misreads rows that are not contiguous."""
+        return np.column_stack([self.solve(x + 1e-20j * e).imag / 1e-20 for e in np.eye(len(x))])
 
 
 def cantilever(x: Array) -> Array:

@@ -13,6 +13,9 @@ from kpm.study.space.space import Space
 
 MAX_STENCIL = 256
 
+NODES, THINNING_ERROR = 49, 1e-3
+"""A fitted model reads a larger stencil at so many of its offsets, if it errs by no more."""
+
 
 class Stencil:
     """The objective Σ `weights` · f(params + offset), such as the power that falls on a target.
@@ -95,3 +98,23 @@ def binned(offsets: Array, most: int) -> tuple[np.ndarray, Array]:
     bins = np.unique(cells @ side ** np.arange(cells.shape[1])[::-1], return_inverse=True)[1]
     centroids = np.column_stack([np.bincount(bins, column) for column in offsets.T])
     return bins, centroids / np.bincount(bins)[:, None]
+
+
+def thinned(stencil: Stencil) -> Stencil:
+    """Fewer offsets that sum alike every function whose features are a third of their extent.
+
+    A round costs the square of their number. They are picked by pivoting among Gaussian bumps and
+    the constant, and weighted to give each of those its sum.
+    """
+    if len(stencil.offsets) <= NODES:
+        return stencil
+    from scipy.linalg import qr
+
+    x = stencil.offsets / np.where((extent := np.ptp(stencil.offsets, axis=0)) > 0, extent, 1)
+    bumps = np.exp(-4.5 * np.square(x[:, None] - x).sum(-1))
+    sums = np.vstack([np.full(len(x), 1e3), bumps])
+    kept = np.sort(qr(sums, pivoting=True, mode="r")[1][:NODES])
+    weights = np.linalg.lstsq(sums[:, kept], sums @ stencil.weights, rcond=1e-9)[0]
+    error = np.abs(bumps[:, kept] @ weights - bumps @ stencil.weights).max()
+    alike = error < THINNING_ERROR * np.abs(stencil.weights).sum()
+    return Stencil(stencil.offsets[kept], weights) if alike else stencil

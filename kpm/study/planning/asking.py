@@ -18,8 +18,10 @@ from kpm.study.storage.history import History
 from kpm.study.surrogate.fit import Fit
 
 
-def ask(now: Callable[[], tuple[Fit, Situation]], history: History, run: str | None) -> Observation:
-    """Plan a query and store it, with the state that the next fit starts from.
+def ask(
+    now: Callable[[], tuple[Fit, Situation]], history: History, run: str | None, more: int = 0
+) -> list[Observation]:
+    """Plan a query and up to `more` others, and store them with the next fit's starting state.
 
     If another process has asked meanwhile, and this query would repeat one of its queries or jump
     too far from them, plan again.
@@ -32,6 +34,10 @@ def ask(now: Callable[[], tuple[Fit, Situation]], history: History, run: str | N
         points = plan.points or definition.space.decode(plan.unit_x, situation.context)
         if situation.number == 1:
             points[0] = _exact(definition, points[0])
+        others = [
+            (each.feedback, definition.space.decode(each.unit_x, situation.context), each.why)
+            for each in (planner.companions(plan, more) if more and not definition.max_step else ())
+        ]
         with history.transaction():
             meanwhile = [history.records[i] for i in range(situation.number, history.next_id)]
             clash = bool(meanwhile and definition.max_step) or planner.repeats(plan, meanwhile)
@@ -41,7 +47,7 @@ def ask(now: Callable[[], tuple[Fit, Situation]], history: History, run: str | N
                 record = history.open(plan.feedback, points, **plan.why, **asked)
                 if run is not None:
                     history.claim(record.id, run)
-                return record
+                return [record, *(history.open(*each, **why, **asked) for *each, why in others)]
         salt = secrets.randbits(32)
 
 

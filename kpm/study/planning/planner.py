@@ -28,6 +28,9 @@ from kpm.study.space.space import Params
 from kpm.study.surrogate.ensemble.member import Member
 from kpm.study.surrogate.fit import Fit
 
+RECENT = 256
+"""Where several work at once, none is sent to the very setting of one of so many results."""
+
 FEWEST = 12
 """The fewest candidates for a kind with one point, however many rows it reads."""
 
@@ -114,6 +117,7 @@ class Planner:
         self.fit, self.situation, self.definition = fit, situation, fit.spec.definition
         self.rng = np.random.default_rng([situation.seed, situation.number, salt])
         self.region = Region.of(fit, situation)
+        self._verdict: Round | None = None
 
     def plan(self) -> Plan:
         if kind := initial_design.kind(self.fit):
@@ -129,11 +133,34 @@ class Planner:
             )
             unit_x = initial_design.points(self.fit, self.situation, kind.points, self.rng)
             return Plan(kind.name, unit_x, {"reason": initial_design.FALLBACK})
-        index = verdict.decision.draw(self.rng)
+        index, self._verdict = verdict.decision.draw(self.rng), verdict
         why = verdict.why(index)
         if self.fit.data.exact and notes.is_used_up(self.fit):
             why["reason"] = "A repeat: the space is used up, so there is nothing new to ask."
         return Plan(*verdict.action(index), why)
+
+    def companions(self, plan: Plan, count: int) -> list[Plan]:
+        """Up to `count` more queries from the round of `plan`: the most informative, kept apart."""
+        verdict, size = self._verdict, len(plan.unit_x)
+        if verdict is None:
+            fresh = self.region.safe(self.region.spread(max(count * size, 1), self.rng))
+            groups = fresh[: len(fresh) // size * size].reshape(-1, *plan.unit_x.shape)[:count]
+            return [
+                Plan(plan.feedback, unit_x, {"reason": initial_design.REASON}) for unit_x in groups
+            ]
+        plans, taken, gains = list[Plan](), plan.unit_x, verdict.decision.information
+        for index in () if gains is None else np.argsort(-gains, kind="stable").tolist():
+            name, unit_x = verdict.action(index)
+            if len(plans) < count and not self.region.same(unit_x, taken).any():
+                plans.append(
+                    Plan(
+                        name,
+                        unit_x,
+                        {"reason": "One of many in a batch: it tells much about the optimum."},
+                    )
+                )
+                taken = np.vstack([taken, unit_x])
+        return plans
 
     def _check(self) -> Plan | None:
         """A repeat, if one is called for and is still allowed."""
@@ -238,6 +265,8 @@ class Planner:
         redundant = repeat(self._unit_x(kind.name, self.situation.pending), same)
         if kind.fields and all(std is not None and not std.any() for std in kind.noise):
             redundant |= repeat(self.fit.data.asked[kind.name], IDENTICAL)
+        elif self.situation.pending and self.region.space.continuous.any() and kind.fields:
+            redundant |= repeat(self.fit.data.asked[kind.name][-RECENT:], IDENTICAL)
         if kind.points > 1 and not kind.feedback.allow_self:
             redundant |= actions.has_twins(self.region, sets, contenders, same)
         return sets[~redundant]

@@ -46,7 +46,7 @@ class FieldData(NamedTuple):
         """In the model's units. A negative `scale` turns minimising into maximising."""
         level, count, mean, scatter, noise = self.rows
         if self.has_units:
-            mean, scatter = (mean - centre * level) / scale, scatter / scale**2
+            mean, scatter = (mean - centre * level) / scale, scatter / scale / scale
         learned = hyperparameters.likelihoods[self.kind][self.field]
         own = Readings(self.functionals, mean, likelihood(learned, noise, scale), count, scatter)
         if self.ballots is None:

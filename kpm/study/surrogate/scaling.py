@@ -44,10 +44,10 @@ class Scaling(NamedTuple):
         level, mean = torch.cat([p.level for p in parts]), torch.cat([p.mean for p in parts])
         centre = float(level @ mean / (level @ level)) if level.any() else 0.0
         centre = centre if anchor is None else anchor
-        noise = [p.scatter / p.repeats if p.noise is None else p.noise.square() for p in parts]
-        scale = float(
-            torch.maximum((mean - centre * level).square(), torch.cat(noise)).mean().sqrt()
-        )
+        noise = [(p.scatter / p.repeats).sqrt() if p.noise is None else p.noise for p in parts]
+        sizes = torch.maximum((mean - centre * level).abs(), torch.cat(noise))
+        peak = float(sizes.max()) or 1.0  # Squares of the sizes themselves could overflow.
+        scale = peak * float((sizes / peak).square().mean().sqrt())
         return cls(centre, scale if scale > 1e-14 * abs(centre) else 0.0)
 
     @property

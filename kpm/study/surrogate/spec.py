@@ -24,6 +24,7 @@ from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscal
 from kpm.models.voters import Taste
 from kpm.study.definition.definition import Definition
 from kpm.study.feedback.builder import FunctionalBuilder
+from kpm.study.feedback.offsets import thinned
 from kpm.study.space.space import Space
 from kpm.study.surrogate.hyperparameters import Hyperparameters
 from kpm.study.surrogate.observation_model import ObservationModel
@@ -98,6 +99,7 @@ class ModelSpec:
         self.sign = 1 if definition.maximize else -1
         self.total = float(weights.sum())
         weight = float(abs(weights).sum()) if definition.fit else 1.0
+        stencil = thinned(stencil) if stencil and definition.fit else stencil
         self.objective = Objective(FunctionalBuilder(space, stencil), weight)
         self.has_units = any(any(kind.has_units) for kind in definition.kinds.values())
         rate = SLOPE / default_lengthscale(space.width) if definition.fit else None
@@ -231,7 +233,9 @@ def _default_kernel(space: Space, votes: bool, size: float = 1.0) -> Kernel:
 
 def _usable(device: Any) -> torch.device:
     try:
-        return torch.zeros(1, dtype=torch.float64, device=device or "cpu").device
+        return torch.zeros(
+            1, dtype=torch.float64, device="cpu" if device is None else device
+        ).device
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         reason = str(error).splitlines()[0]
         raise ValueError(f"cannot compute in float64 on device {device!r}: {reason}") from None
