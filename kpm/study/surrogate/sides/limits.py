@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
+from kpm.models.likelihoods import precision_of
 from kpm.study.feedback.limit import Limit
 from kpm.study.records import Observation, observation
 from kpm.study.space.parameters import Array
@@ -26,6 +27,12 @@ SAFE = 3.0
 STEP = 0.12
 """And this near a safe setting, on the unit cube: a flat monitor does not show where it rises."""
 
+SHORTEST = 0.4
+"""From a setting with less room than the safest, the step is shorter, down to this share."""
+
+RESOLVED = 0.3
+"""A safe limit is never taken as known to better than this share of its readings' noise."""
+
 EQUAL = 1e-3
 """An equality is met to this share of the size of its readings."""
 
@@ -42,8 +49,17 @@ class Side(NamedTuple):
         """By how much it is passed, and the doubt of that."""
         rows = self.member.process.project(self.member.objective(unit_x))
         variance = self.member.process.variance(rows).cpu().numpy()
-        wider = max(self.member.state.surprise or 1, 1) if self.limit.safe else 1
-        return self.sign * rows.mean.cpu().numpy() - self.edge, np.sqrt(wider * variance + 1e-18)
+        if self.limit.safe and len(unit_x):
+            variance *= max(self.member.state.surprise or 1, 1)
+            variance += RESOLVED**2 * self._noise(unit_x)
+        return self.sign * rows.mean.cpu().numpy() - self.edge, np.sqrt(variance + 1e-18)
+
+    def _noise(self, unit_x: Array) -> float:
+        """The variance of a reading's value."""
+        x = self.member.spec.tensor(unit_x[:1, None])
+        rows, likelihood = self.member.measurements(self.limit.name, x)[0]
+        zeros = x.new_zeros(1, len(rows))
+        return 1 / float(precision_of(likelihood, zeros, zeros)[0, 0])
 
 
 class Limits:
@@ -67,22 +83,29 @@ class Limits:
         if self._safe:
             read = self._safe[0].member.data.tried
             self.havens = read[self._margin(read) > 0] if len(read) else read
+            self._steps = self._steps_from(self.havens)
 
     def probability(self, unit_x: Array) -> Array:
-        """That each setting is within every limit."""
-        ends = (side.excess(unit_x) for side in self.sides)
-        return np.prod([ndtr(-excess / std) for excess, std in ends], 0)
+        """That each setting is within every limit, with a safe limit's doubt counted twice."""
+        ends = ((side.limit.safe, *side.excess(unit_x)) for side in self.sides)
+        return np.prod([ndtr(-excess / std / (1 + safe)) for safe, excess, std in ends], 0)
 
     def is_safe(self, unit_x: Array) -> np.ndarray:
         """A mask of the settings that may be asked for."""
         if self.havens is None or not len(unit_x):
             return np.ones(len(unit_x), dtype=bool)
-        near = cdist(unit_x, self.havens).min(1, initial=np.inf) < STEP
+        near = (cdist(unit_x, self.havens) < self._steps).any(1)
         return near & (self._margin(unit_x) > SAFE)
 
     def safest(self, unit_x: Array) -> Array:
         """These settings, those furthest within the safe limits first."""
         return unit_x[np.argsort(-self._margin(unit_x), kind="stable")]
+
+    def _steps_from(self, havens: Array) -> Array:
+        if not len(havens):
+            return np.zeros(0)
+        rooms = [-side.excess(havens)[0] for side in self._safe]
+        return STEP * np.min([(room / room.max()) ** 2 for room in rooms], 0).clip(SHORTEST)
 
     def _margin(self, unit_x: Array) -> Array:
         ends = (side.excess(unit_x) for side in self._safe)
