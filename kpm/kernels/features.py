@@ -64,6 +64,17 @@ class FeatureKernel(Kernel):
         return self.base_kernel(features(x1), features(x2), diag=diag, **params).to_dense()
 
 
+class Zoomed(Kernel):
+    """k(c·x, c·x') for a number c: a change of lengthscale, which needs no chain rule."""
+
+    def __init__(self, factor: float, base_kernel: Kernel) -> None:
+        super().__init__()
+        self.factor, self.base_kernel = factor, base_kernel
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+        return self.base_kernel(self.factor * x1, self.factor * x2, diag=diag, **params).to_dense()
+
+
 class SparseJacobian(NamedTuple):
     """At each of n points, feature f has the derivatives `entries[:, f]` along `columns[f]`."""
 

@@ -13,13 +13,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import compress, product
+from typing import cast
 
 import torch
 from gpytorch import kernels
 from torch import Tensor
 
 from kpm.functionals.terms import Term
-from kpm.kernels.features import FeatureKernel, FeatureMap, SparseJacobian
+from kpm.kernels.features import FeatureKernel, FeatureMap, SparseJacobian, Zoomed
 
 Profile = Callable[[Tensor, range], list[Tensor]]
 """The derivatives of φ at s, for a range of orders."""
@@ -294,6 +295,9 @@ def _summands(kernel: kernels.Kernel) -> list[Form]:
         return reduce(lambda first, second: [Product(first, second)], map(forms, kernel.kernels))
     if isinstance(kernel, FeatureKernel) and kind.forward is FeatureKernel.forward:
         return [Chained(FeatureMap(kernel.features), forms(kernel.base_kernel))]
+    if kind is Zoomed and all(isinstance(f, ClosedForm) for f in forms(kernel.base_kernel)):
+        inner = cast(list[ClosedForm], forms(kernel.base_kernel))
+        return [replace(form, metric=form.metric * kernel.factor) for form in inner]
     if kind is kernels.RBFKernel:
         return [ClosedForm(name, _rbf, True, 1 / kernel.lengthscale[0])]
     if kind is kernels.MaternKernel:

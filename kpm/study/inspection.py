@@ -37,6 +37,13 @@ def next_round(core: Core, context: Params) -> Round | None:
         return None if initial_design.kind(fit) else Planner(fit, situation).round()
 
 
+def centre(core: Core) -> Params:
+    """The setting about which a local search stands: the best that it has tried."""
+    with core.fitted({}) as (fit, situation):
+        nearest = fit.answer.distance(fit.data.points).argmin()
+        return dict([point for record in situation.done for point in record.points][nearest])
+
+
 def sureness(core: Core, context: Params, best: Best) -> float:
     """The recommendation's expected share of the way from an average setting to the optimum."""
     with core.fitted(context) as (fit, situation):

@@ -1,5 +1,10 @@
 """Relaxing atoms in ASE."""
 
-from kpm.integrations.ase.features import InverseDistances, PairSums
+from kpm._extras import require
 
-__all__ = ["InverseDistances", "PairSums"]
+require("ase", "molecules")
+
+from kpm.integrations.ase.features import InverseDistances, PairSums  # noqa: E402
+from kpm.integrations.ase.optimizer import KPMin  # noqa: E402
+
+__all__ = ["InverseDistances", "KPMin", "PairSums"]

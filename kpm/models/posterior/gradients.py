@@ -84,6 +84,7 @@ class GradientGrid(Iterative):
             self.inverse = self._woodbury
             solution = self._solve(targets)
         self.weights = solution.solved
+        self.misfit = (targets * self.weights).sum()
 
     @cached_property
     def log_det(self) -> Tensor:  # type: ignore[override]

@@ -9,7 +9,7 @@ from kpm.functionals import layout
 from kpm.models.gp import process_of
 from kpm.models.posterior.process import Process, Projection
 from kpm.study.planning import climb
-from kpm.study.planning.region import SAME, Region, distinct
+from kpm.study.planning.region import IDENTICAL, SAME, Region, distinct
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.ensemble.member import Member
 
@@ -26,6 +26,9 @@ LOCAL_POOL, LOCAL_CONTENDERS, LOCAL_STEPS = 128, 24, 12
 
 STEP_SHARE = 0.2
 """Where one result tells the slope, those rivals lie within this share of the step."""
+
+HALVINGS = 12
+"""A step that fails is tried again at up to so many shorter lengths."""
 
 
 class CandidateSearch:
@@ -122,6 +125,16 @@ class LocalSearch(CandidateSearch):
         if not len(unit_x):  # new bounds or constraints have left the centre outside
             return super().pool()
         return region.safe(unit_x[np.argsort(-member.mean(unit_x), kind="stable")], self.resolution)
+
+
+def stride(member: Member, region: Region) -> Array | None:
+    """The step to a local model's peak, halved until it is clear of failures. None if it is nil."""
+    centre = np.array(member.state.centre)
+    move = climb.path(member, region, centre, climb.FULL_STEPS)[0] - centre
+    shares = 0.5 ** np.arange(HALVINGS if len(region.failed) else 1)
+    way = region.admit(centre + shares[:, None] * move)
+    way = way[~region.same(way, centre[None], 1e-15)[:, 0]]
+    return region.safe(way, IDENTICAL)[:1] if len(way) else None
 
 
 def search(member: Member, region: Region, rng: np.random.Generator) -> CandidateSearch:

@@ -8,12 +8,17 @@ from scipy.optimize import Bounds, minimize
 from kpm.study.planning.region import Region
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.ensemble.member import Member
+from kpm.study.surrogate.ensemble.neighbourhood import FIRST_REACH
+from kpm.study.surrogate.ensemble.recipes import strides
 
 FIRST_STEP = 0.1
 """A climb measures its moves in tenths of the cube, since the optimisers first try a step of 1."""
 
 DENSE = 100
 """In more dimensions than this, a step of SLSQP costs more than the model does."""
+
+FULL_STEPS, FLAT = 60, 0.01
+"""A full climb ends after so many steps, or at this share of the slope with which it began."""
 
 
 def path(member: Member, region: Region, start: Array, steps: int) -> Array:
@@ -26,7 +31,11 @@ def path(member: Member, region: Region, start: Array, steps: int) -> Array:
         return start[None]
     length = member.state.reach if local else FIRST_STEP
     plain = member.metric is None and (not local or free.sum() > DENSE)
-    move = (_in_box if plain else _constrained)(member, region, start, length, steps)
+    unconstrained = not len(region.limits.tangents(start, region.context)[1])
+    if strides(member.spec) and unconstrained:
+        move = _in_full(member, region, start, length)
+    else:
+        move = (_in_box if plain else _constrained)(member, region, start, length, steps)
     if local and (distance := member.distance(start + move)) > length:
         move = move * (length / distance)
     return start + np.array([[1], [0.75], [0.5], [0.25]]) * np.nan_to_num(move)
@@ -56,6 +65,36 @@ def _in_box(member: Member, region: Region, start: Array, length: float, steps: 
     move[free] = (
         length * minimize(descent, 0 * low, jac=True, bounds=Bounds(low, high), options=options).x
     )
+    return move
+
+
+def _in_full(member: Member, region: Region, start: Array, length: float) -> Array:
+    """Until the slope has all but gone. Each step costs far less than the reading it may save.
+
+    A point beyond the reach stands for the nearest within it. Under a user's kernel, which has no
+    length of kpm's choosing, no coordinate moves further than a first step would.
+    """
+    free, move = region.space.continuous, np.zeros_like(start)
+    (level,), (slope,) = member.mean_and_slope(start[None])
+    side = length if member.spec.definition.kernel is None else FIRST_REACH
+    size, radius = max(side * float(np.abs(slope[free]).max()), 1e-300), length / side
+
+    def within(z: Array) -> float:
+        share = radius / max(float(np.linalg.norm(z)), radius)
+        move[free] = side * share * z
+        return share
+
+    def descent(z: Array) -> tuple[float, Array]:
+        share = within(z)
+        heights, slopes = (
+            member.mean_and_slope((start + move)[None]) if z.any() else ([level], [slope])
+        )
+        rise = side * share * slopes[0][free] / size
+        return (level - heights[0]) / size, (share < 1) * z * (z @ rise) / max(z @ z, 1) - rise
+
+    below, above = ((room / side).clip(0, 1) for room in _room(region, start))
+    options = {"maxfun": FULL_STEPS, "maxls": 8, "ftol": 0, "gtol": FLAT, "maxcor": 30}
+    within(minimize(descent, 0 * below, jac=True, bounds=Bounds(-below, above), options=options).x)
     return move
 
 

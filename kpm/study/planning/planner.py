@@ -23,6 +23,7 @@ from kpm.study.records import Observation
 from kpm.study.space.parameters import ROUNDING, Array
 from kpm.study.space.space import Params
 from kpm.study.surrogate.ensemble.member import Member
+from kpm.study.surrogate.ensemble.recipes import strides
 from kpm.study.surrogate.fit import Fit
 
 FEWEST = 12
@@ -110,6 +111,8 @@ class Planner:
         if (check := self._check()) is not None:
             return check
         try:
+            if (stride := self._stride()) is not None:
+                return stride
             verdict = self.round()
         except (ArithmeticError, LinAlgError, TorchLinAlgError):
             kind = max(
@@ -130,6 +133,15 @@ class Planner:
         if failed or self.definition.max_step or not self._allows(unit_x):
             return None
         return Plan(record.feedback, unit_x, {"reason": reason}, record.points)
+
+    def _stride(self) -> Plan | None:
+        """A local search's step, where there is nothing to weigh against it."""
+        kind, *others = self.definition.kinds.values()
+        if others or kind.points > 1 or self.situation.pending or not strides(self.fit.spec):
+            return None
+        unit_x = candidates.stride(self.fit.answer, self.region)
+        reason = "A step to the optimum of the local model, as far as it is trusted."
+        return None if unit_x is None else Plan(kind.name, unit_x, {"reason": reason})
 
     def _allows(self, unit_x: Array) -> bool:
         admitted = self.region.admit(unit_x)

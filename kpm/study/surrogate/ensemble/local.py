@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from kpm.functionals import layout
 from kpm.models.fitting import nudge, refit, vector_of
+from kpm.models.gp import process_of
 from kpm.models.likelihoods import noise_of
 from kpm.models.validation import misfit_of
 from kpm.study.space.parameters import Array
@@ -98,7 +100,8 @@ def moved(member: Member, centre: Array, wild: list[int]) -> Member:
         return started(spec, member.data, centre, member.state, wild)
     changes["failures"] = member.state.failures + (changes["centre"] == member.state.centre)
     free = spec.definition.space.continuous
-    if spec.definition.kernel is None and free.sum() > 1 and len(free) <= recipes.METRIC_COLUMNS:
+    learns = spec.definition.kernel is None and not recipes.strides(spec)
+    if learns and free.sum() > 1 and len(free) <= recipes.METRIC_COLUMNS:
         points = np.vstack([centre, _points(member, member.state.window)])
         slopes = member.mean_and_slope(points)[1]
         learned = metric.learned(
@@ -142,10 +145,28 @@ def _framed(member: Member, wild: list[int]) -> Member:
     return new
 
 
+def _match_level(member: Member) -> float:
+    """Take the prior mean of most evidence, and return by how much that lowers the misfit.
+
+    It lies far below a peak's values. Left among them, it would flatten the peak in the many
+    directions that no step has taken yet.
+    """
+    update = process_of(member.model).updates[-1]
+    level = layout.level(update.anchors.functionals)[:, None]
+    if not level.any() or not (precision := (level.T @ update.solve(level)).item()) > 0:
+        return 0.0
+    change = (level.T @ update.weights).item() / precision
+    member.own.mean.raw_constant.data.add_(change)
+    return change**2 * precision
+
+
 def _match_amplitude(member: Member) -> None:
     """Without noise the evidence peaks where the misfit is 1 for each row. The lengthscale stays
     at its prior's: fitting it gains nothing, and a short one would shorten the steps."""
-    ratio = misfit_of(member.model) / len(member.results)
+    misfit = misfit_of(member.model)
+    if recipes.strides(member.spec):
+        misfit -= _match_level(member)
+    ratio = misfit / len(member.results)
     if np.isfinite(ratio) and abs(change := np.log(max(ratio, 1e-12))) > 1:
         raw = member.own.kernel.raw_outputscale.data
         raw.add_(change).clamp_(*LOG_VARIANCES)

@@ -14,6 +14,7 @@ from torch import Tensor
 from kpm.acquisition.measurements import Measurement
 from kpm.functionals import Functionals
 from kpm.kernels import FeatureKernel
+from kpm.kernels.features import Zoomed
 from kpm.models.gp import FunctionalGP, process_of, sites_of, start_from
 from kpm.models.likelihoods import FAINT, Sites
 from kpm.models.posterior.process import Process
@@ -99,7 +100,10 @@ class Member:
     def model(self) -> FunctionalGP:
         own, kernel = self.own, self.own.kernel
         readings = [f.readings(own, self.scaling.centre, self._scale) for f in self.fields]
-        if self.spec.definition.kernel is None and (self.state.span or self.metric is not None):
+        space, ours = self.spec.definition.space, self.spec.definition.kernel is None
+        if ours and self.state.span and recipes.strides(self.spec) and not space.periodic.any():
+            kernel = Zoomed(1 / self.state.span, kernel)
+        elif ours and (self.state.span or self.metric is not None):
             metric = np.eye(self.data.points.shape[1]) if self.metric is None else self.metric
             features: Any = self.spec.tensor(metric / (self.state.span or 1))
             if (periodic := self.spec.definition.space.periodic).any() and self.state.centre:

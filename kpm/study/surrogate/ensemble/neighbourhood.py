@@ -10,6 +10,7 @@ from kpm.models.thinning import ROWS
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.dataset import Dataset, Indices
 from kpm.study.surrogate.ensemble.member import Member
+from kpm.study.surrogate.ensemble.recipes import strides
 
 FEWEST, MOST = 5, 30
 """A window has so many results more than dimensions, but of long results no more than `MOST`."""
@@ -28,6 +29,11 @@ STRIDE = 2.0
 
 FIRST_REACH = 0.1
 """That of a lone result, on the unit cube."""
+
+
+SMOOTHER = 2.0
+"""For a search that `strides` the span is this many times wider: its results are too sparse to show
+much more than a quadratic."""
 
 
 class Neighbourhood(NamedTuple):
@@ -57,11 +63,14 @@ def around(member: Member, wild: list[int]) -> Neighbourhood:
     nearest = others[: int(worth[others].cumsum().searchsorted(0.9 * d)) + 1]
     widest = np.inf if spec.definition.goal == "local" else FIRST_REACH * (1 + np.sqrt(d))
     reach = FIRST_REACH if spec.definition.goal == "local" else widest / 2
+    if strides(spec) and spec.definition.kernel is not None:  # its mean says where to stop
+        reach = FIRST_REACH * np.sqrt(d)
+        return Neighbourhood(plausible(member, order), 1.0, float(reach))
     if len(nearest):
         at_centre = data.owners[(data.points == member.state.centre).all(1)]
         gained = at_centre.min(initial=data.told) >= data.told - len(nearest)
         reach = min(distance[nearest[-1]] * STRIDE ** (1 if gained else -1 / len(nearest)), widest)
-    span = max(float(np.median(distance[order])), reach, 1e-12)
+    span = max(float(np.median(distance[order])), reach, 1e-12) * SMOOTHER ** strides(spec)
     return Neighbourhood(plausible(member, order), span, max(float(reach), 1e-12))
 
 

@@ -16,6 +16,16 @@ HANDICAP = {PLAIN: 0.0, WARPED: 1.0, SMOOTH: 2.0, LOCAL: 2.0}
 METRIC_COLUMNS = 40
 """In more dimensions than this, no study has the results to learn a metric."""
 
+FEW = 10
+"""In more dimensions than this, settings drawn about a step are never better than the step."""
+
+
+def strides(spec: ModelSpec) -> bool:
+    """Whether a local search goes straight to the peak of its mean, and weighs no rivals to it."""
+    definition = spec.definition
+    many = definition.kernel is not None or definition.space.continuous.sum() > FEW
+    return definition.goal == "local" and spec.reads_slopes and bool(many)
+
 
 def names(spec: ModelSpec) -> list[str]:
     """A user's own kernel is the only one, and a local model needs somewhere to move."""
