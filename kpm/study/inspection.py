@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from kpm.functionals import Functionals
@@ -14,7 +15,7 @@ from kpm.study.feedback.builder import FunctionalBuilder
 from kpm.study.planning import initial_design
 from kpm.study.planning.planner import Planner, Round
 from kpm.study.planning.recommendation import notes, prediction, recommend
-from kpm.study.records import Best, Query
+from kpm.study.records import Best, Observation, Query
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params
 
@@ -37,11 +38,17 @@ def next_round(core: Core, context: Params) -> Round | None:
         return None if initial_design.kind(fit) else Planner(fit, situation).round()
 
 
-def centre(core: Core) -> Params:
-    """The setting about which a local search stands: the best that it has tried."""
+def centre(core: Core) -> Observation:
+    """The result about which a local search stands: the best that it has tried."""
     with core.fitted({}) as (fit, situation):
-        nearest = fit.answer.distance(fit.data.points).argmin()
-        return dict([point for record in situation.done for point in record.points][nearest])
+        return situation.done[fit.data.owners[fit.answer.distance(fit.data.points).argmin()]]
+
+
+def centre_slope(core: Core) -> Array:
+    """The mean's gradient there, in the objective's units over the unit cube."""
+    with core.fitted({}) as (fit, _):
+        member = fit.answer
+        return member.unit * member.mean_and_slope(np.array([member.state.centre]))[1][0]
 
 
 def sureness(core: Core, context: Params, best: Best) -> float:

@@ -91,7 +91,7 @@ def test_fixed_variables_and_linear_constraints_agree_with_slsqp():
 def test_points_that_give_nan_are_failures():
     result = through_scipy(lambda x: np.nan if x[0] < 0 else fun(x), [-0.5, 150], jac=jac)
     assert result.study.history[0].status == "failed"
-    assert result.success and result.x[0] >= 0
+    assert result.x[0] >= 0 and fun(result.x) < 3.01
     hopeless = kpm.minimize(lambda x: np.inf, bounds=BOUNDS, budget=2)
     assert hopeless.status == 2 and np.isnan(hopeless.x).all()
 
@@ -99,11 +99,14 @@ def test_points_that_give_nan_are_failures():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"bounds": None}, "finite"),
-        ({"bounds": [(0, None), (0, 1)]}, "finite"),
+        ({"bounds": None}, "give x0"),
+        ({"bounds": [(0, None), (0, 1)]}, "give x0"),
+        ({"bounds": None, "x0": [0, 0], "goal": "best"}, "needs finite bounds"),
+        ({"bounds": [0, 1]}, "each variable"),
+        ({"x0": [0, np.nan]}, "finite numbers"),
         ({"bounds": [(1, 0), (0, 1)]}, "low below high"),
         ({"x0": [0, 0]}, "within the bounds"),
-        ({"x0": [0]}, "within the bounds"),
+        ({"x0": [0]}, "x0 has length 1"),
         ({"fun": None}, "nothing to evaluate"),
         ({"fun": lambda x: None}, "fun must return"),
         ({"jac": lambda x: [1, 2, 3]}, r"shape \(2,\)"),
@@ -113,7 +116,6 @@ def test_points_that_give_nan_are_failures():
         ({"constraints": {"type": "ineq", "fun": fun}}, "LinearConstraint"),
         ({"budget": 0}, "budget"),
         ({"budget": 5, "maxiter": 5}, "give one"),
-        ({"gtol": 1e-3}, "gtol"),
     ],
 )
 def test_bad_input_is_named(given, message):

@@ -9,6 +9,7 @@ from kpm.acquisition.gaps import expected_regret
 from kpm.models.gp import process_of
 from kpm.study.planning import candidates
 from kpm.study.planning.candidates import LISTED, CandidateSearch
+from kpm.study.planning.recommendation import curvature
 from kpm.study.planning.recommendation.prediction import inflation
 from kpm.study.planning.region import Region
 from kpm.study.space.parameters import Array
@@ -24,6 +25,8 @@ OVERHANG = 0.15
 def regret(fit: Fit, region: Region, point: Array, rng: np.random.Generator) -> float:
     """In the user's units. A local model answers for its own neighbourhood, and no further."""
     answer, broad, total = fit.answer, fit.broad, 0.0
+    if curvature.applies(answer, region, point):
+        return curvature.regret(answer, point, inflation(answer))
     if answer.state.window is not None:
         search = candidates.search(answer, region, rng)
         total += _expected(fit, search, point, [search.pool()] * len(fit.samples(answer)))

@@ -1,0 +1,153 @@
+"""`kpm.minimize`: its arguments, its loop and its endings."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
+
+from kpm.integrations.scipy.box import Box
+from kpm.integrations.scipy.oracle import Oracle, differentiated
+from kpm.integrations.scipy.run import Run
+from kpm.study import Study
+from kpm.study.checks import count, number, short
+from kpm.study.internal import MAX_RECORDS
+
+STUDY_OPTIONS = ("goal", "policy", "kernel", "fit", "device")
+
+BUDGET, LOCAL_BUDGET = 30, 200
+"""A global search spends its whole budget. A local one stops by its tolerance, so has more."""
+
+
+def minimize(
+    fun: Callable[..., Any] | None = None,
+    x0: ArrayLike | None = None,
+    args: tuple[Any, ...] = (),
+    *,
+    jac: Callable[..., Any] | bool | None = None,
+    hess: Callable[..., Any] | None = None,
+    hessp: None = None,
+    bounds: Bounds | ArrayLike | None = None,
+    constraints: Any = (),
+    callback: Callable[..., Any] | None = None,
+    tol: float | None = None,
+    budget: int | None = None,
+    maxiter: int | None = None,
+    autograd: bool = False,
+    noise: Any = None,
+    seed: int | None = None,
+    disp: bool = False,
+    **options: Any,
+) -> OptimizeResult:
+    """Minimise from values, derivatives or both: globally in a box, or else locally from `x0`.
+
+    Call it directly, or as `scipy.optimize.minimize(..., method=kpm.minimize, options={...})`.
+    A point that gives NaN or infinity is recorded as failed, and avoided.
+
+    Args:
+        fun: `fun(x, *args)`, the value. It may be left out if there is a `jac`.
+        x0: The first point to evaluate.
+        args: Passed on to `fun`, `jac` and `hess`.
+        jac: `jac(x, *args)`, or True if `fun` returns `(value, gradient)`.
+        hess: `hess(x, *args)`, the Hessian: dense, sparse or a `LinearOperator`.
+        hessp: Refused: give `hess`.
+        bounds: `(low, high)` pairs, or `Bounds`. Equal limits fix a variable. If they are left
+            out, or any is None or infinite, the search is local.
+        constraints: `LinearConstraint`s, which every point after `x0` meets.
+        callback: `callback(x)` or `callback(intermediate_result)`, called with the recommendation
+            after each point. It may raise StopIteration.
+        tol: A local search with `jac` stops once no partial derivative passes this, 1e-5 by
+            default, beyond what noise explains. Any other stops once the expected regret has been
+            at most this for three points in a row.
+        budget: The most points to evaluate: by default 30, or 200 for a local search.
+        maxiter: SciPy's name for `budget`.
+        autograd: `fun` takes and returns torch tensors, and is differentiated for you.
+        noise: The readings' standard deviation, as for `kpm.Gradient`. It is learned if absent.
+        seed: The same seed and readings give the same points.
+        disp: Print the result.
+        **options: `goal` ("best" in a box, else "local"), `policy`, `kernel`, `fit` and `device`,
+            as in `Study`, and `gtol` for `tol`. Others give an `OptimizeWarning`, as in SciPy.
+
+    Returns:
+        An `OptimizeResult`. `x` is the point whose exact gradient met `tol`, or else the study's
+        recommendation, which need not have been evaluated. `fun` and `fun_std` are the belief
+        there; they are absent without `fun`. `regret` is the expected gap to the minimum, `message`
+        has any reason for doubt, and `study` holds every reading.
+
+    Raises:
+        ValueError: If an argument, or what a function returns, has the wrong form.
+
+    Example:
+        >>> result = kpm.minimize(lambda x: (x - 3) @ (x - 3), [0, 0], jac=lambda x: 2 * (x - 3))
+        >>> result.success, result.x.round(3)
+        (True, array([3., 3.]))
+    """
+    tol = options.pop("gtol", tol)
+    unknown = {name: options.pop(name) for name in [*options] if name not in STUDY_OPTIONS}
+    if given := [name for name, value in unknown.items() if value is not None]:
+        warnings.warn(f"Unknown solver options: {', '.join(given)}", OptimizeWarning, 2)
+    if hessp is not None:
+        raise ValueError("hessp is not supported: give hess, or leave it out")
+    if callback is not None and not callable(callback):
+        raise ValueError(f"callback must be a function, not {short(callback)}")
+    if budget is not None and maxiter is not None:
+        raise ValueError("budget and maxiter mean the same: give one")
+    if autograd:
+        if fun is None or jac:
+            raise ValueError("autograd=True differentiates fun: give fun, and no jac")
+        fun, jac = differentiated(fun), True
+    box = Box(bounds, x0)
+    goal = options.setdefault("goal", "local" if box.is_open else "best")
+    if box.is_open and goal != "local":
+        raise ValueError(f"goal={short(goal)} needs finite bounds for every variable")
+    usual = LOCAL_BUDGET if goal == "local" else BUDGET
+    budget = next(n for n in (budget, maxiter, usual) if n is not None)
+    budget = count("budget", budget, 1, MAX_RECORDS)
+    oracle = Oracle(fun, jac, hess, args if isinstance(args, tuple) else (args,), box)
+    options.update(constraints=box.linear(constraints), maximize=False, seed=seed)
+    study = Study(box.space, oracle.feedback(noise), **options)
+    run = Run(study, oracle, None if tol is None else number("tol", tol))
+
+    converged = halted = False
+    while run.steps < budget and not converged and not halted:
+        converged = run.step()
+        halted = callback is not None and _halts(callback, run.result(final=False))
+    result, (status, message) = run.result(final=True), _ending(run, converged, halted)
+    note = study.best().note if run.readings else ""
+    result.update(success=status == 0, status=status, message=f"{message} {note}".strip())
+    if disp:
+        print(result)
+    return result
+
+
+def _ending(run: Run, converged: bool, halted: bool) -> tuple[int, str]:
+    """The status, and why."""
+    measure = "gradient" if run.by_gradient else "expected regret"
+    if halted:
+        return 99, "`callback` raised `StopIteration`."
+    if not run.readings:
+        return 2, "No evaluation gave finite numbers."
+    if converged:
+        noisy = run.by_gradient and run.flat is None
+        return 0, f"The {measure} is below tol{', as far as its noise shows' * noisy}."
+    if run.tol is not None:
+        return 1, f"The budget was spent before the {measure} fell to tol."
+    if run.is_sure():
+        return 0, "The budget is spent, and little is expected from more."
+    return 1, "The budget was spent while the minimum was still in doubt."
+
+
+def _halts(callback: Callable[..., Any], result: OptimizeResult) -> bool:
+    """SciPy tells its two kinds of callback apart by the name of the parameter."""
+    try:
+        if set(inspect.signature(callback).parameters) == {"intermediate_result"}:
+            callback(intermediate_result=result)
+        else:
+            callback(result.x)
+    except StopIteration:
+        return True
+    return False
