@@ -1,36 +1,35 @@
-"""Relax a water molecule from its forces alone. It needs ASE: pip install ".[molecules]".
+"""Relax a surface and a molecule by KPMin and by ASE's optimisers, and count the force calls.
 
-EMT is a toy potential for these atoms, so its water is not quite the real one.
+It needs ASE: pip install "kpm-ids[molecules]". EMT is only a toy for the molecule's atoms, but any
+calculator will do in its place.
 """
 
-from ase import Atoms
+from ase.build import add_adsorbate, fcc111, molecule
 from ase.calculators.emt import EMT
-from ase.optimize import BFGS
+from ase.constraints import FixAtoms
+from ase.optimize import BFGS, BFGSLineSearch
 
-import kpm
-
-
-def water(x1, x2, y2):
-    """O at the origin, one H on the x axis and the other in the plane, in ångström."""
-    return Atoms("OHH", [(0, 0, 0), (x1, 0, 0), (x2, y2, 0)], calculator=EMT())
+from kpm.integrations.ase import KPMin
 
 
-def gradient(query):
-    force = water(**query.params).get_forces()
-    return {"x1": -force[1, 0], "x2": -force[2, 0], "y2": -force[2, 1]}
+class CountingEMT(EMT):
+    calls = 0
+
+    def calculate(self, *args, **kwargs):
+        self.calls += 1
+        super().calculate(*args, **kwargs)
 
 
-def describe(name, atoms):
-    bonds = "{:.3f} and {:.3f} Å".format(*atoms.get_distances(0, [1, 2]))
-    angle, energy = atoms.get_angle(1, 0, 2), atoms.get_potential_energy()
-    print(f"{name:<5} bonds {bonds}, angle {angle:.1f}°, energy {energy:.4f} eV")
+surface = fcc111("Pt", (2, 2, 3), vacuum=8)
+add_adsorbate(surface, "O", 1.8, "fcc")
+surface.set_constraint(FixAtoms(mask=surface.get_tags() == 3))
 
-
-space = {"x1": (0.8, 1.5), "x2": (-0.8, 0.2), "y2": (0.7, 1.5)}
-study = kpm.Study(space, kpm.Gradient(noise=0), maximize=False, goal="best", seed=0)
-best = study.optimize(gradient, budget=25)
-describe("kpm", water(**best.params))
-
-reference = water(1.0, -0.3, 1.0)
-BFGS(reference, logfile=None).run(fmax=1e-4)
-describe("BFGS", reference)
+results = {}
+for name, start in {"O on Pt(111)": surface, "ammonia": molecule("NH3")}.items():
+    start.rattle(0.1, seed=0)
+    for optimizer in (KPMin, BFGSLineSearch, BFGS):
+        atoms = start.copy()
+        atoms.calc = CountingEMT()
+        optimizer(atoms, logfile=None).run(fmax=0.01)
+        calls, energy = results[name, optimizer] = atoms.calc.calls, atoms.get_potential_energy()
+        print(f"{name:<13} {optimizer.__name__:<15} {calls:3} force calls, {energy:.4f} eV")

@@ -5,7 +5,7 @@ import runpy
 
 import pandas as pd
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import check_grad, minimize
 from scipy.special import log_ndtr
 
 from tests.conftest import ROOT
@@ -17,10 +17,18 @@ def run(tmp_path, monkeypatch):
     return lambda name: runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
 
 
-def test_the_molecule_relaxes_to_the_energy_that_bfgs_finds(run):
+def test_the_atoms_relax_to_the_energy_that_bfgs_finds_in_fewer_calls(run):
     script = run("molecule")
-    found, reference = script["water"](**script["best"].params), script["reference"]
-    assert found.get_potential_energy() - reference.get_potential_energy() < 0.005
+    for name in ("O on Pt(111)", "ammonia"):
+        ours, theirs = (script["results"][name, script[each]] for each in ("KPMin", "BFGS"))
+        assert ours[0] < theirs[0] and ours[1] < theirs[1] + 0.005
+
+
+def test_the_heat_sink_has_a_true_adjoint_and_the_optimum_of_l_bfgs_b(run):
+    script = run("heat_sink")
+    cost, ours = script["cost"], script["ours"]
+    assert check_grad(lambda x: cost(x)[0], lambda x: cost(x)[1], script["start"]) < 1e-4
+    assert ours.success and ours.fun == pytest.approx(script["theirs"].fun, abs=1e-5)
 
 
 def test_the_candies_liked_are_those_that_win(run, tmp_path):

@@ -18,6 +18,7 @@ MODULES = [
     "kpm.functionals",
     "kpm.games",
     "kpm.games.catalogue",
+    "kpm.integrations.ase",
     "kpm.integrations.gest",
     "kpm.integrations.scipy",
     "kpm.kernels",

@@ -52,6 +52,16 @@ def alloy(build: Callable[[], Atoms], guest: str) -> Atoms:
     return atoms
 
 
+def chain(backbone: str) -> Atoms:
+    """A saturated zigzag of carbons and oxygens, which turns easily about each of its bonds."""
+    places = np.array([(1.23 * i, 0.85 * (i % 2), 0) for i in range(-1, len(backbone) + 1)])
+    atoms = Atoms(backbone, places[1:-1])
+    for i, element in enumerate(backbone):
+        for side in (0.89, -0.89) * (element == "C"):
+            atoms += Atoms("H", [places[i + 1] + (0, 0.63 if i % 2 else -0.63, side)])
+    return atoms + Atoms("H2", places[[1, -2]] + 0.73 * (places[[0, -1]] - places[[1, -2]]))
+
+
 def metals(builders: dict[str, Callable[[], Atoms]]) -> dict[str, Structure]:
     return {name: Structure("metals", build) for name, build in builders.items()}
 
@@ -83,5 +93,9 @@ SETS = {
             "Al47 vacancy": partial(vacancy, "Al", (3, 2, 2)),
         }
     )
-    | molecules("CH3CH2OCH3 C2H6CHOH CH3CH2NH2 HCOOCH3 C2H6SO butadiene C5H5N CH3CH2SH"),
+    | molecules("CH3CH2OCH3 C2H6CHOH CH3CH2NH2 HCOOCH3 C2H6SO butadiene C5H5N CH3CH2SH")
+    | {
+        "octane": Structure("molecules", partial(chain, "CCCCCCCC")),
+        "diglyme": Structure("molecules", partial(chain, "COCCOCCOC")),
+    },
 }

@@ -14,7 +14,7 @@ from kpm.integrations.ase.features import STEEP, InverseDistances, PairSums
 from kpm.kernels import FeatureKernel
 from kpm.models.priors import on_log_scale
 from kpm.study import Gradient, Study
-from kpm.study.inspection import centre
+from kpm.study.inspection import centre, centre_slope
 from kpm.study.internal import Array, Params, core_of
 
 STEP = 0.2
@@ -45,6 +45,9 @@ that are left out, and a calculator's own tolerance, leave something that no mod
 FINEST = 1e-4
 """Below this force in eV/Å, rounding blurs a model of the whole descent, so a plain one follows."""
 
+UNEXPLAINED = 0.5
+"""So it does if distances leave this share of a force unexplained, as they do that of a field."""
+
 
 class Reading(NamedTuple):
     """One call of the calculator. It has no gradient if it failed, and perhaps a NaN energy."""
@@ -57,20 +60,23 @@ class Reading(NamedTuple):
 class Frame:
     """A local study about `first`, of an ASE `Optimizable` that was made from `subject`.
 
-    Atoms have a kernel on their inverse distances. All else has kpm's own, on the coordinates.
+    Unless it is to be `plain`, atoms have a kernel on their inverse distances. A cell has kpm's
+    own, on the coordinates, and so have atoms whose forces a constraint projects.
     """
 
-    def __init__(self, subject: Any, first: Reading, noise: float | None, maxstep: float) -> None:
-        assert first.gradient is not None
+    def __init__(
+        self, subject: Any, first: Reading, noise: float | None, maxstep: float, plain: bool
+    ) -> None:
         self.origin, self.noise, self.free = first.x, noise, np.arange(len(first.x))
-        self.width, kernel = WIDTH * maxstep, None
+        self.width, kernel = WIDTH * maxstep / 2, None  # a first step is blind
         if isinstance(subject, Atoms):
-            fixed = [i for c in subject.constraints if isinstance(c, FixAtoms) for i in c.index]
-            moving = np.setdiff1d(np.arange(len(subject)), np.array(fixed, int) % len(subject))
+            fixing = [each for each in subject.constraints if isinstance(each, FixAtoms)]
+            moving = np.delete(np.arange(len(subject)), [i for c in fixing for i in c.index])
             if len(moving):
                 self.free = self.free.reshape(-1, 3)[moving].ravel()
-            if not self._is_fine(first) and (kernel := self._kernel(subject, moving)) is None:
-                self.width = WIDTH * maxstep
+            if not plain and len(fixing) == len(subject.constraints):
+                self.width = WIDTH * min(maxstep, STEP * covalent_radii[subject.numbers].mean())
+                kernel = self._kernel(subject, moving)
         self.on_pairs, self.names = kernel is not None, [f"x{i}" for i in self.free]
         self.study = Study(
             dict.fromkeys(self.names, (-self.width / 2, self.width / 2)),
@@ -78,11 +84,11 @@ class Frame:
             fit=kernel is None,
         )  # fmt: skip
         self._query: Any = None
+        self._told: dict[int, Reading] = {}
         self.tell(first)
 
     def _kernel(self, atoms: Atoms, moving: np.ndarray) -> Kernel | None:
         """None if no atom that moves has a neighbour."""
-        self.width = min(self.width, WIDTH * STEP * covalent_radii[atoms.numbers].mean())
         atoms = Atoms(atoms.numbers, self.origin.reshape(-1, 3), cell=atoms.cell, pbc=atoms.pbc)
         try:
             pairs = InverseDistances(
@@ -111,7 +117,7 @@ class Frame:
             self.study.retract(self._query)
         moves = (reading.x - self.origin)[self.free].tolist()
         query = core_of(self.study).enter([dict(zip(self.names, moves, strict=True))], None)
-        self._query = None
+        self._query, self._told[query.id] = None, reading
         if reading.gradient is None:
             self.study.fail(query.id, "the calculator failed")
             return
@@ -126,14 +132,19 @@ class Frame:
         x[self.free] += [params[name] for name in self.names]
         return x
 
-    def lowest(self) -> Array:
-        """The geometry that the model holds to be the lowest of those read."""
-        return self.point(centre(core_of(self.study)))
+    def lowest(self) -> Reading:
+        """The reading that the model holds to be the lowest."""
+        return self._told[centre(core_of(self.study)).id]
 
-    def suits(self, reading: Reading) -> bool:
-        """Whether the search can go on from this reading."""
-        inside = np.abs(reading.x - self.origin).max() < (0.5 - MARGIN) * self.width
-        return inside and not (self.on_pairs and self._is_fine(reading))
+    def is_outgrown(self) -> bool:
+        """Whether exact forces have become too fine for a model on distances, or are beyond it."""
+        if self.noise or not self.on_pairs:
+            return False
+        gradient = np.array(self.lowest().gradient)[self.free]
+        error = centre_slope(core_of(self.study)) / self.width - gradient
+        size = np.abs(gradient).max()
+        return bool(size < FINEST or np.abs(error).max() > UNEXPLAINED * size)
 
-    def _is_fine(self, reading: Reading) -> bool:
-        return not self.noise and np.abs(reading.gradient).max() < FINEST  # type: ignore[arg-type]
+    def holds(self, x: Array) -> bool:
+        """Whether the search can go on from there."""
+        return bool(np.abs(x - self.origin).max() < (0.5 - MARGIN) * self.width)

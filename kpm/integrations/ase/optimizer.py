@@ -19,7 +19,7 @@ from kpm.integrations.ase.frame import Frame, Reading
 from kpm.study.checks import number
 from kpm.study.internal import Array
 
-MAXSTEP = 0.3
+MAXSTEP = 0.5
 """The default for `maxstep`, in Å. The size of the atoms usually sets a lower limit."""
 
 ATTEMPTS = 8
@@ -46,7 +46,7 @@ class KPMin(Optimizer):
         logfile: A file or its name, "-" for stdout, or None.
         trajectory: A trajectory or its name, which gets each step.
         restart: A file that keeps every force call. If it exists, the run goes on from its end.
-        maxstep: The most that a coordinate moves in one step, in Å.
+        maxstep: The most that an atom moves in one step, 0.5 Å by default.
         **kwargs: As for every ASE optimiser, such as `append_trajectory` and `loginterval`.
 
     Raises:
@@ -88,6 +88,7 @@ class KPMin(Optimizer):
         self._readings: list[Reading] = []
         self._frame: Frame | None = None
         self._left_at: Array | None = None
+        self._plain = False
 
     def read(self) -> None:
         """Take up the run in the `restart` file, unless the atoms stand where it never was."""
@@ -141,8 +142,7 @@ class KPMin(Optimizer):
             self.logfile.write(f"KPMin: expected {best.regret:.2g} eV above the minimum\n")
             self._save()
         elif not converged:
-            lowest = self._frame.lowest()
-            self._rest(min(self._worked, key=lambda each: np.abs(each.x - lowest).max()))
+            self._rest(self._frame.lowest())
 
     @property
     def regret(self) -> float:
@@ -155,7 +155,7 @@ class KPMin(Optimizer):
         for _ in range(ATTEMPTS):
             assert self._frame is not None
             last, x = self._worked[-1], self._frame.ask()
-            longest = max(np.abs(x - last.x).max(), self.maxstep)
+            longest = max(self.optimizable.gradient_norm(x - last.x), self.maxstep)
             x = last.x + (x - last.x) * (self.maxstep / longest)
             try:
                 self._move(x)
@@ -211,11 +211,13 @@ class KPMin(Optimizer):
         """The model is refitted at each reading, so that a replay ends as the run did."""
         frame, earlier = self._frame, self._worked[-KEPT:]
         self._readings.append(reading)
-        if frame is not None and (reading.gradient is None or frame.suits(reading)):
+        if frame is not None and (reading.gradient is None or frame.holds(reading.x)):
             frame.ask()
             frame.tell(reading)
-            return
-        self._frame = Frame(self.atoms, reading, self.noise, self.maxstep)
+            if reading.gradient is None or not frame.is_outgrown():
+                return
+            self._plain = True
+        self._frame = Frame(self.atoms, reading, self.noise, self.maxstep, self._plain)
         for each in earlier:
             self._frame.tell(each)
 
