@@ -10,6 +10,7 @@ from kpm.functionals import layout
 from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning.recommendation.prediction import inflation
 from kpm.study.space.parameters import Array
+from kpm.study.surrogate.ensemble.panel import voters
 from kpm.study.surrogate.fit import Fit
 
 BADLY = 3.0
@@ -24,6 +25,9 @@ FAR = 0.1
 FEWEST, FAR_OFF = 3, 10.0
 """After so many results, a number this many times their spread from the forecast is questioned."""
 
+NAMED = 5
+"""The most careless voters that a note names. The report lists them all."""
+
 
 def note(fit: Fit, point: Array) -> str:
     return " ".join(_reasons(fit, point))
@@ -37,6 +41,9 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
     if is_used_up(fit):
         yield f"The space is used up: all {space.size:,.0f} settings have been tried."
         return
+    if careless := [f"{voter.name} {voter.habit}" for voter in voters(fit) if voter.habit]:
+        more = f", and {len(careless) - NAMED:,} more are as careless" * (len(careless) > NAMED)
+        yield f"Some votes count for little: it seems that {', '.join(careless[:NAMED])}{more}."
     wild = sorted(data.ids[r] for r in fit.broad.state.wild if r not in (answer.state.window or ()))
     if len(wild) > SLIPS:
         yield f"The model cannot explain queries {', '.join(map(str, wild))}, and leaves them out."
@@ -64,8 +71,10 @@ def is_used_up(fit: Fit) -> bool:
 
 def surprise(fit: Fit, kind: ResultSchema, unit_x: Array, readings: list[Array]) -> str:
     """Why readings that are yet to be told are far from all that was expected, or ""."""
+    if fit.broad.state.window is not None:
+        return ""
     member = fit.plain
-    if fit.data.informative < FEWEST or not member.scaling.scale or member.state.window is not None:
+    if fit.data.informative < FEWEST or not member.scaling.scale:
         return ""
     x, process = fit.spec.tensor(unit_x[None]), member.process
     operators = fit.spec.observation_models[kind.name].operators(x)
