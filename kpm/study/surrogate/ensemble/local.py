@@ -28,7 +28,7 @@ LENGTHS = 2.2, 15.0
 quadratic. A shorter one would shorten the steps."""
 
 LOG_VARIANCE = 11.5
-"""And its amplitude is this far above the floor of the noise, which then only steadies the solve."""
+"""And its amplitude is this far above the floor of the noise, which only steadies the solve."""
 
 NEAREST, NOISY = 3, 0.2
 """Steps are swamped once noise is this share of the squared slopes at so many nearest results."""
@@ -180,7 +180,7 @@ def _interpolating(member: Member) -> Member:
             member.own.mean.raw_constant.data.fill_(level / np.sqrt(ratio))
         return evidence, member.settled(scaling=[centre, scale * float(np.sqrt(ratio))])
 
-    tried = LENGTHS if len(member.results) <= ROWS else LENGTHS[:1]
+    tried = LENGTHS if strides or len(member.results) <= ROWS else LENGTHS[:1]
     state = max(map(attempt, tried), key=lambda each: each[0])[1]
     return Member(member.spec, member.data, member.name, state)
 

@@ -34,11 +34,6 @@ FIRST_REACH = 0.1
 """That of a lone result, on the unit cube."""
 
 
-SMOOTHER = 2.0
-"""For a search that `strides` the span is this many times wider: its results are too sparse to show
-much more than a quadratic."""
-
-
 class Neighbourhood(NamedTuple):
     """The fields of a `MemberState`."""
 
@@ -75,7 +70,7 @@ def around(member: Member, wild: list[int]) -> Neighbourhood:
         reach = min(distance[nearest[-1]] * STRIDE ** (1 if gained else -1 / len(nearest)), widest)
         if gained:
             reach = max(reach, KEPT * member.state.reach)
-    span = max(float(np.median(distance[order])), reach, 1e-12) * SMOOTHER ** strides(spec)
+    span = max(float(np.median(distance[order])), reach, 1e-12)
     return Neighbourhood(plausible(member, order), span, max(float(reach), 1e-12))
 
 
