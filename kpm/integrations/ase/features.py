@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import torch
+from ase import Atoms
+from ase.data import covalent_radii
+from ase.neighborlist import neighbor_list
 from numpy.typing import ArrayLike
 from torch import Tensor
-
-from kpm._extras import require
-
-if TYPE_CHECKING:
-    from ase import Atoms
 
 REACH = 1.9
 """Pairs count up to this many bond lengths apart: three shells of a close-packed metal."""
@@ -70,7 +66,7 @@ class InverseDistances(torch.nn.Module):
         moving = np.arange(len(atoms))[slice(None) if moving is None else np.asarray(moving)]
         place = np.full(len(atoms), -1)
         place[moving] = np.arange(len(moving))
-        radii = require("ase.data", "molecules").covalent_radii[atoms.numbers]
+        radii = covalent_radii[atoms.numbers]
         pairs, shifts = _pairs(atoms, radii, place >= 0)
         base, steps = atoms.positions.copy(), np.zeros((len(atoms), 3))
         base[moving], steps[moving] = (
@@ -155,8 +151,7 @@ class PairSums(torch.nn.Module):
 def _pairs(atoms: Atoms, radii: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The `m x 2` nearby atoms whose distance can change, and the shift to the second's image."""
     reach = np.maximum(REACH * radii, LEAST_REACH / 2)
-    search = require("ase.neighborlist", "molecules").neighbor_list
-    first, second, cells, distances = search("ijSd", atoms, reach)
+    first, second, cells, distances = neighbor_list("ijSd", atoms, reach)
     kept = (first < second) & (moving[first] | moving[second])
     if not kept.any():
         raise ValueError("no moving atom has a neighbour: use Cartesian coordinates as features")

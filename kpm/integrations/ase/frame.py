@@ -26,7 +26,7 @@ WIDTH = 10
 MARGIN = 0.05
 """Within this share of the box from a wall, the pairs of neighbours are due to be listed anew."""
 
-LENGTH = 2.0
+LENGTH = 1.1
 """The lengthscale in inverse distances. Fitting it saves no force calls, and slows each step."""
 
 PAIRS = 60
