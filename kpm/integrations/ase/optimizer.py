@@ -141,8 +141,8 @@ class KPMin(Optimizer):
             self._move(self._frame.point(best.params))
             self.logfile.write(f"KPMin: expected {best.regret:.2g} eV above the minimum\n")
             self._save()
-        elif not converged:
-            self._rest(self._frame.lowest())
+        elif not converged and (lowest := self._frame.lowest()) is not self._readings[-1]:
+            self._rest(lowest)
 
     @property
     def regret(self) -> float:
@@ -152,9 +152,10 @@ class KPMin(Optimizer):
     def step(self) -> None:
         """Move to the next geometry at which the calculator works, and read its forces."""
         self._look()
+        last = self._read()
         for _ in range(ATTEMPTS):
             assert self._frame is not None
-            last, x = self._worked[-1], self._frame.ask()
+            x = self._frame.ask()
             longest = max(self.optimizable.gradient_norm(x - last.x), self.maxstep)
             x = last.x + (x - last.x) * (self.maxstep / longest)
             try:
