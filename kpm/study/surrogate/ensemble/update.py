@@ -34,7 +34,7 @@ class Update:
 
     def __init__(self, spec: ModelSpec, data: Dataset, state: State, last: Fit | None) -> None:
         self.spec, self.data, self.old, self.spent = spec, data, state, state.spent
-        self.names = [name for name in recipes.names(spec) if self._is_possible(name)]
+        self.names = [name for name in recipes.names(spec, data) if self._is_possible(name)]
         kept = (*self.names, CHAMPION)
         self.states = {name: each for name, each in state.members.items() if name in kept}
         self.members: dict[str, Member] = {}
@@ -45,6 +45,8 @@ class Update:
         data = self.data
         if name in (PLAIN, LOCAL):
             return True
+        if name == recipes.INFORMED:
+            return data.rows <= ENSEMBLE_ROWS
         if data.rows > ENSEMBLE_ROWS or data.informative < 4:
             return False
         if name != WARPED:
@@ -57,7 +59,8 @@ class Update:
         if self.names == [LOCAL]:
             self._only_descend()
             return self._fit(LOCAL)
-        self.states.setdefault(PLAIN, MemberState())
+        for name in (name for name in (PLAIN, recipes.INFORMED) if name in self.names):
+            self.states.setdefault(name, MemberState())
         leader, close = front(self.states), -CLOSE / 3 < local_lead(self.states) < CLOSE
         descending = descends(self.old)
         if descending and self.states[LOCAL].patience == PATIENCE:
