@@ -43,6 +43,7 @@ class InverseDistances(torch.nn.Module):
 
     Example:
         >>> from ase.build import molecule
+        >>> from kpm.integrations.ase import InverseDistances
         >>> water = molecule("H2O")
         >>> InverseDistances(water)(torch.tensor(water.positions.ravel())).shape
         torch.Size([3])
@@ -120,6 +121,7 @@ class PairSums(torch.nn.Module):
 
     Example:
         >>> from ase.build import molecule
+        >>> from kpm.integrations.ase import InverseDistances, PairSums
         >>> water = molecule("H2O")
         >>> PairSums(InverseDistances(water))(torch.tensor(water.positions.ravel())).shape
         torch.Size([8])

@@ -114,11 +114,11 @@ class KPMin(Optimizer):
             self._take(Reading(image.positions.ravel(), -image.get_forces().ravel(), np.nan))
         self._left_at = self.optimizable.get_x()
 
-    def irun(self, fmax: float = 0.05, steps: int = DEFAULT_MAX_STEPS) -> Iterator[bool]:
+    def irun(self, fmax: float = 0.05, steps: int = DEFAULT_MAX_STEPS) -> Iterator[bool]:  # type: ignore[override]
         """As `run`, but it yields after each step whether the forces have converged."""
         return self._ending(super().irun(fmax, steps))
 
-    def run(self, fmax: float = 0.05, steps: int = DEFAULT_MAX_STEPS) -> bool:
+    def run(self, fmax: float = 0.05, steps: int = DEFAULT_MAX_STEPS) -> bool:  # type: ignore[override]
         """Take up to `steps` steps, each of one force call, until no force passes `fmax` eV/Å.
 
         Returns:
@@ -177,7 +177,7 @@ class KPMin(Optimizer):
         """Whether no force passes `fmax`. Noisy ones are judged together, by the latest few."""
         if not self.noise:
             return bool(super().gradient_converged(gradient))
-        count = stopping.averaged(self.fmax, self.noise)
+        count = stopping.averaged(self.fmax or 0.0, self.noise)
         latest = np.array([each.gradient for each in self._worked[-count:]])
         return len(latest) == count and bool(
             super().gradient_converged(stopping.beyond_noise(latest, self.noise))
@@ -264,7 +264,8 @@ class _Recalling(Optimizable):
         return self.known if self.known and np.array_equal(self.known.x, self.get_x()) else None
 
     def get_gradient(self) -> Array:
-        return known.gradient if (known := self._recalled()) else self.inner.get_gradient()
+        gradient = known.gradient if (known := self._recalled()) else None
+        return self.inner.get_gradient() if gradient is None else gradient
 
     def get_value(self) -> float:
         try:

@@ -120,8 +120,8 @@ def _limits(bounds: Any, x0: Array | None) -> Array:
         pairs = np.column_stack(np.broadcast_arrays(bounds.lb, bounds.ub))
         bounds = pairs.repeat(len(x0), 0) if len(pairs) == 1 and x0 is not None else pairs
     try:
-        pairs = [(-np.inf if a is None else a, np.inf if b is None else b) for a, b in bounds]
-        limits = np.array(pairs, dtype=float).reshape(len(pairs), 2)
+        sides = [(-np.inf if a is None else a, np.inf if b is None else b) for a, b in bounds]
+        limits = np.array(sides, dtype=float).reshape(len(sides), 2)
     except (TypeError, ValueError):
         raise ValueError(
             f"bounds must give each variable a (low, high), not {short(plain(bounds))}"

@@ -73,8 +73,8 @@ def minimize(
             as in `Study`, and `gtol` for `tol`. Others give an `OptimizeWarning`, as in SciPy.
 
     Returns:
-        An `OptimizeResult`. `x` is the point whose exact gradient met `tol`, or else the study's
-        recommendation, which need not have been evaluated. `fun` and `fun_std` are the belief
+        An `OptimizeResult`. `x` is where the gradient met `tol`, or else the study's
+        recommendation. It need not have been evaluated. `fun` and `fun_std` are the belief
         there; they are absent without `fun`. `regret` is the expected gap to the minimum, `message`
         has any reason for doubt, and `study` holds every reading.
 

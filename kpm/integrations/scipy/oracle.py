@@ -19,7 +19,7 @@ class Oracle:
     """Each reading is a call of its own."""
 
     def __init__(self, fun: Any, jac: Any, hess: Any, args: tuple[Any, ...], box: Box) -> None:
-        if type(fun).__name__ == "MemoizeJac" and getattr(jac, "__self__", None) is fun:
+        if type(fun).__name__ == "MemoizeJac" and jac == fun.derivative:
             fun, jac = fun.fun, True  # SciPy's cache would make noise look like exactness
         self.fun, self.jac, self.hess, self.args, self.box = fun, jac or None, hess, args, box
         functions = {"fun": fun, "jac": None if jac is True else self.jac, "hess": hess}

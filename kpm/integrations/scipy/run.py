@@ -43,6 +43,7 @@ class Run:
         self.tol = (GTOL if self.by_gradient else REGRET) if tol is None and self.local else tol
         self.readings: list[Reading] = []
         self.flat: Reading | None = None
+        self._middle: Array | None = None  # of the points whose noisy gradients met it together
         self.steps = self._settled = 0
 
     def step(self) -> bool:
@@ -69,7 +70,9 @@ class Run:
         count = stopping.averaged(tol, noise) if np.any(noise) else 1
         slopes = np.array([self.box.projected(x, p["jac"]) for x, p in self.readings[-count:]])
         if np.any(noise):
-            return len(slopes) == count and stopping.beyond_noise(slopes, noise).max() <= tol
+            if len(slopes) == count and stopping.beyond_noise(slopes, noise).max() <= tol:
+                self._middle = np.mean([each.x for each in self.readings[-count:]], axis=0)
+            return self._middle is not None
         values = np.array([parts.get("fun", 0.0) for _, parts in self.readings])
         lowest = values[-1] - values.min() <= tol * max(np.ptp(values), 1)  # not a high plateau
         if lowest and np.abs(slopes).max() <= tol:
@@ -111,6 +114,11 @@ class Run:
             best = self.study.best()
             result.update(x=self.box.point(best.params), fun=best.mean, fun_std=best.std)
             result.update(regret=best.regret)
+            if self._middle is not None:
+                middle = self._middle.clip(self.box.low, self.box.high)
+                params = dict(zip(self.box.names, middle[self.box.free], strict=True))
+                belief = self.study.predict(params)
+                result.update(x=middle, fun=float(belief.mean[0]), fun_std=float(belief.std[0]))
         elif self.readings and read is None:
             x = self.box.point(centre(self.core).params)
             read = next(each for each in self.readings if np.array_equal(each.x, x))

@@ -17,7 +17,7 @@ from kpm.acquisition.measurements import is_tall
 from kpm.acquisition.policies import Decision, decide
 from kpm.models.gp import FunctionalGP, anticipating, process_of
 from kpm.study.feedback.schema import ResultSchema
-from kpm.study.planning import actions, checks, initial_design, limited
+from kpm.study.planning import actions, candidates, checks, initial_design, limited
 from kpm.study.planning.candidates import CandidateSearch
 from kpm.study.planning.recommendation import notes
 from kpm.study.planning.region import IDENTICAL, Region
@@ -180,6 +180,8 @@ class Planner:
         """A local search's step, where there is nothing to weigh against it."""
         kind, *others = self.definition.kinds.values()
         if others or kind.points > 1 or self.situation.pending or not strides(self.fit.spec):
+            return None
+        if self.region.measured is not None:  # only a round weighs the measured limits
             return None
         unit_x = candidates.stride(self.fit.answer, self.region)
         reason = "A step to the optimum of the local model, as far as it is trusted."

@@ -21,7 +21,9 @@ AT_ONCE = 32
 
 
 def applies(member: Member, region: Region, point: Array) -> bool:
-    unconstrained = not len(region.limits.tangents(point, region.context)[1])
+    unconstrained = region.measured is None and not len(
+        region.limits.tangents(point, region.context)[1]
+    )
     return strides(member.spec) and member.spec.definition.objective is None and unconstrained
 
 
