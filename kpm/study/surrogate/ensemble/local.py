@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from kpm.functionals import layout
 from kpm.models.fitting import nudge, refit, vector_of
 from kpm.models.gp import process_of
 from kpm.models.likelihoods import noise_of
@@ -110,7 +111,8 @@ def moved(member: Member, centre: Array, wild: list[int]) -> Member:
         return started(spec, member.data, centre, member.state, wild)
     changes["failures"] = member.state.failures + (changes["centre"] == member.state.centre)
     free = spec.definition.space.continuous
-    if spec.definition.kernel is None and free.sum() > 1 and len(free) <= recipes.METRIC_COLUMNS:
+    learns = spec.definition.kernel is None and not recipes.strides(spec)
+    if learns and free.sum() > 1 and len(free) <= recipes.METRIC_COLUMNS:
         points = np.vstack([centre, _points(member, member.state.window)])
         slopes = member.mean_and_slope(points)[1]
         learned = metric.learned(
@@ -156,6 +158,7 @@ def _framed(member: Member, wild: list[int]) -> Member:
 
 def _interpolating(member: Member) -> Member:
     """With the likeliest lengthscale, and the scale at which the misfit is 1 for each row."""
+    strides = recipes.strides(member.spec)
 
     def attempt(length: float) -> tuple[float, MemberState]:
         logs = {
@@ -165,15 +168,35 @@ def _interpolating(member: Member) -> Member:
         for name, value in logs.items():
             member.own.parameters[name].data.fill_(value)
         rows, (centre, scale) = len(member.results), member.scaling
-        ratio = misfit_of(member.model) / rows
+        level = gain = 0.0
+        if strides:
+            member.own.mean.raw_constant.data.zero_()
+            level, gain = _likeliest_level(member)
+        ratio = (misfit_of(member.model) - gain) / rows
         if not 0 < ratio < np.inf:  # the solver does not tell it, so take what is usual
             ratio = np.exp(-LOG_VARIANCE) * length**4
         evidence = -(rows * np.log(ratio) + process_of(member.model).log_det) / 2
+        if strides:
+            member.own.mean.raw_constant.data.fill_(level / np.sqrt(ratio))
         return evidence, member.settled(scaling=[centre, scale * float(np.sqrt(ratio))])
 
-    tried = LENGTHS if len(member.results) <= ROWS else LENGTHS[:1]
+    tried = LENGTHS if strides or len(member.results) <= ROWS else LENGTHS[:1]
     state = max(map(attempt, tried), key=lambda each: each[0])[1]
     return Member(member.spec, member.data, member.name, state)
+
+
+def _likeliest_level(member: Member) -> tuple[float, float]:
+    """The prior mean of most evidence, and by how much less it misfits than a mean of 0.
+
+    It lies far below a peak's values. Left among them, it would flatten the peak in the many
+    directions that no step has taken yet.
+    """
+    update = process_of(member.model).updates[-1]
+    level = layout.level(update.anchors.functionals)[:, None]
+    if not level.any() or not (precision := (level.T @ update.solve(level)).item()) > 0:
+        return 0.0, 0.0
+    constant = (level.T @ update.weights).item() / precision
+    return constant, constant**2 * precision
 
 
 def _points(member: Member, results: list[int] | Indices | None) -> Array:
