@@ -17,7 +17,7 @@ from kpm.acquisition.measurements import is_tall
 from kpm.acquisition.policies import Decision, decide
 from kpm.models.gp import FunctionalGP, anticipating, process_of
 from kpm.study.feedback.schema import ResultSchema
-from kpm.study.planning import actions, checks, initial_design, limited
+from kpm.study.planning import actions, candidates, checks, initial_design, limited
 from kpm.study.planning.aiming import Aim
 from kpm.study.planning.candidates import CandidateSearch
 from kpm.study.planning.recommendation import notes
@@ -27,7 +27,11 @@ from kpm.study.records import Observation
 from kpm.study.space.parameters import ROUNDING, Array
 from kpm.study.space.space import Params
 from kpm.study.surrogate.ensemble.member import Member
+from kpm.study.surrogate.ensemble.recipes import strides
 from kpm.study.surrogate.fit import Fit
+
+RECENT = 256
+"""Where several work at once, none is sent to the very setting of one of so many results."""
 
 FEWEST = 12
 """The fewest candidates for a kind with one point, however many rows it reads."""
@@ -115,6 +119,7 @@ class Planner:
         self.fit, self.situation, self.definition = fit, situation, fit.spec.definition
         self.rng = np.random.default_rng([situation.seed, situation.number, salt])
         self.region = Region.of(fit, situation)
+        self._verdict: Round | None = None
 
     def plan(self) -> Plan:
         if kind := initial_design.kind(self.fit):
@@ -123,6 +128,8 @@ class Planner:
         if (check := self._check()) is not None:
             return check
         try:
+            if (stride := self._stride()) is not None:
+                return stride
             verdict = self.round()
         except (ArithmeticError, LinAlgError, TorchLinAlgError):
             kind = max(
@@ -130,11 +137,34 @@ class Planner:
             )
             unit_x = initial_design.points(self.fit, self.situation, kind.points, self.rng)
             return Plan(kind.name, unit_x, {"reason": initial_design.FALLBACK})
-        index = verdict.decision.draw(self.rng)
+        index, self._verdict = verdict.decision.draw(self.rng), verdict
         why = verdict.why(index)
         if self.fit.data.exact and notes.is_used_up(self.fit):
             why["reason"] = "A repeat: the space is used up, so there is nothing new to ask."
         return Plan(*verdict.action(index), why)
+
+    def companions(self, plan: Plan, count: int) -> list[Plan]:
+        """Up to `count` more queries from the round of `plan`: the most informative, kept apart."""
+        verdict, size = self._verdict, len(plan.unit_x)
+        if verdict is None:
+            fresh = self.region.safe(self.region.spread(max(count * size, 1), self.rng))
+            groups = fresh[: len(fresh) // size * size].reshape(-1, *plan.unit_x.shape)[:count]
+            return [
+                Plan(plan.feedback, unit_x, {"reason": initial_design.REASON}) for unit_x in groups
+            ]
+        plans, taken, gains = list[Plan](), plan.unit_x, verdict.decision.information
+        for index in () if gains is None else np.argsort(-gains, kind="stable").tolist():
+            name, unit_x = verdict.action(index)
+            if len(plans) < count and not self.region.same(unit_x, taken).any():
+                plans.append(
+                    Plan(
+                        name,
+                        unit_x,
+                        {"reason": "One of many in a batch: it tells much about the optimum."},
+                    )
+                )
+                taken = np.vstack([taken, unit_x])
+        return plans
 
     def _check(self) -> Plan | None:
         """A repeat, if one is called for and is still allowed."""
@@ -146,6 +176,17 @@ class Planner:
         if failed or self.definition.max_step or not self._allows(unit_x):
             return None
         return Plan(record.feedback, unit_x, {"reason": reason}, record.points)
+
+    def _stride(self) -> Plan | None:
+        """A local search's step, where there is nothing to weigh against it."""
+        kind, *others = self.definition.kinds.values()
+        if others or kind.points > 1 or self.situation.pending or not strides(self.fit.spec):
+            return None
+        if self.region.measured is not None:  # only a round weighs the measured limits
+            return None
+        unit_x = candidates.stride(self.fit.answer, self.region)
+        reason = "A step to the optimum of the local model, as far as it is trusted."
+        return None if unit_x is None else Plan(kind.name, unit_x, {"reason": reason})
 
     def _allows(self, unit_x: Array) -> bool:
         admitted = self.region.permitted(self.region.admit(unit_x))
@@ -243,6 +284,8 @@ class Planner:
         redundant = repeat(self._unit_x(kind.name, self.situation.pending), same)
         if kind.fields and all(std is not None and not std.any() for std in kind.noise):
             redundant |= repeat(self.fit.data.asked[kind.name], IDENTICAL)
+        elif self.situation.pending and self.region.space.continuous.any() and kind.fields:
+            redundant |= repeat(self.fit.data.asked[kind.name][-RECENT:], IDENTICAL)
         if kind.points > 1 and not kind.feedback.allow_self:
             redundant |= actions.has_twins(self.region, sets, contenders, same)
         return sets[~redundant]
