@@ -53,6 +53,20 @@ def kind(fit: Fit) -> ResultSchema | None:
     return min(numeric, key=lambda k: len(fit.data.asked[k.name]) * k.feedback.cost, default=None)
 
 
+def goal(fit: Fit, situation: Situation) -> str:
+    """The study's goal, except that a first invasive look is checked before production trusts it.
+
+    A Gaussian process fitted to one screen is too sure of its own lengthscales. So the query after
+    it is the most informative one, whatever it loses. A beam carries its doubt, and needs no rule.
+    """
+    definition = fit.spec.definition
+    invasive = {kind.name for kind in definition.feedback if kind.invasive}
+    standing = [*situation.done, *situation.pending] if invasive and definition.fit else []
+    looks = [record.id for record in standing if record.feedback in invasive]
+    unchecked = len(looks) == 1 and not any(r.reason and r.id > looks[0] for r in standing)
+    return "best" if unchecked else definition.goal
+
+
 def points(fit: Fit, situation: Situation, count: int, rng: np.random.Generator) -> Array:
     """Each is the best of a few random settings: far from the others, and from the walls.
 

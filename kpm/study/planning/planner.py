@@ -197,7 +197,7 @@ class Planner:
             aim = Aim(beam, self.region, self.rng, self.situation.pending)
             decision, sets, goal = aim.decide(self.definition)
             return Round(decision, aim.contenders, sets, goal, abs(beam.scales.height))
-        goal, spec = self.definition.goal, self.fit.spec
+        goal, spec = initial_design.goal(self.fit, self.situation), self.fit.spec
         pending = self.region.space.encode([p for r in self.situation.pending for p in r.points])
         member = self.fit.draw(self.rng, pending)
         model, search = self._anticipating(member), limited.search(member, self.region, self.rng)
