@@ -15,6 +15,7 @@ from kpm.study.feedback.builder import FunctionalBuilder
 from kpm.study.planning import initial_design
 from kpm.study.planning.planner import Planner, Round
 from kpm.study.planning.recommendation import notes, prediction, recommend
+from kpm.study.planning.region import PROBABLE
 from kpm.study.records import Best, Observation, Query
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params
@@ -55,6 +56,13 @@ def sureness(core: Core, context: Params, best: Best) -> float:
     """The recommendation's expected share of the way from an average setting to the optimum."""
     with core.fitted(context) as (fit, situation):
         return recommend.sureness(fit, situation, best)
+
+
+def is_within_limits(core: Core, params: Params) -> bool:
+    """Whether a setting is probably within every measured limit."""
+    with core.fitted({}) as (fit, _):
+        unit_x = core.definition.space.encode([params])
+        return fit.limits is None or bool(fit.limits.probability(unit_x)[0] >= PROBABLE)
 
 
 def surprise(core: Core, query: Query, result: Any) -> str:

@@ -69,6 +69,11 @@ class Box:
             self.room *= GROWTH
         return widens
 
+    def first_point(self) -> Array:
+        """x0, or from now on the middle of the box."""
+        self.start = self.start or dict(zip(self.names, np.mean(self._walls(), 0), strict=True))
+        return self.point(self.start)
+
     def point(self, params: dict[str, float]) -> Array:
         x = self.low.copy()
         x[self.free] = [params[name] for name in self.names]
@@ -86,16 +91,14 @@ class Box:
         normals = np.vstack([normals, axes[above], -axes[below]])
         return gradient + nnls(normals.T, -gradient)[0] @ normals
 
-    def linear(self, constraints: Any) -> list[Linear]:
+    def linear(self, constraints: list[Any]) -> list[Linear]:
         """The study's form of SciPy's constraints, which `projected` heeds from now on."""
         rows, fixed = [], self.point(dict.fromkeys(self.names, 0.0))
-        for each in constraints if isinstance(constraints, list | tuple) else [constraints]:
-            if each is None:
-                continue
+        for each in constraints:
             if not isinstance(each, LinearConstraint) or each.A.shape[1] != len(fixed):
                 raise ValueError(
-                    f"constraints must be LinearConstraint, over {len(fixed)} variables. For "
-                    "others, give kpm.Study a function that says whether a point is feasible"
+                    f"a constraint must be a LinearConstraint over {len(fixed)} variables, a "
+                    f"NonlinearConstraint or a dict, not {short(each)}"
                 )
             for a, *limits in zip(coo_array(each.A).toarray(), each.lb, each.ub, strict=True):
                 lower, upper = (None if np.isinf(b) else b - a @ fixed for b in limits)

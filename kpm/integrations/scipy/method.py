@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
 from kpm.integrations.scipy.box import Box
+from kpm.integrations.scipy.limits import Monitors, is_nonlinear
 from kpm.integrations.scipy.oracle import Oracle, differentiated
 from kpm.integrations.scipy.run import Run
 from kpm.study import Study
@@ -57,12 +58,14 @@ def minimize(
         hessp: Refused: give `hess`.
         bounds: `(low, high)` pairs, or `Bounds`. Equal limits fix a variable. If they are left
             out, or any is None or infinite, the search is local.
-        constraints: `LinearConstraint`s, which every point after `x0` meets.
+        constraints: `LinearConstraint`s, which every point after `x0` meets; and
+            `NonlinearConstraint`s or SLSQP's dicts, which are evaluated once with each point, as a
+            `Limit` is. With `x0`, those make the search local.
         callback: `callback(x)` or `callback(intermediate_result)`, called with the recommendation
             after each point. It may raise StopIteration.
-        tol: A local search with `jac` stops once no partial derivative passes this, 1e-5 by
-            default, beyond what noise explains. Any other stops once the expected regret has been
-            at most this for three points in a row.
+        tol: A local search with `jac` and no nonlinear constraint stops once no partial derivative
+            passes this, 1e-5 by default, beyond what noise explains. Any other stops once the
+            expected regret has been at most this for three points in a row.
         budget: The most points to evaluate: by default 30, or 200 for a local search.
         maxiter: SciPy's name for `budget`.
         autograd: `fun` takes and returns torch tensors, and is differentiated for you.
@@ -101,16 +104,24 @@ def minimize(
             raise ValueError("autograd=True differentiates fun: give fun, and no jac")
         fun, jac = differentiated(fun), True
     box = Box(bounds, x0)
-    goal = options.setdefault("goal", "local" if box.is_open else "best")
+    listed = [*constraints] if isinstance(constraints, list | tuple) else [constraints]
+    linear = box.linear([each for each in listed if each is not None and not is_nonlinear(each)])
+    nonlinear = [each for each in listed if is_nonlinear(each)]
+    local = box.is_open or (nonlinear and x0 is not None)
+    goal = options.setdefault("goal", "local" if local else "best")
     if box.is_open and goal != "local":
         raise ValueError(f"goal={short(goal)} needs finite bounds for every variable")
     usual = LOCAL_BUDGET if goal == "local" else BUDGET
     budget = next(n for n in (budget, maxiter, usual) if n is not None)
     budget = count("budget", budget, 1, MAX_RECORDS)
     oracle = Oracle(fun, jac, hess, args if isinstance(args, tuple) else (args,), box)
-    options.update(constraints=box.linear(constraints), maximize=False, seed=seed)
-    study = Study(box.space, oracle.feedback(noise), **options)
-    run = Run(study, oracle, None if tol is None else number("tol", tol))
+    tol, feedback = None if tol is None else number("tol", tol), oracle.feedback(noise)
+    monitors = Monitors(nonlinear, box)
+    options.update(constraints=[*linear, *monitors.limits], maximize=False, seed=seed)
+    if any(limit.safe for limit in monitors.limits):
+        options.update(start=box.start)
+    study = Study(box.space, feedback, **options)
+    run = Run(study, oracle, monitors, tol)
 
     converged = halted = False
     while run.steps < budget and not converged and not halted:

@@ -8,12 +8,16 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from kpm.integrations import stopping
+from kpm.integrations.scipy.limits import Monitors
 from kpm.integrations.scipy.oracle import Oracle
 from kpm.study import Study
 from kpm.study.internal import Array, core_of
 
 GTOL, REGRET = 1e-5, 1e-6
 """The default `tol` of a local search: SciPy's own for a gradient, and otherwise for the regret."""
+
+PROGRESS = 2e-3
+"""Under nonlinear constraints it is this share of the progress made, which a model resolves."""
 
 SETTLED = 3
 """The regret must be below `tol` at so many points in a row, since one estimate may be lucky."""
@@ -36,10 +40,11 @@ class Run:
         flat: The exact reading whose gradient met the tolerance, if any has.
     """
 
-    def __init__(self, study: Study, oracle: Oracle, tol: float | None) -> None:
+    def __init__(self, study: Study, oracle: Oracle, monitors: Monitors, tol: float | None) -> None:
         self.study, self.oracle, self.box, self.core = study, oracle, oracle.box, core_of(study)
         self.local = self.core.definition.goal == "local"
-        self.by_gradient = self.local and oracle.jac is not None
+        self.by_gradient = self.local and oracle.jac is not None and not monitors.limits
+        self._monitors, self._relative = monitors, tol is None and bool(monitors.limits)
         self.tol = (GTOL if self.by_gradient else REGRET) if tol is None and self.local else tol
         self.readings: list[Reading] = []
         self.flat: Reading | None = None
@@ -51,10 +56,12 @@ class Run:
         study, box = self.study, self.box
         query = study.ask() if self.steps or not box.start else self.core.enter([box.start], None)
         self.steps += 1
-        if (parts := self.oracle.read(x := box.point(query.params))) is None:
+        parts, limits = self.oracle.read(x := box.point(query.params)), self._monitors.read(x)
+        if parts is None or limits is None:
             study.fail(query, "not finite")
             return False
-        study.tell(query, [*parts.values()] if len(parts) > 1 else next(iter(parts.values())))
+        result = [*parts.values()] if len(parts) > 1 else next(iter(parts.values()))
+        study.tell(query, result, readings=limits or None)
         self.readings.append(Reading(x, parts))
         if box.widens_for(x):
             study.set_bounds(box.space)
@@ -62,8 +69,18 @@ class Run:
             return False
         if self.by_gradient:
             return self._is_flat(self.tol)
-        self._settled = self._settled + 1 if study.best().regret <= self.tol else 0
+        self._settled = self._settled + 1 if self._is_near(self.tol) else 0
         return self._settled >= SETTLED
+
+    def _is_near(self, tol: float) -> bool:
+        """Whether the recommendation is within the limits, and expected to be the minimum."""
+        from kpm.study.inspection import is_within_limits
+
+        best = self.study.best()
+        if self._relative:
+            first = dict(zip(self.box.names, self.readings[0].x[self.box.free], strict=True))
+            tol = max(tol, PROGRESS * abs(self.study.compare(first, best.params).mean))
+        return best.regret <= tol and is_within_limits(self.core, best.params)
 
     def _is_flat(self, tol: float) -> bool:
         noise, last = self._noise(), self.readings[-1]

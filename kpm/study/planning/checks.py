@@ -31,8 +31,10 @@ def repeat(fit: Fit, situation: Situation) -> tuple[Observation, str] | None:
         due = state.failures >= FAILURES or data.told >= fit.spec.definition.space.width + STEPS
         if data.exact is not None or not state.exact or not due:
             return None
-        record = situation.done[data.owners[(data.points == state.centre).all(1).argmax()]]
-        return record, f"A check: is query {record.id} read the same again, or is there noise?"
+        return _again(situation.done[data.owners[(data.points == state.centre).all(1).argmax()]])
+    due = fit.spec.descends and fit.data.told == fit.spec.definition.space.width + STEPS
+    if due and fit.limits is not None and fit.limits.may_be_exact:
+        return _again(situation.done[-1])  # the margin that is kept from a limit depends on it
     member = fit.broad
     for result in member.state.wild:
         if not fit.data.exact and outliers.needs_checking(member, result):
@@ -50,3 +52,7 @@ def repeat(fit: Fit, situation: Situation) -> tuple[Observation, str] | None:
         return None
     record = situation.done[int(np.nanargmax(fit.spec.sign * data.values))]
     return record, f"A check: is the scatter about query {record.id} noise, or the objective's?"
+
+
+def _again(record: Observation) -> tuple[Observation, str]:
+    return record, f"A check: is query {record.id} read the same again, or is there noise?"

@@ -27,6 +27,9 @@ from kpm.study.surrogate.sides.limits import SAFE, STEP, Limits, Side
 MARGINS = 0.0, 2.0
 """Climbs end on each limit, and so many standard deviations within it."""
 
+BACK = np.geomspace(1e-5, 1, 24)[:, None]
+"""The shares of the way back from a peak to a setting within the limits that are tried."""
+
 REACH = 0.2
 """A local search moves at most this far along each axis of the unit cube."""
 
@@ -61,8 +64,11 @@ class LimitedSearch(CandidateSearch):
             if local:
                 near = peaks[0] + (near - peaks[0]) * np.abs(peaks[0] - firsts[0]).max()
             pool = region.safe(region.admit(np.vstack([peaks, pool, near])))
+            if region.chance:  # the peaks may be a hair too near a limit, and all else far from it
+                way = peaks[0] + BACK * (pool[member.mean(pool).argmax()] - peaks[0])
+                pool = region.safe(region.admit(np.vstack([pool, way])))
         self._weigh(pool)
-        value = member.mean(pool) if region.probable else self._value(pool)
+        value = member.mean(pool) if region.chance else self._value(pool)
         return pool[np.argsort(-value, kind="stable")]
 
     def contenders(self, process: Process, pool: Array) -> Array:

@@ -41,8 +41,8 @@ class Region:
     measured: Limits | None = None
     """The models of the study's limits, if it has any."""
 
-    probable = False
-    """Whether settings must probably be within those, as a recommendation must."""
+    chance = 0.0
+    """The least probability that a setting is within those. At 0, it need only be safe to ask."""
 
     def __init__(
         self, definition: Definition, context: Params, failed: Array, worked: Array
@@ -52,11 +52,11 @@ class Region:
         self.needed = min(kind.points for kind in definition.feedback)  # for any query at all
 
     @classmethod
-    def of(cls, fit: Fit, situation: Situation, probable: bool = False) -> Region:
+    def of(cls, fit: Fit, situation: Situation, chance: float = 0.0) -> Region:
         definition = fit.spec.definition
         failed = definition.space.encode([p for record in situation.failed for p in record.points])
         region = cls(definition, situation.context, failed, fit.data.tried)
-        region.measured, region.probable = fit.limits, probable
+        region.measured, region.chance = fit.limits, chance
         return region
 
     def admit(self, unit_x: Array) -> Array:
@@ -84,9 +84,9 @@ class Region:
         """Those that the measured limits allow or, if there are too few, the likeliest."""
         if self.measured is None or not len(unit_x):
             return unit_x
-        if self.probable:
+        if self.chance:
             chance = self.measured.probability(unit_x)
-            return unit_x[chance >= min(PROBABLE, chance.max())]
+            return unit_x[chance >= min(self.chance, chance.max())]
         mask = self.measured.is_safe(unit_x)
         if self.measured.havens is None or np.count_nonzero(mask) >= self.needed:
             return unit_x[mask]
@@ -114,7 +114,7 @@ class Region:
         for quantiles in tries:
             if len(unit_x := self.admit(self.space.draw(quantiles))):
                 havens = None if self.measured is None else self.measured.havens
-                if havens is None or self.space.size <= count or self.probable:
+                if havens is None or self.space.size <= count or self.chance:
                     return unit_x[:count]
                 havens = self._havens(havens)  # nothing far from those is safe yet
                 near = self.around(havens[rng.integers(len(havens), size=count)], unit_x, rng)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kpm.study.planning import limited
 from kpm.study.planning.recommendation import notes, prediction
-from kpm.study.planning.recommendation.regret import regret
+from kpm.study.planning.recommendation.regret import POSSIBLE, regret
 from kpm.study.planning.region import PROBABLE, Region
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Best, Prediction
@@ -31,7 +31,7 @@ WAY = np.linspace(1, 0, 9)[:, None]
 
 def best(fit: Fit, situation: Situation) -> Best:
     region, rng = (
-        Region.of(fit, situation, probable=True),
+        Region.of(fit, situation, PROBABLE),
         np.random.default_rng([situation.seed, 0]),
     )
     point, tried = _recommended(fit, region, situation, rng)
@@ -45,7 +45,7 @@ def best(fit: Fit, situation: Situation) -> Best:
         read = fit.data.values[fit.data.owners[(fit.data.points == point).all(1)]]
         if fit.data.exact and len(read) and not np.isnan(read[-1]):
             mean, std = read[-1], 0.0
-    expected = regret(fit, region, point, rng)
+    expected = regret(fit, Region.of(fit, situation, POSSIBLE), point, rng)
     return Best(
         params, float(mean), float(std), expected, tried, fit.relative, notes.note(fit, point)
     )
@@ -133,7 +133,7 @@ def predict(fit: Fit, situation: Situation, points: Sequence[Params]) -> Predict
             there = situation._replace(context={name: point[name] for name in space.contexts})
             if (key := tuple(there.context.values())) not in found:
                 rng = np.random.default_rng([situation.seed, 0])
-                found[key] = _recommended(fit, Region.of(fit, there, probable=True), there, rng)[0]
+                found[key] = _recommended(fit, Region.of(fit, there, PROBABLE), there, rng)[0]
             origins[i] = found[key]
     mean, std = prediction.means(fit, unit_x, origins), prediction.stds(fit, unit_x, origins)
     return Prediction(mean, std, fit.relative)

@@ -7,7 +7,7 @@ import torch
 
 from kpm.acquisition.gaps import expected_regret
 from kpm.models.gp import process_of
-from kpm.study.planning import candidates
+from kpm.study.planning import limited
 from kpm.study.planning.candidates import LISTED, CandidateSearch
 from kpm.study.planning.recommendation import curvature
 from kpm.study.planning.recommendation.prediction import inflation
@@ -18,6 +18,9 @@ from kpm.study.surrogate.fit import Fit
 SAMPLES = 1024
 """Joint samples of the objective, shared among the samples of the hyperparameters."""
 
+POSSIBLE = 0.2
+"""A rival counts if it has this chance of being within the measured limits, as one on them has."""
+
 OVERHANG = 0.15
 """Settings are drawn this far past each wall and moved onto it, since maxima often lie there."""
 
@@ -27,12 +30,14 @@ def regret(fit: Fit, region: Region, point: Array, rng: np.random.Generator) -> 
     answer, broad, total = fit.answer, fit.broad, 0.0
     if curvature.applies(answer, region, point):
         return curvature.regret(answer, point, inflation(answer))
-    if answer.state.window is not None:
-        search = candidates.search(answer, region, rng)
+    local = fit.spec.definition.goal == "local"
+    if answer.state.window is not None or local:
+        search = limited.search(answer, region, rng)
         total += _expected(fit, search, point, [search.pool()] * len(fit.samples(answer)))
-    if broad.state.window is None:
-        search = candidates.search(broad, region, rng)
-        pools = [_wide_pool(search, point) for _ in fit.samples(broad)]
+    if not local:
+        search = limited.search(broad, region, rng)
+        edge = [] if region.measured is None else [search.pool()[:1]]
+        pools = [np.vstack([*edge, _wide_pool(search, point)]) for _ in fit.samples(broad)]
         if answer is not broad:
             pools = [pool[answer.distance(pool) > answer.state.span] for pool in pools]
         total += _expected(fit, search, point, pools)

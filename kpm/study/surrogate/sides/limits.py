@@ -67,6 +67,7 @@ class Limits:
 
     Attributes:
         sides: Their ends.
+        may_be_exact: Whether nothing has yet told if some limit's readings are noisy.
         havens: If any limit is safe, the unit points that are known to be within all safe ones.
     """
 
@@ -78,6 +79,7 @@ class Limits:
                 if end is not None:
                     edge = sign * (end - member.offset) / member.unit + slack
                     self.sides.append(Side(limit, member, sign, edge))
+        self.may_be_exact = any(each.data.exact is None for each in members.values())
         self._safe = [side for side in self.sides if side.limit.safe]
         self.havens: Array | None = None
         if self._safe:
@@ -136,7 +138,10 @@ class LimitFitter:
             for point, result in zip(record.points, told if record.other else [told], strict=True):
                 results.append(observation(record.id, name, [point], result=result))
         data = self._collectors[name].collect(results)
-        member = Member(self._specs[name], data, PLAIN, state or MemberState(), rescale=not state)
+        if state and state.exact != bool(data.exact):
+            state = None
+        first = MemberState(exact=bool(data.exact))
+        member = Member(self._specs[name], data, PLAIN, state or first, rescale=not state)
         if state and state.seen == data.told:
             return member
         surprise = member.state.surprise
