@@ -1,10 +1,13 @@
 """Picks, ranks, voters' names, and the answers that a study gives."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 import torch
 
 import kpm
+from kpm.study.planning import actions
 from tests.study.helpers import BOX, hill
 
 THREE = [{"x": x, "y": 0.5} for x in (0.1, 0.5, 0.9)]
@@ -12,13 +15,19 @@ THREE = [{"x": x, "y": 0.5} for x in (0.1, 0.5, 0.9)]
 
 @pytest.mark.parametrize(("kind", "questions"), [(kpm.Pick, 10), (kpm.Rank, 6)])
 def test_a_study_finds_the_top_from_several_options(kind, questions):
-    study = kpm.Study(BOX, kind(4), seed=0)
+    study = kpm.Study(BOX, kind(4), fit=False, seed=0)
     for _ in range(questions):
         query = study.ask()
         assert len({tuple(point.values()) for point in query.points}) == 4
         order = np.argsort([-hill(point) for point in query.points])
         study.tell(query, order if kind is kpm.Rank else order[0])
     assert hill(study.best().params) > -0.02
+
+
+def test_an_exchange_lists_every_set_that_differs_in_one_point():
+    sets = actions.exchanged(np.array([[0, 2, 4]]), np.arange(6.0), np.random.default_rng(0))
+    near = [each for each in combinations(range(5, -1, -1), 3) if len({0, 2, 4} & {*each}) > 1]
+    assert sorted(map(tuple, sets.tolist())) == sorted(near)
 
 
 @pytest.mark.parametrize(

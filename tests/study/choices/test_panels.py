@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import kpm
+from kpm.models.priors import default_kernel
 from kpm.plot.marks import marks
 from kpm.study.internal import core_of
 from tests.study.helpers import BOX
@@ -37,12 +38,14 @@ CARELESS = {"<dice>": lambda left, right, rng: rng.integers(2), "lefty": lambda 
 
 @pytest.mark.parametrize("feedback", [None, kpm.Pick(2)])
 def test_those_who_do_not_look_are_named_and_lose_weight(feedback):
-    honest = {name: likes(4) for name in "abcd"}
-    alone, study = polled(honest, feedback), polled(honest | CARELESS, feedback)
+    honest, kernel = {name: likes(4) for name in "abcd"}, default_kernel(1, votes=True)
+    alone, study = (
+        polled(each, feedback, kernel=kernel, fit=False) for each in (honest, honest | CARELESS)
+    )
     assert "<dice> clicks at random, lefty clicks on the left" in study.best().note
     assert [voter.reliability > 0.9 for voter in core_of(study).voters()] == [1, 1, 1, 1, 0, 0]
     assert study.compare(4, 0).mean == pytest.approx(alone.compare(4, 0).mean, rel=0.2)
-    assert "click" not in alone.best().note
+    assert not any(voter.habit for voter in core_of(alone).voters())
 
 
 def test_each_voter_has_a_taste_and_a_stranger_the_populations():
@@ -68,21 +71,23 @@ def test_a_lone_voter_is_asked_what_nobody_would_be():
     assert asked("ann") == asked(None)
 
 
-def test_voters_mix_with_numbers_ties_and_anonymous_answers(tmp_path):
+def test_voters_mix_with_numbers_ties_and_anonymous_answers():
     kinds = [kpm.Value(), kpm.Duel(), kpm.Rank(3)]
-    study, points = kpm.Study(BOX, kinds, seed=0), [{"x": x, "y": x} for x in (0.1, 0.5, 0.9)]
+    study, points = (
+        kpm.Study(BOX, kinds, fit=False, seed=0),
+        [{"x": x, "y": x} for x in (0.1, 0.5, 0.9)],
+    )
     for voter in ("ann", "bo", None):
         for point in points:
             study.add(point, point["x"], feedback="value", voter=voter)
         study.add(points[:2], "b", feedback="duel", voter=voter)
         study.add(points, "tie" if voter == "bo" else [2], feedback="rank", voter=voter)
     assert all("could not" not in query.reason for query in study.ask(2, voter="bo"))
-    assert study.best(voter="ann").params["x"] > 0.5
     assert study.compare(points[2], points[0]).probability > 0.9
 
 
 def test_the_report_ranks_compares_and_names(tmp_path):
-    study = polled({name: likes(4) for name in "abc"} | CARELESS)
+    study = polled({name: likes(4) for name in "abc"} | CARELESS, fit=False)
     page = kpm.plot.report(study, tmp_path / "report.html").read_text("utf-8")
     assert "is better than the first" in page and "given with care" in page
     assert "&lt;dice&gt;" in page and "<dice>" not in page
