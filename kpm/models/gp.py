@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -59,6 +60,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
     """
 
     _zero: Tensor
+    _trend: Callable[[Functionals], Tensor] | None = None
     _tolerance = 1e-6
     """How far expectation propagation converges, in posterior standard deviations."""
 
@@ -117,7 +119,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
     def _prior(self) -> Process:
         constant = self._zero + getattr(self.mean_module, "constant", 0)
         taste = 0.0 if self._taste is None else self._taste.share
-        return Process(Gram(self.covar_module), constant, taste=taste)
+        return Process(Gram(self.covar_module), constant, taste=taste, trend=self._trend)
 
     def _hyperparameters(self) -> Tensor:
         return torch.cat([t.detach().flatten() for t in (*self.parameters(), *self.buffers())])
@@ -153,7 +155,10 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         elif observation_noise:
             noise = self.likelihood.variance.detach()
         result = GPyTorchPosterior(_distribution(self._process, self.objective(X.double()), noise))
-        return result if posterior_transform is None else posterior_transform(result)
+        if posterior_transform is None:
+            return result
+        takes = inspect.signature(getattr(posterior_transform, "forward", posterior_transform))
+        return posterior_transform(result, **({"X": X} if "X" in takes.parameters else {}))
 
     def condition(self, *readings: Readings) -> FunctionalGP:
         """A new model with these readings too, and a copy of the hyperparameters.
@@ -185,6 +190,14 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         likelihood = self.likelihood if noise is None else Gaussian(noise.squeeze(-1))
         return self.condition(Readings(self.objective(X), Y.squeeze(-1), likelihood))
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> FunctionalGP:
+        """`to` and `cuda` take the readings along."""
+        before = self._zero.device
+        super()._apply(fn, recurse)
+        if (device := self._zero.device) != before:
+            self.readings, self._cache = [r._to(device) for r in self.readings], None
+        return self
+
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_cache": None}
 
@@ -192,6 +205,11 @@ class FunctionalGP(Model, FantasizeMixin, GP):
 def process_of(model: FunctionalGP) -> Process:
     """The posterior at the model's present hyperparameters."""
     return model._process
+
+
+def add_trend(model: FunctionalGP, trend: Callable[[Functionals], Tensor]) -> None:
+    """Add to a new model's prior mean a known function, given by what functionals read of it."""
+    model._trend = trend
 
 
 def sites_of(model: FunctionalGP) -> list[Sites | None]:

@@ -17,7 +17,8 @@ from kpm.acquisition.measurements import is_tall
 from kpm.acquisition.policies import Decision, decide
 from kpm.models.gp import FunctionalGP, anticipating, process_of
 from kpm.study.feedback.schema import ResultSchema
-from kpm.study.planning import actions, candidates, checks, initial_design
+from kpm.study.planning import actions, candidates, checks, initial_design, limited
+from kpm.study.planning.candidates import CandidateSearch
 from kpm.study.planning.recommendation import notes
 from kpm.study.planning.region import IDENTICAL, Region
 from kpm.study.planning.situation import Situation
@@ -25,7 +26,11 @@ from kpm.study.records import Observation
 from kpm.study.space.parameters import ROUNDING, Array
 from kpm.study.space.space import Params
 from kpm.study.surrogate.ensemble.member import Member
+from kpm.study.surrogate.ensemble.recipes import strides
 from kpm.study.surrogate.fit import Fit
+
+RECENT = 256
+"""Where several work at once, none is sent to the very setting of one of so many results."""
 
 FEWEST = 12
 """The fewest candidates for a kind with one point, however many rows it reads."""
@@ -113,6 +118,7 @@ class Planner:
         self.fit, self.situation, self.definition = fit, situation, fit.spec.definition
         self.rng = np.random.default_rng([situation.seed, situation.number, salt])
         self.region = Region.of(fit, situation)
+        self._verdict: Round | None = None
 
     def plan(self) -> Plan:
         if kind := initial_design.kind(self.fit):
@@ -121,6 +127,8 @@ class Planner:
         if (check := self._check()) is not None:
             return check
         try:
+            if (stride := self._stride()) is not None:
+                return stride
             verdict = self.round()
         except (ArithmeticError, LinAlgError, TorchLinAlgError):
             kind = max(
@@ -128,11 +136,34 @@ class Planner:
             )
             unit_x = initial_design.points(self.fit, self.situation, kind.points, self.rng)
             return Plan(kind.name, unit_x, {"reason": initial_design.FALLBACK})
-        index = verdict.decision.draw(self.rng)
+        index, self._verdict = verdict.decision.draw(self.rng), verdict
         why = verdict.why(index)
         if self.fit.data.exact and notes.is_used_up(self.fit):
             why["reason"] = "A repeat: the space is used up, so there is nothing new to ask."
         return Plan(*verdict.action(index), why)
+
+    def companions(self, plan: Plan, count: int) -> list[Plan]:
+        """Up to `count` more queries from the round of `plan`: the most informative, kept apart."""
+        verdict, size = self._verdict, len(plan.unit_x)
+        if verdict is None:
+            fresh = self.region.safe(self.region.spread(max(count * size, 1), self.rng))
+            groups = fresh[: len(fresh) // size * size].reshape(-1, *plan.unit_x.shape)[:count]
+            return [
+                Plan(plan.feedback, unit_x, {"reason": initial_design.REASON}) for unit_x in groups
+            ]
+        plans, taken, gains = list[Plan](), plan.unit_x, verdict.decision.information
+        for index in () if gains is None else np.argsort(-gains, kind="stable").tolist():
+            name, unit_x = verdict.action(index)
+            if len(plans) < count and not self.region.same(unit_x, taken).any():
+                plans.append(
+                    Plan(
+                        name,
+                        unit_x,
+                        {"reason": "One of many in a batch: it tells much about the optimum."},
+                    )
+                )
+                taken = np.vstack([taken, unit_x])
+        return plans
 
     def _check(self) -> Plan | None:
         """A repeat, if one is called for and is still allowed."""
@@ -145,15 +176,26 @@ class Planner:
             return None
         return Plan(record.feedback, unit_x, {"reason": reason}, record.points)
 
+    def _stride(self) -> Plan | None:
+        """A local search's step, where there is nothing to weigh against it."""
+        kind, *others = self.definition.kinds.values()
+        if others or kind.points > 1 or self.situation.pending or not strides(self.fit.spec):
+            return None
+        if self.region.measured is not None:  # only a round weighs the measured limits
+            return None
+        unit_x = candidates.stride(self.fit.answer, self.region)
+        reason = "A step to the optimum of the local model, as far as it is trusted."
+        return None if unit_x is None else Plan(kind.name, unit_x, {"reason": reason})
+
     def _allows(self, unit_x: Array) -> bool:
-        admitted = self.region.admit(unit_x)
+        admitted = self.region.permitted(self.region.admit(unit_x))
         return admitted.shape == unit_x.shape and np.allclose(admitted, unit_x, 0, ROUNDING)
 
     def round(self) -> Round:
         goal, spec = initial_design.goal(self.fit, self.situation), self.fit.spec
         pending = self.region.space.encode([p for r in self.situation.pending for p in r.points])
         member = self.fit.draw(self.rng, pending)
-        model, search = self._anticipating(member), candidates.search(member, self.region, self.rng)
+        model, search = self._anticipating(member), limited.search(member, self.region, self.rng)
         if goal == "local" or (member.state.window is not None and spec.reads_slopes):
             goal = "local"
         contenders = search.contenders(process_of(model), search.pool())
@@ -168,7 +210,7 @@ class Planner:
         sets = sets or {name: every for name, (_, every) in options.items() if len(every)}
         if not sets:
             raise ValueError("only one setting is allowed, so there is nothing to compare it with")
-        weigh = partial(self._weigh, member, model, contenders, goal)
+        weigh = partial(self._weigh, search, model, contenders, goal)
         wide = [name for name, each in sets.items() if each.shape[1] > 2]
         for _ in range(actions.EXCHANGES if wide else 0):  # there are too many to list them all
             verdict = weigh(sets, deepcopy(self.rng))  # each time with the same samples
@@ -181,17 +223,18 @@ class Planner:
 
     def _weigh(
         self,
-        member: Member,
+        search: CandidateSearch,
         model: FunctionalGP,
         contenders: Array,
         goal: str,
         sets: dict[str, np.ndarray],
         rng: np.random.Generator,
     ) -> Round:
-        spec = self.fit.spec
+        spec, member = self.fit.spec, search.member
         batches = [self._actions(member, name, each, contenders) for name, each in sets.items()]
         belief = KernelBelief(model, member.objective(contenders), batches, spec.observes_level)
-        decision = decide(spec.policy, belief, rng, "best" if goal == "best" else "cumulative")
+        game = search.belief(belief, contenders)
+        decision = decide(spec.policy, game, rng, "best" if goal == "best" else "cumulative")
         if not np.isfinite(np.concatenate([part for part in decision if part is not None])).all():
             raise FloatingPointError
         return Round(decision, contenders, sets, goal, abs(member.unit))
@@ -236,6 +279,8 @@ class Planner:
         redundant = repeat(self._unit_x(kind.name, self.situation.pending), same)
         if kind.fields and all(std is not None and not std.any() for std in kind.noise):
             redundant |= repeat(self.fit.data.asked[kind.name], IDENTICAL)
+        elif self.situation.pending and self.region.space.continuous.any() and kind.fields:
+            redundant |= repeat(self.fit.data.asked[kind.name][-RECENT:], IDENTICAL)
         if kind.points > 1 and not kind.feedback.allow_self:
             redundant |= actions.has_twins(self.region, sets, contenders, same)
         return sets[~redundant]

@@ -14,7 +14,8 @@ from torch import Tensor
 from kpm.acquisition.measurements import Measurement
 from kpm.functionals import Functionals
 from kpm.kernels import FeatureKernel
-from kpm.models.gp import FunctionalGP, allow_tastes, process_of, sites_of, start_from
+from kpm.kernels.features import Zoomed
+from kpm.models.gp import FunctionalGP, add_trend, allow_tastes, process_of, sites_of, start_from
 from kpm.models.likelihoods import FAINT, Sites
 from kpm.models.posterior.process import Process
 from kpm.models.validation import Validation
@@ -80,7 +81,11 @@ class Member:
     def fresh(self) -> Scaling:
         """The scaling that suits its rows."""
         numeric = [field.rows for field in self.fields if field.has_units]
-        return Scaling.of(numeric) if self.spec.definition.fit else Scaling(0.0, 1.0)
+        if self.name == recipes.INFORMED and self.spec.trend:
+            return self.spec.trend.scaling
+        return (
+            Scaling.of(numeric, self.spec.anchor) if self.spec.definition.fit else Scaling(0.0, 1.0)
+        )
 
     @cached_property
     def fields(self) -> list[FieldData]:
@@ -99,7 +104,10 @@ class Member:
     def model(self) -> FunctionalGP:
         own, kernel = self.own, self.own.kernel
         readings = [f.readings(own, self.scaling.centre, self._scale) for f in self.fields]
-        if self.spec.definition.kernel is None and (self.state.span or self.metric is not None):
+        space, ours = self.spec.definition.space, self.spec.definition.kernel is None
+        if ours and self.state.span and recipes.strides(self.spec) and not space.periodic.any():
+            kernel = Zoomed(1 / self.state.span, kernel)
+        elif ours and (self.state.span or self.metric is not None):
             metric = np.eye(self.data.points.shape[1]) if self.metric is None else self.metric
             features: Any = self.spec.tensor(metric / (self.state.span or 1))
             if (periodic := self.spec.definition.space.periodic).any() and self.state.centre:
@@ -109,6 +117,8 @@ class Member:
         model = FunctionalGP(readings, kernel, own.mean, self.spec.objective)
         if any(field.ballots is not None for field in self.fields):
             allow_tastes(model, own.taste)
+        if self.name == recipes.INFORMED and self.spec.trend:
+            add_trend(model, self.spec.trend.mean)
         start_from(model, [self._stored_sites(field) for field in self.fields], TOLERANCE)
         return model
 
