@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from kpm.models.linalg import root
+from kpm.models.linalg import TINY, root
 from kpm.study.planning.recommendation import prediction
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Comparison
@@ -30,8 +30,25 @@ def compare(fit: Fit, a: Params, b: Params) -> Comparison:
     _require_results(fit)
     first, second = (fit.spec.definition.space.encode([each]) for each in (a, b))
     mean, std = (float(f(fit, first, second)[0]) for f in (prediction.means, prediction.stds))
-    lead = fit.spec.sign * mean
-    return Comparison(mean, std, float(ndtr(lead / std) if std else np.heaviside(lead, 0.5)))
+    if not std:
+        return Comparison(mean, std, float(np.heaviside(fit.spec.sign * mean, 0.5)))
+    blended = fit.answer is not fit.broad
+    leads = [fit.spec.sign * mean / std] if blended else _leads(fit, np.vstack([first, second]))
+    return Comparison(mean, std, float(np.nanmean(ndtr(leads))))
+
+
+def _leads(fit: Fit, pair: Array) -> list[float]:
+    """The first's lead in standard deviations, under each sample of the hyperparameters.
+
+    Doubt about the size of the objective widens `std`, but is no doubt about which is the better.
+    """
+    member, leads = fit.broad, []
+    difference = member.objective(pair[:1]) - member.objective(pair[1:])
+    for sample in fit.samples(member):
+        row = sample.process.project(difference)
+        std = sample.process.variance(row).clamp_min(TINY).sqrt()
+        leads.append(float(row.mean / std) / prediction.inflation(member))
+    return leads
 
 
 def ranking(fit: Fit, situation: Situation) -> pd.DataFrame:
