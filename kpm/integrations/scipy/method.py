@@ -149,6 +149,8 @@ def _ending(run: Run, converged: bool, halted: bool) -> tuple[int, str]:
         return 1, f"The budget was spent before the {measure} fell to tol."
     if run.is_sure():
         return 0, "The budget is spent, and little is expected from more."
+    if run.is_at_a_minimum():
+        return 0, "The budget is spent at a minimum, though a lower one may lie elsewhere."
     return 1, "The budget was spent while the minimum was still in doubt."
 
 

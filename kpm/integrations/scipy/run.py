@@ -25,6 +25,9 @@ SETTLED = 3
 SURE = 0.9
 """With no `tol`, success is to expect this share of the way from an average point to the best."""
 
+FLAT = 1e-3
+"""Or to stand this share of the box from a gradient that is this share of the largest read."""
+
 
 class Reading(NamedTuple):
     """What the functions gave at x, by name, along the free variables."""
@@ -119,6 +122,27 @@ class Run:
 
         best = self.study.best()
         return not best.note and sureness(self.core, {}, best) >= SURE
+
+    def is_at_a_minimum(self) -> bool:
+        """Whether a global search has at least descended to the bottom of its best basin."""
+        best = self.study.best()
+        if self.oracle.jac is None or best.note:
+            return False
+        widths, x = np.ptp([*self.box.space.values()], axis=1), self.box.point(best.params)
+        slopes, moves = (
+            np.abs(
+                [
+                    (
+                        self.box.projected(at, parts["jac"]) * widths,
+                        (at - x)[self.box.free] / widths,
+                    )
+                    for at, parts in self.readings
+                ]
+            )
+            .max(-1)
+            .T
+        )
+        return bool(((slopes < FLAT * slopes.max()) & (moves < FLAT)).any())
 
     def result(self, final: bool) -> OptimizeResult:
         """Until the `final` one, a local search gives its best point tried, which costs nothing."""

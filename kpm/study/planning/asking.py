@@ -47,7 +47,7 @@ def ask(
                 record = history.open(plan.feedback, points, **plan.why, **asked)
                 if run is not None:
                     history.claim(record.id, run)
-                return [record, *(history.open(*each, **why, **asked) for *each, why in others)]
+                return [record, *(history.open(n, x, **why, **asked) for n, x, why in others)]
         salt = secrets.randbits(32)
 
 

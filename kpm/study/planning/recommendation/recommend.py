@@ -105,6 +105,11 @@ def _best_tried(fit: Fit, situation: Situation) -> Params | None:
     if data.exact and not context and not np.isnan(values[allowed]).any():
         return settings[np.where(allowed, values, -np.inf).argmax()]
     if (
+        member.state.exact
+        and (own := allowed & (unit_x == (member.state.centre or -1)).all(1)).any()
+    ):
+        return settings[own.argmax()]  # a kink misleads a descent's steps less than its mean
+    if (
         member.state.window is not None
         and (held := allowed & data.mask(member.state.window)[data.owners]).any()
     ):
