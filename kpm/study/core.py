@@ -6,11 +6,11 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from kpm.study.definition.definition import Definition
 from kpm.study.definition.differences import require_same
+from kpm.study.definition.extension import grown_shapes, within
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Best, Comparison, Observation, Query, Voter, as_query
 from kpm.study.space.space import Params, Space
@@ -40,7 +40,8 @@ class Core:
     def __init__(self, database: Database, definition: Definition, device: Any) -> None:
         stored = database.get("definition")
         self.history = History(database, Space.restore(stored["space"]), stored["identity"])
-        require_same(stored, definition.describe(), self.history.spaces)
+        then = self.history.definitions.get(len(definition.space.parameters), stored)
+        require_same(then, definition.describe(), self.history.spaces)
         self.path, self.seed = database.path, int(stored["seed"])
         self._database, self._given, self._device = database, definition, device
         self._fitter: Fitter | None = None
@@ -53,11 +54,28 @@ class Core:
 
     @property
     def definition(self) -> Definition:
-        """The definition, with the bounds as they now stand."""
+        """The definition, with the parameters and bounds as they now stand."""
         with self.history.current() as history:
             if (space := history.spaces[-1]) is not self._given.space:
-                self._given = replace(self._given, space=space)
+                self._given = within(self._given, space, history.added)
             return self._given
+
+    def add_parameter(self, name: str, spec: Any, value: Any) -> None:
+        with self.history.transaction():
+            old = self.definition
+            space = old.space.with_parameter(name, spec)
+            added = space.check({name: value}, [name])
+            try:
+                new = within(old, space, added)
+                new.check_columns()
+                shapes = grown_shapes(old, new)
+                if new.has_own_code:
+                    from kpm.study.surrogate.spec import ModelSpec
+
+                    ModelSpec(new, self._device)
+            except ValueError as error:
+                raise ValueError(f"cannot add {name!r} to this study: {error}") from None
+            self.history.extend(new.describe(), added, shapes)
 
     def enter(self, points: Sequence[Params], feedback: str | None) -> Observation:
         """Open a query that the study did not choose."""

@@ -14,7 +14,7 @@ from kpm.study.feedback.builder import FunctionalBuilder
 from kpm.study.planning import initial_design
 from kpm.study.planning.planner import Planner, Round
 from kpm.study.planning.recommendation import notes, prediction, recommend
-from kpm.study.records import Best, Query
+from kpm.study.records import Best, Query, Voter
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params
 
@@ -41,6 +41,11 @@ def sureness(core: Core, context: Params, best: Best) -> float:
     """The recommendation's expected share of the way from an average setting to the optimum."""
     with core.fitted(context) as (fit, situation):
         return recommend.sureness(fit, situation, best)
+
+
+def about_careless(panel: list[Voter]) -> str:
+    """The sentence of `Best.note` that names these voters, or ""."""
+    return notes.about_careless(panel)
 
 
 def surprise(core: Core, query: Query, result: Any) -> str:

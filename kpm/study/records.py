@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import dataclass, field, fields
+from copy import copy, deepcopy
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from kpm.study.checks import short
@@ -46,6 +46,21 @@ class Query:
         """As many settings as the kind takes. `params` and `other` are the first two."""
         return [self.params] if self.other is None else [self.params, self.other, *self._further]
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Query:
+        twin = copy(self)
+        vars(twin).update(_copied(vars(self)))
+        return twin
+
+
+def _copied(value: Any) -> Any:
+    """A deep copy of JSON's types, without a call for each pixel of an image."""
+    if isinstance(value, dict):
+        return {key: _copied(entry) for key, entry in value.items()}
+    if not isinstance(value, list | tuple):
+        return value
+    flat = {list, tuple, dict}.isdisjoint(map(type, value))
+    return type(value)(value if flat else map(_copied, value))
+
 
 @dataclass(frozen=True)
 class Observation(Query):
@@ -73,6 +88,12 @@ def observation(
     other = points[1] if len(points) > 1 else None
     further = tuple(points[2:])
     return Observation(id, feedback, points[0], other, _study=study, _further=further, **more)
+
+
+def moved(record: Observation, points: Sequence[Params]) -> Observation:
+    """The same record at other points."""
+    other = points[1] if len(points) > 1 else None
+    return replace(record, params=points[0], other=other, _further=tuple(points[2:]))
 
 
 def as_query(record: Query) -> Query:

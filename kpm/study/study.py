@@ -287,6 +287,30 @@ class Study:
                 replace(self._core.definition, space=space).space
             )  # checks it
 
+    def add_parameter(self, name: str, parameter: Any, value: Any) -> None:
+        """Start to vary something that was held constant so far. Every result still counts.
+
+        It comes last in the space. Old gradients and Hessians lack its entries, and a screen's or
+        a stencil's offsets are 0 along it.
+
+        Args:
+            name: Its name.
+            parameter: `(low, high)`, or anything else that a space holds.
+            value: What it was in every query so far, the pending ones too.
+
+        Raises:
+            ValueError: If the name is taken, the value is impossible, or the kernel or a kind's
+                `noise` fits only the old parameters.
+
+        Example:
+            >>> study = kpm.Study({"x": (0, 1)}, kpm.Gradient())
+            >>> _ = study.add({"x": 0.5}, [2.0])
+            >>> study.add_parameter("heat", (10, 40), 21)
+            >>> study.history[0].params, study.history[0].result
+            ({'x': 0.5, 'heat': 21.0}, [2.0, None])
+        """
+        self._core.add_parameter(name, parameter, value)
+
     def best(self, *, context: Params | None = None, voter: str | None = None) -> Best:
         """The recommendation.
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from kpm.study.checks import as_json, flag, fold, known_names, number, short
 from kpm.study.definition.differences import kind_names
 from kpm.study.feedback.base import Feedback
+from kpm.study.feedback.choices import QUESTION
 from kpm.study.feedback.kinds import BUILT_IN
 from kpm.study.feedback.offsets import Stencil, describe_stencil, on_cube
 from kpm.study.feedback.schema import ResultSchema
@@ -82,6 +83,13 @@ class Definition:
         known_names("feedback", [] if name is None else [name], list(self.kinds))
         return next(iter(self.kinds.values())) if name is None else self.kinds[name]
 
+    @property
+    def has_own_code(self) -> bool:
+        """Whether a kernel or a kind is the user's, so that only a model can tell if it fits."""
+        return self.kernel is not None or any(
+            type(kind) not in BUILT_IN.values() for kind in self.feedback
+        )
+
     def context(self, context: Params | None) -> Params:
         """A value for each `Context`, checked."""
         return self.space.check({} if context is None else context, self.space.contexts)
@@ -89,6 +97,7 @@ class Definition:
     def check_columns(self) -> None:
         """For new studies only: a column that a later release adds must not lock out old ones."""
         reserved = set(RESERVED_COLUMNS)
+        reserved |= {QUESTION for kind in self.kinds.values() if kind.order}
         sides = {side for kind in self.kinds.values() for side in kind.sides if side}
         reserved |= {fold(side + name) for side in sides for name in self.space.parameters}
         taken = set(reserved)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kpm.study.checks import short
+from kpm.study.feedback.offsets import checked, packed
 from kpm.study.space.space import Space
 
 
@@ -28,6 +29,8 @@ def kind_names(description: dict[str, Any]) -> list[str]:
 
 def _differences(path: str, stored: Any, given: Any) -> Iterator[str]:
     """Where two descriptions disagree. An option newer than the stored one is no disagreement."""
+    if path.endswith(".offsets") and isinstance(stored, list) and isinstance(given, dict):
+        stored = packed(checked(stored))  # format 1 lists them, however many they are
     if stored == given:
         return
     if isinstance(stored, dict) and isinstance(given, dict):
@@ -46,7 +49,8 @@ def _between(stored: Space, given: Space) -> str:
     for name in {**given.parameters, **stored.parameters}:
         old, new = stored.parameters.get(name), given.parameters.get(name)
         if old is None or new is None:
-            return f"it {'has no' if old is None else 'also has the'} parameter {name!r}"
+            cure = ": open it with Study.load, and call add_parameter" * (old is None)
+            return f"it {'has no' if old is None else 'also has the'} parameter {name!r}{cure}"
         if stored.axes[name].describe() == given.axes[name].describe():
             continue
         if repr(old) == repr(new):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from kpm.study.checks import as_json, flag, number
@@ -94,6 +94,10 @@ class Feedback(ABC):
 
     def _check(self, space: Space) -> None:  # noqa: B027
         """Refuse a space that it cannot be used in."""
+
+    def _with_offsets(self, change: Callable[[Any], Any]) -> Feedback:
+        """The kind with this change to its offsets, if it has any."""
+        return self
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(name={self.name!r})"

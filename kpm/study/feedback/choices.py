@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from kpm.study.feedback.builder import FunctionalBuilder
 
 
+QUESTION = "question"
+"""The column of a table that says which rows are the options of one query."""
+
+
 class Order(Field):
     """The best of a query's points by index or, if it `ranks`, a list of them; or else "tie".
 
@@ -33,6 +37,7 @@ class Order(Field):
 
     def __init__(self, options: int, ranks: bool) -> None:
         self.name, self.options, self.ranks = "rank" if ranks else "chosen", options, ranks
+        self.columns = [self.name]
 
     def leaders(self, parsed: Any) -> list[int]:
         """The indices that a stored answer names, best first."""

@@ -134,6 +134,8 @@ class Numbers(Field):
         told = [told] if shape == (1,) and not isinstance(told, list | tuple) else told
         if not isinstance(told, list | tuple) or len(told) != shape[0]:
             raise ValueError(f"{name} must have length {shape[0]}, not {short(told)}")
+        if len(shape) == 1 and _are_ordinary(told):
+            return list(map(float, told))
         labels = self.labels or range(shape[0])
         return [
             self._nested(t, shape[1:], f"{name}[{i}]") for t, i in zip(told, labels, strict=True)
@@ -146,6 +148,14 @@ class Numbers(Field):
         from kpm.models import Gaussian
 
         return Gaussian()
+
+
+def _are_ordinary(row: Sequence[Any]) -> bool:
+    """Whether all are finite numbers of Python's own, found without a call for each."""
+    try:
+        return {float, int}.issuperset(map(type, row)) and sum(map(abs, row)) < LARGEST
+    except OverflowError:
+        return False
 
 
 class Symmetric(Numbers):

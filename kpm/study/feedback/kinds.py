@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
@@ -244,11 +245,16 @@ class Screen(Feedback):
     def observe(self, f: FunctionalBuilder, x: Tensor) -> Functionals:
         return f.at(x, self._nodes)
 
+    def _with_offsets(self, change: Callable[[Any], Any]) -> Feedback:
+        screen = copy(self)
+        screen.offsets, screen._nodes = change(self.offsets), change(self._nodes)
+        return screen
+
     def _check(self, space: Space) -> None:
         geometry.on_cube(self.offsets, space)
 
     def _options(self) -> dict[str, Any]:
-        return {**super()._options(), "offsets": self.offsets.tolist(), "bins": self.bins}
+        return {**super()._options(), "offsets": geometry.packed(self.offsets), "bins": self.bins}
 
 
 BUILT_IN: dict[str, type[Feedback]] = {

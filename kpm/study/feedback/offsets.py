@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from base64 import b64decode, b64encode
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from kpm.study.space.parameters import Array
 from kpm.study.space.space import Space
 
 MAX_STENCIL = 256
+
+MAX_LISTED = 10_000
+"""More numbers than this are stored as bytes: a list for each pixel takes seconds to make."""
 
 
 class Stencil:
@@ -50,10 +54,37 @@ def describe_stencil(stencil: Stencil) -> dict[str, Any]:
     return {"offsets": stencil.offsets.tolist(), "weights": stencil.weights.tolist()}
 
 
+def packed(offsets: Array) -> Any:
+    """JSON that `checked` reads. A parameter's plane loses the axes along which it is constant."""
+    if offsets.size <= MAX_LISTED:
+        return offsets.tolist()
+    planes = []
+    for plane in np.moveaxis(offsets, -1, 0):
+        for axis in range(plane.ndim):
+            first = plane.take([0], axis)
+            plane = first if (plane == first).all() else plane
+        content = b64encode((plane + 0.0).astype("<f8").tobytes()).decode()
+        planes.append({"shape": list(plane.shape), "float64": content})
+    return {"shape": list(offsets.shape[:-1]), "planes": planes}
+
+
+def _unpacked(shape: list[int], planes: list[dict[str, Any]]) -> Array:
+    arrays = [np.frombuffer(b64decode(p["float64"]), "<f8").reshape(p["shape"]) for p in planes]
+    return np.stack([np.broadcast_to(array, shape) for array in arrays], -1)
+
+
+def widened(offsets: Array, old: Space, new: Space) -> Array:
+    """The same offsets in a space with more parameters: 0 along any that needs a column."""
+    width = offsets.shape[-1]
+    before, after = ([[*s.reals], [*s.chosen], [*s.parameters]] for s in (old, new))
+    names = next(now for then, now in zip(before, after, strict=True) if len(then) == width)
+    return np.concatenate([offsets, np.zeros((*offsets.shape[:-1], len(names) - width))], -1)
+
+
 def checked(offsets: ArrayLike) -> Array:
     """An array whose last axis runs over parameters. A flat list is for a single parameter."""
     try:
-        array = np.array(offsets, dtype=float)
+        array = _unpacked(**offsets) if isinstance(offsets, dict) else np.array(offsets, float)
     except (TypeError, ValueError):
         raise ValueError("offsets must be rows of numbers, all of one length") from None
     if not array.ndim or not array.size or not np.isfinite(array).all():
@@ -88,10 +119,12 @@ def on_cube(offsets: Array, space: Space) -> Array:
 
 def binned(offsets: Array, most: int) -> tuple[np.ndarray, Array]:
     """Each offset's bin, on an even grid of at most `most` cells, and the bins' centroids."""
+    offsets = np.asfortranarray(offsets)  # NumPy is slow along the long axis of short rows
     low, extent = offsets.min(0), np.ptp(offsets, axis=0)
     side = max(int(most ** (1 / max(int(np.count_nonzero(extent)), 1)) + 1e-9), 1)
     cells = np.minimum((offsets - low) / np.where(extent > 0, extent, 1) * side + 1e-9, side - 1)
     cells = cells.astype(int)[:, extent > 0]
-    bins = np.unique(cells @ side ** np.arange(cells.shape[1])[::-1], return_inverse=True)[1]
+    numbers = cells @ side ** np.arange(cells.shape[1])[::-1]
+    bins = (np.cumsum(np.bincount(numbers) > 0) - 1)[numbers]  # without the empty cells
     centroids = np.column_stack([np.bincount(bins, column) for column in offsets.T])
     return bins, centroids / np.bincount(bins)[:, None]

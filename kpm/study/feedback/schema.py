@@ -9,6 +9,7 @@ import numpy as np
 
 from kpm.study.checks import as_json, count, number, plain, short, voter_name
 from kpm.study.feedback.base import MAX_POINTS, Feedback
+from kpm.study.feedback.choices import Order
 from kpm.study.feedback.fields import Field, Guess
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Space
@@ -31,6 +32,7 @@ class ResultSchema:
         points: How many settings a query has.
         sides: For each of them, the prefix of its columns in a table.
         fields: The parts of a result.
+        order: The field, if a result is nothing but a pick or a rank.
         has_units: For each field, whether it is in the objective's units or only compares.
         noise: For each field, its readings' told standard deviations, or None.
     """
@@ -40,6 +42,7 @@ class ResultSchema:
         feedback._check(space)
         self.feedback, self.name = feedback, feedback.name
         self.fields = list(feedback.fields(list(space.reals)))
+        self.order = next((f for f in self.fields if isinstance(f, Order)), None)
         self.has_units = [field._has_units for field in self.fields]
         self.sides = [f"{side}_" for side in SIDES[: self.points]] if self.points > 1 else [""]
         self.noise = self._noises(feedback.noise)

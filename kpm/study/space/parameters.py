@@ -129,7 +129,7 @@ class Real(Parameter):
         value = number(name, value)
         if self.log and value <= 0:
             raise ValueError(f"{name} is on a log scale and must be positive, not {value}")
-        if abs(self._encode([value])[0, 0]) > ABSURD:
+        if not self.low <= value <= self.high and abs(self._encode([value])[0, 0]) > ABSURD:
             raise ValueError(f"{name} = {value} is absurdly far from ({self.low}, {self.high})")
         return value
 

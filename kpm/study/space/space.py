@@ -169,6 +169,14 @@ class Space:
                 entry["parameter"].update(zip(("low", "high"), bounds[name], strict=True))
         return Space.restore(description)
 
+    def with_parameter(self, name: str, spec: Any) -> Space:
+        """With one more, which comes last."""
+        entry = {"name": name, "context": isinstance(spec, Context)}
+        described = _parameter(name, spec)._describe()
+        if name in self.parameters:
+            raise ValueError(f"there is a parameter {name!r} already")
+        return Space.restore([*self.describe(), {**entry, "parameter": described}])
+
     def describe(self) -> list[dict[str, Any]]:
         return [
             {"name": name, "context": name in self.contexts, "parameter": p._describe()}

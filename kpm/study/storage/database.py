@@ -9,6 +9,7 @@ import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,9 @@ PATIENCE = 120
 
 WAIT = 0.1
 """Seconds that SQLite waits at a time. It cannot be interrupted, so Ctrl-C acts in between."""
+
+AT_ONCE = 400
+"""The events that one statement inserts. An old SQLite takes 999 values at most."""
 
 _CAUSES = {
     "BUSY": "another program has held it for too long: try again when that is done",
@@ -146,8 +150,10 @@ class Database:
         """A study never grows past what can be opened."""
         if self._unsaved and not self._stamped:
             self._run(f"PRAGMA user_version = {FORMAT}")
-        for row in self._unsaved:
-            self._run("INSERT INTO events VALUES (?, ?)", *row)
+        for start in range(0, len(self._unsaved), AT_ONCE):
+            rows = self._unsaved[start : start + AT_ONCE]
+            places = ", ".join(["(?, ?)"] * len(rows))
+            self._run(f"INSERT INTO events VALUES {places}", *chain.from_iterable(rows))
         if self._size() > MAX_BYTES:
             raise ValueError(
                 f"this would take the study past its limit of {MAX_BYTES / 2**30:g} GiB: "
@@ -214,10 +220,11 @@ class Database:
             return False
         return True
 
-    def append(self, event: dict[str, Any]) -> None:
+    def append(self, *events: dict[str, Any]) -> None:
         """An older file takes on the present format, which its release will then refuse to open."""
         with self.transaction():
-            self._unsaved.append((self._seq + len(self._unsaved) + 1, encode(event)))
+            first = self._seq + len(self._unsaved) + 1
+            self._unsaved += list(enumerate(map(encode, events), first))
 
     def since(self, seq: int) -> Iterator[tuple[int, dict[str, Any]]]:
         """The later events. Each is decoded when it is reached, so few are in memory at once."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
@@ -12,6 +12,7 @@ from kpm.study.records import Observation, Query, observation, study_of
 from kpm.study.space.space import Params, Space
 from kpm.study.storage.database import Database
 from kpm.study.storage.interrupts import ctrl_c_deferred
+from kpm.study.storage.padding import padded
 
 MAX_RECORDS = 100_000
 
@@ -20,6 +21,8 @@ class History:
     """Every query and result, up to date after `sync`.
 
     Attributes:
+        added: For each parameter that was added later, the value that it had until then.
+        definitions: The description of the study after each of those, by its number of parameters.
         records: All of them, by id.
         done: Those with a result, in the order told.
         pending: Those that await one, by id.
@@ -38,6 +41,9 @@ class History:
 
     def _forget(self) -> None:
         """Replay from the start at the next `sync`."""
+        self._held = False
+        self.added: Params = {}
+        self.definitions: dict[int, dict[str, Any]] = {}
         self.records: dict[int, Observation] = {}
         self.pending: dict[int, Observation] = {}
         self.failed: dict[int, Observation] = {}
@@ -75,9 +81,16 @@ class History:
 
     @contextmanager
     def current(self) -> Iterator[History]:
-        """Up to date, and left alone by other threads."""
+        """Up to date, and left alone by other threads. An inner block does not read the file."""
         with ctrl_c_deferred(), self.database.lock:
-            yield self.sync()
+            if self._held:
+                yield self
+                return
+            try:
+                self.sync()._held = True
+                yield self
+            finally:
+                self._held = False
 
     @property
     def next_id(self) -> int:
@@ -117,6 +130,39 @@ class History:
             self._write(event="close", id=record.id, **outcome)
             return self.records[record.id]
 
+    def record_all(
+        self, opened: Sequence[Mapping[str, Any]], closed: Sequence[tuple[int, Mapping[str, Any]]]
+    ) -> None:
+        """As `open` for each of `opened` and then `close` by id, but many times quicker.
+
+        The arguments are checked, in JSON's types, and not used again. The ids start at `next_id`.
+        """
+        with self.transaction():
+            if len(self.records) + len(opened) > MAX_RECORDS:
+                raise ValueError(
+                    f"{len(opened):,} more rows pass the limit of {MAX_RECORDS:,} for a study"
+                )
+            opens = {
+                number: {"event": "open", "id": number, **query}
+                for number, query in enumerate(opened, self.next_id)
+            }
+            closes: list[dict[str, Any]] = []
+            last = 0
+            for number, outcome in closed:  # while they close in order, one event does for both
+                if not closes and number > last and number in opens:
+                    opens[last := number].update(outcome)
+                else:
+                    closes.append({"event": "close", "id": number, **outcome})
+            events = [*opens.values(), *closes]
+            self.database.append(*events)
+            for event in events:
+                self.seq += 1
+                self._apply(**event)
+
+    def extend(self, definition: dict[str, Any], value: Params, shapes: dict[str, Any]) -> None:
+        """Add a parameter that had this `value`. Some kinds' fields then have other `shapes`."""
+        self._write(event="parameter", definition=definition, value=value, shapes=shapes)
+
     def retract(self, query: Query | int) -> None:
         with self.transaction():
             if (record := self.find(query)).status == "retracted":
@@ -135,6 +181,9 @@ class History:
             self.sync()
 
     def _apply(self, event: str, **body: Any) -> None:
+        if event == "parameter":
+            self._extend(**body)
+            return
         if event == "bounds":
             self.spaces, self.epoch = [*self.spaces, Space.restore(body["space"])], self.seq
             return
@@ -148,10 +197,10 @@ class History:
         self.records[new.id] = new
         if old and old.status == "done":
             self.done, self.epoch = [o for o in self.done if o is not old], self.seq
-        if old and old.status == "pending" and new.status == "retracted":
-            self.dropped.add(new.id)
-        if old and old.status == "pending":
+        if (not old or old.status == "pending") and new.status != "pending":
             self.closed.append(new.id)
+            if new.status == "retracted":
+                self.dropped.add(new.id)
         if new.status == "done":
             self.done.append(new)
         for status, group in (("pending", self.pending), ("failed", self.failed)):
@@ -159,3 +208,13 @@ class History:
                 group[new.id] = new
             else:
                 group.pop(new.id, None)
+
+    def _extend(self, definition: dict[str, Any], value: Params, shapes: dict[str, Any]) -> None:
+        self.spaces, self.epoch = [*self.spaces, Space.restore(definition["space"])], self.seq
+        self.added = self.added | value
+        self.definitions[len(definition["space"])] = definition
+        new = {i: padded(old, value, shapes.get(old.feedback)) for i, old in self.records.items()}
+        self.records, self.done = new, [new[record.id] for record in self.done]
+        self.pending, self.failed = (
+            {i: new[i] for i in ids} for ids in (self.pending, self.failed)
+        )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from kpm.study.checks import fold, plain, short
+from kpm.study.checks import LARGEST, fold, plain, short
 from kpm.study.space import features
 from kpm.study.space.axis import Axis
 from kpm.study.space.parameters import Choice, Parameter
@@ -50,6 +50,18 @@ def as_number(cell: Any, decimal: str | None = None) -> Any:
     if not (decimal and isinstance(cell, str) and _NUMBER[decimal].fullmatch(text := fold(cell))):
         return plain(cell)
     return float(re.sub(rf"[^\de+\-{decimal}]", "", text).replace(",", "."))
+
+
+def ordinary(row: Sequence[Any], decimal: str | None) -> list[float] | None:
+    """The cells as `as_number` reads them, if all are plain finite numbers, as they mostly are."""
+    types = set(map(type, row))
+    if types != {float} and (types != {str} or decimal == "," or "_" in "".join(row)):
+        return None
+    try:
+        numbers = list(map(float, row))
+    except ValueError:
+        return None
+    return numbers if sum(map(abs, numbers)) < LARGEST else None
 
 
 def as_result(text: str) -> Any:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from kpm.study.checks import fold, number, short
 from kpm.study.definition.definition import Definition
+from kpm.study.feedback.choices import QUESTION, Order
 from kpm.study.feedback.fields import OUTCOMES, Field, Numbers
 from kpm.study.feedback.schema import SIDES, ResultSchema
 from kpm.study.records import Observation, observation
@@ -18,19 +20,23 @@ from kpm.study.space.parameters import Choice, Real
 from kpm.study.space.space import Params
 from kpm.study.storage.encoding import encode
 from kpm.study.storage.history import MAX_RECORDS
-from kpm.study.tables import cells, votes
+from kpm.study.tables import cells, questions, votes
 from kpm.study.tables.cells import is_blank, is_missing
+from kpm.study.tables.questions import SHOWN, VOTER
 from kpm.study.tables.sheets import Sheet
 
 STATUSES = ("done", "failed", "pending", "retracted")
 Cells = dict[str, Any]
+Options = list[tuple[Any, Cells]]
+"""The rows of one question, each with its name."""
 
 
 class Columns:
     """The layout of one study's tables.
 
     Attributes:
-        settings: For each kind and each of its points, the column of each parameter.
+        orders: The field of each kind that has a row for each option.
+        settings: For each kind and each of the points in a row, the column of each parameter.
         readings: For each kind, the columns of its result.
         names: The columns of every export, in order.
         optional: Those that follow if any record has them, unless a parameter has their name.
@@ -38,23 +44,43 @@ class Columns:
 
     def __init__(self, definition: Definition) -> None:
         self.space, self.kinds = definition.space, definition.kinds
+        self.orders = {name: kind.order for name, kind in self.kinds.items() if kind.order}
         self.settings, self.readings = {}, {}
         for name, kind in self.kinds.items():
-            self.settings[name] = [
-                {p: side + p for p in self.space.parameters} for side in kind.sides
-            ]
+            sides = [""] if kind.order else kind.sides
+            self.settings[name] = [{p: side + p for p in self.space.parameters} for side in sides]
             own = [column for field in kind.fields for column in field.columns or ()]
             self.readings[name] = own if all(f.columns for f in kind.fields) else ["result"]
         settings = [c for points in self.settings.values() for p in points for c in p.values()]
         readings = [column for columns in self.readings.values() for column in columns]
+        settings = [QUESTION] * bool(self.orders) + settings
         self.names = list(dict.fromkeys([*settings, *readings, "id", "feedback", "status", "note"]))
         numeric = any(any(kind.has_units) for kind in self.kinds.values())
         taken = {fold(name) for name in self.names}
-        self.optional = ["noise"] if numeric and "noise" not in taken else []
+        several = any(kind.points > 1 for kind in self.kinds.values())
+        optional = ["noise"] * numeric + [VOTER] + [SHOWN] * several
+        self.optional = [name for name in optional if name not in taken]
 
-    def row(self, record: Observation) -> Cells:
+    def rows(self, record: Observation) -> list[Cells]:
+        row: Cells = {"id": record.id, "feedback": record.feedback, "status": record.status}
+        row["note"] = record.note or None
+        if record.voter is not None and VOTER in self.optional:
+            row[VOTER] = record.voter
+        shown = record.shown if SHOWN in self.optional else None
+        if field := self.orders.get(record.feedback):
+            options = zip(record.points, questions.marks(field, record.result), strict=True)
+            return [
+                {**row, QUESTION: record.id, **point, field.name: mark}
+                | ({SHOWN: shown.index(i) + 1} if shown else {})
+                for i, (point, mark) in enumerate(options)
+            ]
+        if shown:
+            row[SHOWN] = "".join(SIDES[i] for i in shown)
+        return [row | self._content(record)]
+
+    def _content(self, record: Observation) -> Cells:
         kind, columns = self.kinds[record.feedback], self.readings[record.feedback]
-        row: Cells = {"id": record.id, "feedback": kind.name, "status": record.status}
+        row: Cells = {}
         for names, point in zip(self.settings[kind.name], record.points, strict=True):
             row |= {names[name]: value for name, value in point.items()}
         if record.result is not None and columns == ["result"]:
@@ -65,7 +91,7 @@ class Columns:
             row["noise"] = (
                 encode(record.noise) if isinstance(record.noise, list | dict) else record.noise
             )
-        return {**row, "note": record.note or None}
+        return row
 
 
 class Reader(Columns):
@@ -76,6 +102,7 @@ class Reader(Columns):
     ) -> None:
         super().__init__(definition)
         self.default = feedback
+        self.rows_each = max((field.options for field in self.orders.values()), default=1)
         self.voted = [name for name, kind in self.kinds.items() if votes.is_vote(kind)]
         taken = {fold(name) for name in (*self.names, *self.space.contexts)}
         self.counts = [c for c in (*votes.TALLIES, votes.COUNT) if self.voted and c not in taken]
@@ -116,6 +143,8 @@ class Reader(Columns):
     def _lacks(self, kind: str, has: set[Any]) -> list[str]:
         settings = [column for point in self.settings[kind] for column in point.values()]
         missing = [c for c in settings if c not in has and self.shared.get(c, c) not in has]
+        if kind in self.orders:
+            return missing + [c for c in (QUESTION, *self.readings[kind]) if c not in has]
         read = has & {*self.readings[kind], "result"} or (kind in self.voted and self._tallied(has))
         return missing if read else missing + self.readings[kind]
 
@@ -130,10 +159,11 @@ class Reader(Columns):
         """Each row's name and record. The id is the table's, or 0."""
         self._prepare(sheet, decimal)
         records: list[tuple[Any, Observation]] = []
-        for label, row in sheet.rows:
+        for label, named, options in self._entries(sheet):
             try:
-                named = {name: row[i] for name, i in self.at.items()}
-                for kind in self._kinds(named):
+                if options:
+                    records.append((label, self._question(options)))
+                for kind in () if options else self._kinds(named):
                     records += [(label, record) for record in self._records(kind, named)]
                 if len(records) > MAX_RECORDS:
                     raise ValueError(f"this passes the limit of {MAX_RECORDS:,} results")
@@ -141,8 +171,86 @@ class Reader(Columns):
                 raise ValueError(f"row {label}: a cell holds lists nested too deeply") from None
             except ValueError as error:
                 column = f", column {error.column!r}" if isinstance(error, _CellError) else ""
-                raise ValueError(f"row {label}{column}: {error}") from None
+                raise ValueError(f"row {getattr(error, 'row', label)}{column}: {error}") from None
         return records
+
+    def _entries(self, sheet: Sheet) -> Iterable[tuple[Any, Cells, Options]]:
+        """Each row, but a question only at its first, with all of its rows wherever they are.
+
+        Each voter's questions may be numbered from 1.
+        """
+        rows = ((n, {name: row[i] for name, i in self.at.items()}) for n, row in sheet.rows)
+        if not self.orders:
+            return ((label, row, []) for label, row in rows)
+        entries: list[tuple[Any, Cells, Options]] = []
+        found: dict[tuple[str | None, ...], Options] = {}
+        for label, row in rows:
+            key = questions.label(row.get(QUESTION)), questions.label(row.get(VOTER))
+            key = key if VOTER in self.optional else (key[0], None)
+            if key[0] is None or not self._may_be_option(row):
+                entries.append((label, row, []))
+                continue
+            if key not in found:
+                entries.append((label, row, found.setdefault(key, [])))
+            found[key].append((label, row))
+        return entries
+
+    def _may_be_option(self, row: Cells) -> bool:
+        """Whether the kind that the row names, or else some that the table fits, has options."""
+        named = self.default if is_blank(row.get("feedback")) else row["feedback"]
+        if named:
+            return fold(named) in map(fold, self.orders)
+        others = (c for n in self.fitting if n not in self.orders for c in self.readings[n])
+        fits = not self.orders.keys().isdisjoint(self.fitting)
+        return fits and all(is_missing(row.get(column)) for column in others)
+
+    def _question(self, options: Options) -> Observation:
+        def each(column: str, read: Callable[[Any], Any]) -> list[Any]:
+            values = []
+            for label, row in options:
+                try:
+                    values.append(self._cell(row, column, read))
+                except _CellError as error:
+                    error.row = label
+                    raise
+            return values
+
+        first = dict(options[0][1])
+        for column, read in (("status", self.status), ("feedback", self.kind)):
+            if len(given := {*each(column, read)} - {None}) > 1:
+                raise ValueError(f"the rows of this question differ in {column}: {sorted(given)}")
+            first[column] = next(iter(given), None)
+        if len({questions.label(row.get("id")) for _, row in options}) > 1:
+            del first["id"]  # it numbers the rows
+        kind, field = self._asked(first, options)
+        values = zip(*(each(name, read) for name, read in self.read.items()), strict=True)
+        points = [dict(zip(self.read, point, strict=True)) for point in values]
+        place = partial(questions.place, options=field.options)
+        marks = each(field.name, place if field.ranks else questions.chosen)
+        shown = questions.shown_from_places(each(SHOWN, place)) if SHOWN in self.told else None
+        return self._record(kind, first, points, questions.result(field, marks), shown)
+
+    def _asked(self, first: Cells, options: Options) -> tuple[ResultSchema, Order]:
+        """The kind that is named, or else the one that the filled column and the rows point to."""
+        named = first["feedback"] or self.default
+        names = [named] if named else [name for name in self.orders if name in self.fitting]
+        filled = [
+            name
+            for name in names
+            if not all(is_missing(row.get(self.orders[name].name)) for _, row in options)
+        ]
+        names = filled or names
+        if not (fit := [name for name in names if self.orders[name].options == len(options)]):
+            raise ValueError(
+                f"question {short(questions.label(first[QUESTION]))} has {len(options)} rows, but "
+                f"{names[0]} shows {self.orders[names[0]].options} options: give a row for each. "
+                "If each voter's questions are numbered alike, fill in the column 'voter'"
+            )
+        if len(fit) > 1 and filled:
+            raise ValueError(
+                f"this could be any of {fit}: add a column 'feedback', or give that option"
+            )
+        return self.kinds[fit[0]], self.orders[fit[0]]
 
     def _prepare(self, sheet: Sheet, decimal: str | None) -> None:
         self.header, self.at = sheet.header, dict[str, int]()
@@ -164,13 +272,18 @@ class Reader(Columns):
             for side in {"", *(side for kind in self.kinds.values() for side in kind.sides)}
             if isinstance(parameter, Real)
         }
-        at = sorted(
-            self.at[name]
-            for name in {*numeric, *self.counted, *self.optional, "result"} & self.at.keys()
-        )
+        self.told = {*self.optional} & self.at.keys()
+        numeric |= {*self.counted, *self.told - {VOTER, SHOWN}, "result"}
+        at = sorted(self.at[name] for name in numeric & self.at.keys())
         numbers = ((n, self.header[i], row[i]) for n, row in sheet.rows for i in at)
         self.decimal = decimal or cells.decimal_mark(numbers, sheet.separator)
         self.read = {n: cells.reader(n, p, self.decimal) for n, p in self.space.parameters.items()}
+        self.bounds = [(p.low, p.high) for p in self.space.parameters.values() if type(p) is Real]
+        self.flat = {
+            name
+            for name, kind in self.kinds.items()
+            if all(type(f) is Numbers and f.columns and len(f.shape) < 2 for f in kind.fields)
+        }
         self.kind = _one_of("feedback", list(self.kinds))
         self.status = _one_of("status", STATUSES)
         self.by_name = {name: self._winners_are_names(name, sheet) for name in self.voted}
@@ -233,16 +346,28 @@ class Reader(Columns):
 
     def _records(self, kind: ResultSchema, row: Cells) -> list[Observation]:
         """One record, or one for each vote that the row counts. Those share no id."""
-        points = [
-            {name: self._cell(row, column, self.read[name]) for name, column in point.items()}
-            for point in self.settings[kind.name]
-        ]
+        if kind.order:
+            raise ValueError(f"{QUESTION} is blank: fill it in on each option's row")
+        shown = None
+        if SHOWN in self.told:
+            read = partial(questions.shown_from_letters, points=kind.points)
+            shown = self._cell(row, SHOWN, read)
+        points = [self._point(row, columns) for columns in self.settings[kind.name]]
         if not (self.counted and kind.name in self.voted):
-            return [self._record(kind, row, points, self._result(kind, row, points))]
+            return [self._record(kind, row, points, self._result(kind, row, points), shown)]
         records = []
         for result, times in self._votes(kind, row, points):
-            records += [replace(self._record(kind, row, points, result), id=0)] * times
+            records += [replace(self._record(kind, row, points, result, shown), id=0)] * times
         return records
+
+    def _point(self, row: Cells, columns: dict[str, str]) -> Params:
+        """Plain reals within their bounds need no further check."""
+        if len(self.bounds) == len(columns):
+            numbers = cells.ordinary([*map(row.get, columns.values())], self.decimal)
+            pairs = zip(numbers or (), self.bounds, strict=False)
+            if numbers and all(low <= x <= high for x, (low, high) in pairs):
+                return dict(zip(columns, numbers, strict=True))
+        return {name: self._cell(row, column, self.read[name]) for name, column in columns.items()}
 
     def _votes(self, kind: ResultSchema, row: Cells, points: list[Params]) -> list[tuple[Any, int]]:
         """Each result of a row, and how often it was given."""
@@ -259,7 +384,12 @@ class Reader(Columns):
         return [(result, 1 if total is None or (result is None and total) else total)]
 
     def _record(
-        self, kind: ResultSchema, row: Cells, points: list[Params], result: Any
+        self,
+        kind: ResultSchema,
+        row: Cells,
+        points: list[Params],
+        result: Any,
+        shown: list[int] | None,
     ) -> Observation:
         status = self._cell(row, "status", self.status)
         if status == "done" and result is None and kind.fields:
@@ -275,6 +405,8 @@ class Reader(Columns):
             points,
             result=result,
             status=status,
+            voter=self._cell(row, VOTER, questions.voter) if VOTER in self.told else None,
+            shown=shown,
             noise=self._noise(kind, row) if result is not None else None,
             note="" if is_blank(row.get("note")) or status == "done" else str(row["note"]),
         )
@@ -285,13 +417,17 @@ class Reader(Columns):
             kind.noise_of(told := cells.as_result(told) if isinstance(told, str) else told)
             return told
 
-        given = (
-            "noise" in self.optional and any(kind.has_units) and not is_missing(row.get("noise"))
-        )
+        given = "noise" in self.told and any(kind.has_units) and not is_missing(row["noise"])
         return self._cell(row, "noise", read) if given else None
 
     def _result(self, kind: ResultSchema, row: Cells, points: list[Params]) -> Any:
         """As it is stored, or None if there is no reading."""
+        own = [*map(row.get, self.readings[kind.name])] if kind.name in self.flat else []
+        if numbers := cells.ordinary(own, self.decimal):
+            rest = iter(numbers)
+            return kind.join(
+                [[*islice(rest, *f.shape)] if f.shape else next(rest) for f in kind.fields]
+            )
         filled = [c for c in self.readings[kind.name] if not is_missing(row.get(c))]
         if filled and self.named and self.by_name.get(kind.name):
             side = partial(votes.winner, points=points, name=self.named, options=self.like_sides)
@@ -319,6 +455,8 @@ class Reader(Columns):
 
 
 class _CellError(ValueError):
+    row: Any  # set if it is not the first of its question
+
     def __init__(self, column: str, error: ValueError) -> None:
         super().__init__(error)
         self.column = column

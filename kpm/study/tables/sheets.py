@@ -62,15 +62,19 @@ def read(
     lacks: Callable[[Sequence[Any]], list[str]],
     sheet: str | None = None,
     encoding: str | None = None,
+    rows_each: int = 1,
 ) -> Sheet:
-    """The table under the first row that `lacks` no column. That row also shows the separator."""
+    """The table under the first row that `lacks` no column. That row also shows the separator.
+
+    A result may take `rows_each` rows.
+    """
     found: dict[str, Sheet] = {}
     misses: list[tuple[int, int, list[str], list[Any]]] = []
     with _layouts(table, sheet, encoding) as layouts:
         for name, separator, rows in layouts:
             for _, cells in islice(rows, ABOVE_HEADER + 1):
                 if not (missing := lacks(cells)):
-                    found[name] = _sheet(cells, rows, separator)
+                    found[name] = _sheet(cells, rows, separator, rows_each * MAX_RECORDS)
                     break
                 if named := [cell for cell in cells if not is_blank(cell)]:
                     misses.append((len(missing), -len(named), missing, named))
@@ -88,7 +92,7 @@ def read(
     )
 
 
-def _sheet(first: Sequence[Any], rows: Iterable[Row], separator: str | None) -> Sheet:
+def _sheet(first: Sequence[Any], rows: Iterable[Row], separator: str | None, most: int) -> Sheet:
     width = max(i for i, cell in enumerate(first, 1) if not is_blank(cell))
     body: list[Row] = []
     for label, cells in rows:
@@ -100,8 +104,8 @@ def _sheet(first: Sequence[Any], rows: Iterable[Row], separator: str | None) -> 
                 f"row {label} has more cells than the header's {width}: quote cells that hold "
                 f"{separator!r}, or name every column"
             )
-        if len(body) == MAX_RECORDS:
-            raise ValueError(f"the table is past the limit of {MAX_RECORDS:,} rows")
+        if len(body) == most:
+            raise ValueError(f"the table is past the limit of {most:,} rows")
         body.append((label, [*cells[:width], *[None] * (width - len(cells))]))
     return Sheet(["" if c is None else str(c).strip() for c in first[:width]], body, separator)
 

@@ -7,15 +7,17 @@ import json
 import math
 import os
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kpm.study.checks import short
 from kpm.study.definition.definition import Definition
 from kpm.study.records import Imported, Observation
-from kpm.study.storage.history import MAX_RECORDS, History
+from kpm.study.storage.history import History
 from kpm.study.tables import sheets
 from kpm.study.tables.columns import Columns, Reader
 
@@ -31,6 +33,9 @@ KEPT_DIGITS = 15
 FEWEST_DIGITS = 6
 """The fewest that they write to a CSV file. Numbers that agree in fewer are different ones."""
 
+OUTCOME = ("status", "result", "note", "noise", "voter", "shown")
+"""What a row says of how its query ended."""
+
 ROUNDING = 0.51
 """Half a unit in the last digit, and a little for the error of the comparison itself."""
 
@@ -43,7 +48,7 @@ def export_table(
     with history.current():
         records = [history.records[i] for i in (*history.closed, *history.pending)]
     columns = Columns(definition)
-    cells = [columns.row(record) for record in records]
+    cells = [row for record in records for row in columns.rows(record)]
     names = columns.names + [name for name in columns.optional if any(name in c for c in cells)]
     rows = [[row.get(name) for name in names] for row in cells]
     if path is not None:
@@ -70,25 +75,26 @@ def import_table(
     if not isinstance(rename, Mapping | None):
         raise ValueError(f"rename must be a dict from your columns to kpm's, not {short(rename)}")
     reader = Reader(definition, rename or {}, feedback)
-    found = sheets.read(table, reader.lacks, sheet, encoding)
+    found = sheets.read(table, reader.lacks, sheet, encoding, reader.rows_each)
     labelled, ignored = reader.records(found, decimal), reader.ignored(found)
     del found  # its cells take more memory than the records
     labels, rows = [label for label, _ in labelled], [row for _, row in labelled]
-    keys = [_key(row) for row in rows]
+    keys = cache(lambda: [_key(row) for row in rows])  # a new study has no need of them
     with history.transaction():
-        twins = {} if repeats == "add" else _twins(history, rows, keys)
+        if len(history.spaces[-1].parameters) != len(definition.space.parameters):
+            raise ValueError("a parameter was added while the table was read: import it again")
+        twins = {} if repeats == "add" or not history.records else _twins(history, rows, keys())
         imports = history.database.get("imports") or []
-        if repeats is None:
-            known = max((n for n, digest in imports if _digest(keys[:n]) == digest), default=0)
+        if repeats is None and twins:
+            known = max((n for n, mark in imports if _begins(keys(), n, mark, history)), default=0)
             _require_certain(history, twins, rows, labels, known)
         # A twin that awaits this row's result is answered by it.
         awaited = {i: t for i, t in twins.items() if t.status == "pending" != rows[i].status}
         new = [i for i in range(len(rows)) if i not in twins]
-        _store(history, rows, new, awaited)
+        ids = _store(history, rows, new, awaited)
         if new:
-            history.database.put(
-                "imports", [*imports[1 - REMEMBERED :], [len(keys), _digest(keys)]]
-            )
+            mark = [len(rows), _mark(rows, ids, keys)]
+            history.database.put("imports", [*imports[1 - REMEMBERED :], mark])
     counts = Counter[str](rows[i].status for i in (*new, *awaited))
     counting = (rows[i] for i in new if rows[i].status != "retracted")
     outside = sum(not all(map(definition.space.contains, row.points)) for row in counting)
@@ -97,18 +103,42 @@ def import_table(
 
 def _store(
     history: History, rows: Sequence[Observation], new: list[int], awaited: dict[int, Observation]
-) -> None:
-    """Queries open in the order of their ids and close in that of the rows, as in an export."""
-    if len(history.records) + len(new) > MAX_RECORDS:
-        raise ValueError(f"{len(new):,} more rows pass the limit of {MAX_RECORDS:,} for a study")
-    queries = dict(awaited)
-    for i in sorted(new, key=lambda i: rows[i].id or math.inf):
-        row = rows[i]
-        queries[i] = history.open(row.feedback, row.points)
-    for i, query in sorted(queries.items()):
-        if (row := rows[i]).status != "pending":
-            told = {} if row.noise is None else {"noise": row.noise}
-            history.close(query, status=row.status, result=row.result, note=row.note, **told)
+) -> dict[int, int]:
+    """Queries open in the order of their ids and close in that of the rows, as in an export.
+
+    Returns the id of each row that was stored.
+    """
+    new = sorted(new, key=lambda i: rows[i].id or math.inf)
+    ids = {i: number for number, i in enumerate(new, history.next_id)}
+    ids |= {i: query.id for i, query in awaited.items()}
+    history.record_all(
+        [_given(rows[i], "feedback", "points", "voter") for i in new],
+        [(ids[i], _given(rows[i], *OUTCOME)) for i in sorted(ids) if rows[i].status != "pending"],
+    )
+    return ids
+
+
+def _given(row: Observation, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(row, name)) is not None}
+
+
+def _mark(
+    rows: Sequence[Observation], ids: dict[int, int], keys: Callable[[], list[str]]
+) -> int | str:
+    """How to know a table again: by its first id if it became a run of results, or its digest."""
+    run = 0 in ids and all(
+        ids.get(i) == ids[0] + i and row.status != "pending" for i, row in enumerate(rows)
+    )
+    return ids[0] if run else _digest(keys())
+
+
+def _begins(keys: list[str], length: int, mark: int | str, history: History) -> bool:
+    """Whether a table begins with the earlier one of this length and `_mark`."""
+    if isinstance(mark, str):
+        return _digest(keys[:length]) == mark
+    return length <= len(keys) and all(
+        keys[i] == _key(history.records[mark + i]) for i in range(length)
+    )
 
 
 def _twins(
@@ -122,12 +152,16 @@ def _twins(
     for i, row in enumerate(rows):
         if row.id in free and _same_query(row, free[row.id]):
             twins[i] = free.pop(row.id)
-    alike: defaultdict[str, deque[Observation]] = defaultdict(deque)
+    alike: defaultdict[str, dict[str | None, deque[Observation]]] = defaultdict(dict)
     for record in sorted(free.values(), key=lambda record: record.status == "retracted"):
-        alike[_key(record)].append(record)
-    for unanswered in (False, True) if history.pending else (False,):
+        alike[_key(record)].setdefault(record.voter, deque()).append(record)
+    for unanswered, exact in product((False, True) if history.pending else (False,), (True, False)):
         for i, row in enumerate(rows):
-            if i not in twins and (same := alike.get(_key(row, True) if unanswered else keys[i])):
+            if i in twins or not (by := alike.get(_key(row, True) if unanswered else keys[i])):
+                continue
+            # Anyone may answer a query, and a vote without a name may be anyone's.
+            voters = [row.voter] if exact else by if unanswered or not row.voter else [None]
+            if same := next(filter(None, map(by.get, voters)), None):
                 twins[i] = same.popleft()
     undone = all(twin.status == "retracted" != rows[i].status for i, twin in twins.items())
     return {} if undone else twins  # an import that was wholly retracted can be made again
@@ -171,7 +205,9 @@ def _same_query(row: Observation, record: Observation) -> bool:
     corrected = record.status == "retracted" and not (
         row.status == "pending" or _close(row.result, record.result)
     )
-    return row.feedback == record.feedback and _close(row.points, record.points) and not corrected
+    another = record.status != "pending" and len({row.voter, record.voter} - {None}) > 1
+    same = row.feedback == record.feedback and _close(row.points, record.points)
+    return same and not (corrected or another)
 
 
 def _close(a: Any, b: Any) -> bool:

@@ -11,6 +11,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from gpytorch.kernels import RBFKernel
@@ -88,6 +89,11 @@ def panel():
     return {"space": BOX, "feedback": [kpm.Pick(3), kpm.Rank(3)], "seed": 3}
 
 
+def camera():
+    """Too many offsets to be listed."""
+    return np.stack(np.meshgrid(np.arange(80) / 1024, np.arange(70) / 1024), -1)
+
+
 def write(folder):
     """Every built-in kind, parameter, status and event, and then all that a user can supply."""
     study = kpm.Study(**built_in(), storage=folder / "built-in.db")
@@ -105,6 +111,11 @@ def write(folder):
     study.add(THREE, 2, feedback="pick", voter="ann", shown=[1, 2, 0])
     study.add(THREE, [1, 0], feedback="rank", voter="bo")
     study.ask(voter="cy")
+    study = kpm.Study(
+        BOX, [kpm.Gradient(), kpm.Screen(camera())], seed=3, storage=folder / "grown.db"
+    )
+    study.add(THREE[0], [1, 2], feedback="gradient")
+    study.add_parameter("z", (0, 1), 0.25)
     study = kpm.Study(BOX, **own(), goal="best", fit=False, seed=3, storage=folder / "own.db")
     study.add({"x": 0.5, "y": 0.5}, 0.3, noise=0.1)
     study.add({"x": 0.5, "y": 0.5}, 0.25)
@@ -169,6 +180,26 @@ def test_a_stored_panel_keeps_its_voters_and_sides(version, tmp_path):
     kept = [(o.result, o.voter, o.shown) for o in study.history]
     assert kept == [(2, "ann", [1, 2, 0]), ([1, 0], "bo", None), (None, "cy", None)]
     assert study.history[0].points == THREE and len(study.ask(voter="ann").points) == 3
+
+
+@pytest.mark.parametrize("version", range(2, FORMAT + 1))
+def test_a_stored_study_keeps_an_added_parameter_and_packed_offsets(version, tmp_path):
+    study = kpm.Study.load(stored(version, tmp_path) / "grown.db")
+    assert [(o.params["z"], o.result) for o in study.history] == [(0.25, [1, 2, None])]
+    offsets = study._core.definition.feedback[1].offsets
+    assert np.array_equal(offsets, np.pad(camera(), [(0, 0), (0, 0), (0, 1)]))
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_many_offsets_come_back_exactly_however_they_were_stored(listed, tmp_path, monkeypatch):
+    turned, path = camera() @ [[0.8, 0.6], [-0.6, 0.8]], tmp_path / "s.db"
+    with monkeypatch.context() as patch:
+        if listed:  # as in format 1
+            patch.setattr("kpm.study.feedback.offsets.MAX_LISTED", turned.size)
+        kpm.Study(BOX, kpm.Screen(turned), storage=path)
+    assert np.array_equal(kpm.Study.load(path)._core.definition.feedback[0].offsets, turned)
+    with pytest.raises(ValueError, match="offsets"):
+        kpm.Study(BOX, kpm.Screen(camera()), storage=path)
 
 
 def test_the_manual_lists_every_stored_key_and_event():

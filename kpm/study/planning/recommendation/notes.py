@@ -9,6 +9,7 @@ import numpy as np
 from kpm.functionals import layout
 from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning.recommendation.prediction import inflation
+from kpm.study.records import Voter
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.ensemble.panel import voters
 from kpm.study.surrogate.fit import Fit
@@ -41,9 +42,8 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
     if is_used_up(fit):
         yield f"The space is used up: all {space.size:,.0f} settings have been tried."
         return
-    if careless := [f"{voter.name} {voter.habit}" for voter in voters(fit) if voter.habit]:
-        more = f", and {len(careless) - NAMED:,} more are as careless" * (len(careless) > NAMED)
-        yield f"Some votes count for little: it seems that {', '.join(careless[:NAMED])}{more}."
+    if careless := about_careless(voters(fit)):
+        yield careless
     wild = sorted(data.ids[r] for r in fit.broad.state.wild if r not in (answer.state.window or ()))
     if len(wild) > SLIPS:
         yield f"The model cannot explain queries {', '.join(map(str, wild))}, and leaves them out."
@@ -59,6 +59,14 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
         > FAR
     ):
         yield "This extrapolates: no setting near it has been tried."
+
+
+def about_careless(panel: list[Voter]) -> str:
+    """The sentence of a note that names voters, or ""."""
+    if not (careless := [f"{voter.name} {voter.habit}" for voter in panel if voter.habit]):
+        return ""
+    more = f", and {len(careless) - NAMED:,} more are as careless" * (len(careless) > NAMED)
+    return f"Some votes count for little: it seems that {', '.join(careless[:NAMED])}{more}."
 
 
 def is_used_up(fit: Fit) -> bool:

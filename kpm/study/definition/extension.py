@@ -1,0 +1,46 @@
+"""A definition in a space that has gained parameters since it was made."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from kpm.study.definition.definition import Definition
+from kpm.study.feedback.fields import Field
+from kpm.study.feedback.offsets import Stencil, widened
+from kpm.study.space.space import Params, Space
+
+
+def within(definition: Definition, space: Space, added: Params) -> Definition:
+    """The definition in this space. `added` holds the earlier value of each new parameter."""
+    old = definition.space
+    if len(space.parameters) == len(old.parameters):
+        return replace(definition, space=space)
+    widen, stencil = partial(widened, old=old, new=space), definition.objective
+    start = {name: added[name] for name in space.chosen if name not in old.parameters}
+    return replace(
+        definition,
+        space=space,
+        feedback=[kind._with_offsets(widen) for kind in definition.feedback],
+        objective=stencil and Stencil(widen(stencil.offsets), stencil.weights),
+        start=definition.start and definition.start | start,
+    )
+
+
+def grown_shapes(old: Definition, new: Definition) -> dict[str, list[list[int]]]:
+    """The new shapes of the fields of each kind whose results have gained entries."""
+    shapes = {}
+    for name, kind in new.kinds.items():
+        before = old.kinds[name].fields
+        if len(before) != len(kind.fields) or not all(map(_begins, before, kind.fields)):
+            raise ValueError(f"the old results of {name} would not be the start of its new ones")
+        if [f.shape for f in before] != [f.shape for f in kind.fields]:
+            shapes[name] = [list(f.shape) for f in kind.fields]
+    return shapes
+
+
+def _begins(old: Field, new: Field) -> bool:
+    """Whether each entry of the old field keeps its place."""
+    before, after = (getattr(field, "labels", None) or [] for field in (old, new))
+    fits = len(old.shape) == len(new.shape) and all(map(int.__le__, old.shape, new.shape))
+    return fits and after[: len(before)] == before
