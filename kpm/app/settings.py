@@ -72,6 +72,7 @@ class Feedback(Named):
     allow_self: bool | None = None
     offsets: list[Any] | None = None
     bins: int | None = None
+    k: int | None = None
 
 
 class Policy(Named):
@@ -127,6 +128,11 @@ class Settings(Table):
     seed: int | None = None
     max_step: dict[str, float] | None = None
     start: dict[str, Any] | None = None
+
+
+def parameter(name: str, given: dict[str, Any]) -> Any:
+    """One parameter, from its table. Paths start at the working folder."""
+    return Parameter.model_validate(given).build(name, Path())
 
 
 def create(file: Path, given: dict[str, Any], folder: Path) -> None:

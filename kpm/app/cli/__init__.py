@@ -13,9 +13,10 @@ import typer
 
 import kpm
 from kpm.app.cli import commands, tables
+from kpm.app.cli.answers import best
 from kpm.app.cli.classify import classify
 from kpm.app.cli.demo import demo
-from kpm.app.cli.new import new
+from kpm.app.cli.new import add_parameter, new
 from kpm.app.cli.report import report
 from kpm.app.cli.run import run
 from kpm.app.cli.serve import serve
@@ -47,7 +48,8 @@ app.command()(commands.fail)
 app.command(context_settings=_SIGNED)(commands.add)
 app.command()(commands.undo)
 app.command()(commands.bounds)
-app.command()(commands.best)
+app.command("add-param")(add_parameter)
+app.command()(best)
 app.command()(commands.status)
 app.command("import")(tables.import_table)
 app.command("export")(tables.export_table)

@@ -1,4 +1,4 @@
-"""The commands that ask, tell and look. Only `ask` and `best` need torch."""
+"""The commands that ask, tell and look. Only `ask` needs torch."""
 
 import sys
 from collections import Counter
@@ -10,13 +10,14 @@ from kpm.app.cli.terminal import (
     Contexts,
     File,
     Json,
+    as_told,
     pairs,
     pairs_option,
     query_data,
     query_lines,
     setting,
+    settings,
     show,
-    show_best,
 )
 from kpm.study import Observation, Study
 from kpm.study.checks import short
@@ -24,11 +25,13 @@ from kpm.study.internal import STATUSES, cells, core_of
 
 Id = Annotated[int, typer.Argument(metavar="ID", help="The query's id.")]
 Noise = Annotated[str | None, typer.Option(help="This result's own standard deviation.")]
+Voter = Annotated[str | None, typer.Option(metavar="NAME", help="Who answers.")]
 Result = Annotated[
     str | None,
     typer.Argument(
         metavar="RESULT",
-        help="a, b, tie, a number or JSON, with null for a missing entry. - reads it from stdin.",
+        help="a, b, tie, a number, a rank such as 2,0,1, or JSON with null for a missing entry. "
+        "- reads it from stdin.",
     ),
 ]
 
@@ -39,13 +42,15 @@ def ask(
         int | None, typer.Option("--count", "-n", min=1, help="Ask for a list of this many.")
     ] = None,
     context: Contexts = None,
+    voter: Voter = None,
     as_json: Json = False,
 ) -> None:
     """Print the next query. It is pending until told."""
     study = Study.load(file)
-    queries = study.ask(count or 1, context=setting(study, context))
+    queries = study.ask(count or 1, context=setting(study, context), voter=voter)
     data = [query_data(query) for query in queries]
-    show(as_json, data if count else data[0], [line for q in queries for line in query_lines(q)])
+    lines = [line for query in queries for line in query_lines(study, query)]
+    show(as_json, data if count else data[0], lines)
 
 
 def tell(
@@ -57,20 +62,30 @@ def tell(
         typer.Option("--replace", help="Retract what was told, and record this under a new id."),
     ] = False,
     noise: Noise = None,
+    voter: Voter = None,
     as_json: Json = False,
 ) -> None:
     """Record the result of a query."""
     study, told = Study.load(file), _result(result)
     with core_of(study).history.transaction():
         old = core_of(study).history.find(number)
+        told = as_told(core_of(study).definition.schema(old.feedback), told)
+        voter = old.voter if voter is None else voter
         if old.status == "pending":
-            record = study.tell(number, told, noise=_result(noise))
+            record = study.tell(number, told, noise=_result(noise), voter=voter)
         elif not replace:
             raise ValueError(f"query {number} is already {old.status}: correct it with --replace")
         else:
             if old.status != "retracted":
                 study.retract(number)
-            record = study.add(old.points, told, feedback=old.feedback, noise=_result(noise))
+            record = study.add(
+                old.points,
+                told,
+                feedback=old.feedback,
+                noise=_result(noise),
+                voter=voter,
+                shown=old.shown,
+            )
     show(as_json, _data(record), [_line(record)])
 
 
@@ -95,16 +110,24 @@ def add(
     other: Annotated[list[str] | None, pairs_option("--other", "The same for side b.")] = None,
     feedback: Annotated[str | None, typer.Option(help="Its kind, if there are several.")] = None,
     noise: Noise = None,
+    voter: Voter = None,
     as_json: Json = False,
 ) -> None:
-    """Record a result that nobody asked for."""
+    """Record a result that nobody asked for.
+
+    For a pick or a rank, give each parameter once for each option, in order.
+    """
     study = Study.load(file)
+    kind = core_of(study).definition.schema(feedback)
+    repeated = len({text.partition("=")[0].strip() for text in param or ()}) < len(param or ())
+    several = not other and (kind.order or (kind.points > 1 and repeated))
     record = study.add(
-        setting(study, param),
-        _result(result),
+        settings(study, param, kind.points) if several else setting(study, param),
+        as_told(kind, _result(result)),
         other=setting(study, other) or None,
         feedback=feedback,
         noise=_result(noise),
+        voter=voter,
     )
     show(as_json, _data(record), [_line(record)])
 
@@ -156,12 +179,6 @@ def bounds(
     status(file, as_json)
 
 
-def best(file: File, context: Contexts = None, as_json: Json = False) -> None:
-    """Print the recommendation, and how sure it is."""
-    study = Study.load(file)
-    show_best(as_json, study.best(context=setting(study, context)))
-
-
 def status(file: File, as_json: Json = False) -> None:
     """Count the results, and list the pending queries."""
     study = Study.load(file)
@@ -189,7 +206,7 @@ def status(file: File, as_json: Json = False) -> None:
             for name, parameter in space.parameters.items()
         ),
         ", ".join(f"{tally[name]} {name}" for name in STATUSES),
-        *(line for query in pending for line in query_lines(query)),
+        *(line for query in pending for line in query_lines(study, query)),
     ]
     show(as_json, data, lines)
 

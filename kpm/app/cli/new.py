@@ -1,4 +1,4 @@
-"""`kpm new`. Its options are another spelling of the settings file, and are checked as that is."""
+"""`kpm new` and `kpm add-param`, whose options are another spelling of the settings file."""
 
 import tomllib
 from pathlib import Path
@@ -8,6 +8,7 @@ import typer
 
 from kpm.app.cli.commands import status
 from kpm.app.cli.terminal import File, Json, pairs, pairs_option
+from kpm.study import Context, Study
 from kpm.study.internal import cells
 
 SPECS = "LOW:HIGH, with :log, :int or :STEP if wanted; A,B,C; or @TABLE of items"
@@ -22,8 +23,8 @@ def new(
         list[str] | None,
         typer.Option(
             metavar="KIND",
-            help="value, gradient, hessian, duel, screen or silent, with any options as in "
-            "gradient:with_value=true,noise=0.1. Repeat for each.",
+            help="value, gradient, hessian, duel, pick, rank, screen or silent, with any options "
+            "as in pick:k=4 or gradient:with_value=true,noise=0.1. Repeat for each.",
         ),
     ] = None,
     param: Annotated[list[str] | None, pairs_option("--param", f"{SPECS}.", "NAME=SPEC")] = None,
@@ -65,6 +66,26 @@ def new(
         if key not in settings:
             raise ValueError(f"give {option}, or {key} in a --config file")
     create(file, settings, Path() if config is None else config.parent)
+    status(file, as_json)
+
+
+def add_parameter(
+    file: File,
+    param: Annotated[str, typer.Argument(metavar="NAME=SPEC", help=f"{SPECS}.")],
+    was: Annotated[str, typer.Option(metavar="VALUE", help="Its value in every query so far.")],
+    context: Annotated[bool, typer.Option("--context", help="Observed, not chosen.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Start to vary something that was held constant.
+
+    Every result still counts.
+    """
+    from kpm.app.settings import parameter
+
+    ((name, spec),) = pairs([param]).items()
+    built = parameter(name, _parameter(name, spec))
+    value = cells.reader(name, built)(was)
+    Study.load(file).add_parameter(name, Context(built) if context else built, value)
     status(file, as_json)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from kpm.app.cli.terminal import Contexts, File, Json, query_data, setting, show_best
+from kpm.app.cli.terminal import Contexts, File, Json, as_told, query_data, setting, show_best
 from kpm.app.program import Program
 from kpm.study import Query, Study
 from kpm.study.checks import short
@@ -61,6 +61,7 @@ def _measure(program: Program, study: Study, query: Query) -> Any:
     kind, result = core_of(study).definition.schema(query.feedback), cells.as_result(line)
     if not kind.fields:
         return None
+    result = as_told(kind, result)
     if result is None or isinstance(result, str):
         try:
             kind.parse(result)

@@ -1,0 +1,47 @@
+"""Picks, ranks, voters and added parameters on the command line."""
+
+import sys
+
+import kpm
+from kpm.app.cli import main
+from tests.app.test_cli import cli  # noqa: F401
+
+# ruff: noqa: F811
+
+THREE = "--param tea=mint --param tea=green --param tea=black"
+
+
+def test_a_panel_ranks_teas(cli, capsys):
+    cli("new s.db --feedback rank:k=3 --param tea=green,black,mint,white --seed 0")
+    query = cli("ask s.db --voter ann")
+    assert len(query["points"]) == 3 and query["voter"] == "ann"
+    assert cli("tell s.db 1 2")["result"] == [2]
+    assert cli("tell s.db 1 tie --replace")["voter"] == "ann"
+    for _ in range(4):
+        assert cli(f"add s.db 0,2 {THREE} --voter bo")["result"] == [0, 2]
+    assert "once for each of 3" in cli("add s.db 0 --param tea=mint", fails=True)
+    ranking = cli("best s.db --top 2")["ranking"]
+    assert len(ranking) == 2 and ranking[0]["params"] == {"tea": "mint"}
+    assert cli("best s.db --compare tea=mint --against tea=green --voter bo")["probability"] > 0.8
+    assert "'ann', 'bo'" in cli("best s.db --voter cy", fails=True)
+    main(["best", "s.db", "--top", "3"]), main(["ask", "s.db"])
+    out = capsys.readouterr().out
+    assert "p(best)" in out and "and 1 more" in out and "  2: tea=" in out
+
+
+def test_a_program_picks_among_all_points(cli):
+    cli("new s.db --feedback pick:k=2 --param x=0:1 --context hour=0:24 --seed 0")
+    added = cli("add s.db 1 --param x=0.1 --param x=0.2 --param hour=9")
+    assert added["points"] == [{"x": 0.1, "hour": 9}, {"x": 0.2, "hour": 9}]
+    script = "import json, sys; print(len(json.load(sys.stdin)['points']) - 1)"
+    cli("run s.db --budget 1 --context hour=9 --", sys.executable, "-c", script)
+    assert [o.result for o in kpm.Study.load("s.db").observations] == [1, 1]
+
+
+def test_a_parameter_is_added(cli):
+    cli("new s.db --feedback value --param x=0:1")
+    cli("add s.db 3 --param x=0.5")
+    assert "one of" in cli("add-param s.db leaf=green,black --was red", fails=True)
+    cli("add-param s.db leaf=green,black --was Black")
+    assert cli("add-param s.db cold=-9:0 --was -4 --context")["space"]["cold"]["context"]
+    assert kpm.Study.load("s.db").history[0].params == {"x": 0.5, "leaf": "black", "cold": -4}
