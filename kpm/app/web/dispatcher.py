@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -42,6 +43,7 @@ class QueryDispatcher:
         self.history = self.core.history
         self.context, self.lock = PresentContext(self.core, context), threading.RLock()
         self._seats: dict[str, tuple[int, float]] = {}  # each tab's query, and when it last called
+        self._names: dict[str, str | None] = {}  # who sits at each tab, the longest waiting first
         self._stock = Stock()
         self._unseen: set[int] = set()
         self._checked: tuple[Any, set[int]] = None, set()  # the spares that stood, and under what
@@ -86,9 +88,11 @@ class QueryDispatcher:
             self._stock.copy(old, new)
             self.seat(voter, new)
 
-    def question(self, voter: str, showing: int | None) -> dict[str, Any]:
+    def question(self, voter: str, showing: int | None, name: str | None = None) -> dict[str, Any]:
         """The query that this tab was `showing`, or if that is settled, another."""
-        with self.lock:
+        with self.lock, self.history.current():
+            self._names = {t: n for t, n in self._names.items() if t in self._seats and t != voter}
+            self._names[voter] = name
             number = self._choose(voter, showing)
             ready = None if number is None else self._stock.get(number)
         question = ready or self._worker.submit(self._question, voter, number).result()
@@ -142,11 +146,22 @@ class QueryDispatcher:
             spares = self._spares(None)
             wanted = 1 if self._stock.full else min(max(len(self._seats), 1), MAX_AHEAD)
             bare = [number for number in spares if not self._stock.get(number)]
+            name = self._unprovided(spares)
         if len(spares) < wanted:
-            self._render(self._ask())
+            self._render(self._ask(name))
         elif bare:
             self._render(bare[0])
         return len(spares) < len(self._spares(None)) < wanted
+
+    def _unprovided(self, spares: list[int]) -> str | None:
+        """Whose question to plan: of those who have none ready, who will need one soonest."""
+        with self.history.current() as history:
+            ready = Counter(history.records[number].voter for number in spares)
+        for name in (name for tab, name in self._names.items() if tab in self._seats):
+            ready[name] -= 1
+            if ready[name] < 0:
+                return name
+        return None
 
     def _question(self, voter: str, number: int | None) -> dict[str, Any]:
         self._adopt()
@@ -156,8 +171,8 @@ class QueryDispatcher:
             number = asked if self.seat(voter, asked) else self._choose(voter, None)
         return self._render(number)
 
-    def _ask(self) -> int:
-        number = self.core.ask(self.context(), self.run).id
+    def _ask(self, name: str | None = None) -> int:
+        number = self.core.ask(self.context(), self.run, name).id
         with self.lock:
             if number in self._free(None):
                 self._unseen.add(number)
@@ -200,7 +215,7 @@ class QueryDispatcher:
         return None
 
     def _spares(self, voter: str | None) -> list[int]:
-        """The free queries, this tab's own first. Those gone stale are dropped.
+        """The free queries, this tab's own first and then its person's. Stale ones are dropped.
 
         Votes go out in the order planned, so that none grows old. Of readings, the latest is best.
         """
@@ -216,7 +231,9 @@ class QueryDispatcher:
                 else:
                     history.retract(number)
             self._checked = terms, set(spares)
-        return sorted(spares, key=lambda i: (i != own, i if self._ahead else -i))
+            name = self._names.get(voter or "")
+            others = {i for i in spares if history.records[i].voter != name}
+        return sorted(spares, key=lambda i: (i != own, i in others, i if self._ahead else -i))
 
     def _free(self, voter: str | None) -> list[int]:
         """This run's pending queries that no other tab is showing."""

@@ -10,7 +10,7 @@ import numpy as np
 from kpm.app.web.measuring import blocks
 from kpm.study import Outcome
 from kpm.study.checks import short
-from kpm.study.internal import OUTCOMES, Field, NoReading, ResultSchema, Symmetric
+from kpm.study.internal import OUTCOMES, SIDES, Field, NoReading, ResultSchema, Symmetric
 
 MAX_BOXES = 64
 """A field with more entries than this is pasted into one box."""
@@ -20,8 +20,15 @@ BRIEF = 6
 
 
 def is_vote(kind: ResultSchema) -> bool:
-    """Whether a result is just the choice between two points."""
-    return kind.feedback.points == 2 and [isinstance(f, Outcome) for f in kind.fields] == [True]
+    """Whether a result is just the choice among the points, or their order."""
+    duel = kind.points == 2 and [isinstance(f, Outcome) for f in kind.fields] == [True]
+    return duel or kind.order is not None
+
+
+def ballot(kind: ResultSchema) -> dict[str, Any]:
+    """For a vote: the entry that stands for each point, and whether several make a ranking."""
+    answers = map(str, range(kind.points)) if kind.order else SIDES[: kind.points]
+    return {"answers": list(answers), "ranks": bool(kind.order and kind.order.ranks)}
 
 
 def describe(kind: ResultSchema, field: Field, reals: list[str]) -> dict[str, Any]:
@@ -107,6 +114,9 @@ def _words(kind: ResultSchema) -> tuple[str, str, str]:
 def _part(kind: ResultSchema, field: Field, texts: list[str]) -> Any:
     if isinstance(field, Outcome):
         return "".join(texts)
+    if kind.order:
+        order = [int(text) if text.isdecimal() else text for text in texts]
+        return order[0] if order == ["tie"] or (len(order) == 1 and not kind.order.ranks) else order
     shape = _layout(kind, field)
     if _is_pasted(field):
         text = "\n".join(texts)

@@ -18,6 +18,11 @@ def reaches_others(link: str) -> bool:
     return name not in ("localhost", "::1", "127.0.0.1", "0.0.0.0", "::")
 
 
+def is_host(client: str | None, server: str | None) -> bool:
+    """Whether a call between these addresses comes from the computer that serves the page."""
+    return client is not None and client in (server, "127.0.0.1", "::1")
+
+
 def for_page(printed: str, host: str) -> dict[str, str]:
     """The link and a picture of its code. The `host` by which a tab came is known to work."""
     own = urlsplit(printed)._replace(netloc=host).geturl()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kpm.app.web import forms
@@ -22,6 +23,8 @@ class Answer(NamedTuple):
         sure: The person stands by numbers that the model finds wild.
         under: If the context has changed, whether the result belongs to the "asked" one or the
             "present" one.
+        name: Who votes.
+        shown: The indices of a vote's points, from left to right.
     """
 
     action: str
@@ -29,6 +32,8 @@ class Answer(NamedTuple):
     check: bool = False
     sure: bool = False
     under: str | None = None
+    name: str | None = None
+    shown: list[int] | None = None
 
 
 class Recorder:
@@ -54,6 +59,10 @@ class Recorder:
         kind, context = self.core.definition.schema(query.feedback), self.dispatcher.context
         telling = correcting or answer.action == "tell"
         result = forms.result(kind, answer.entries) if telling else None
+        if not forms.is_vote(kind):
+            answer = answer._replace(name=None, shown=None)
+        elif query.voter is not None and answer.name is None:
+            query = replace(query, voter=None)  # or the vote would go to whom it was planned for
         outdated = answer.action in ("tell", "fail") and context.outdates(query)
         if outdated and answer.check and answer.under is None:
             return {"doubt": self._which_context(query)}
@@ -68,7 +77,7 @@ class Recorder:
             if correcting:
                 record = self.readings.correct(number, result)
             else:
-                record = self._settle(self._pending(query, moved), answer.action, result)
+                record = self._settle(self._pending(query, moved), answer, result)
             self.core.keep_receipt(key, {"record": record.id})
             self.dispatcher.throttle.answered()
         return {"repeat": False}
@@ -98,18 +107,18 @@ class Recorder:
 
         With `max_step` the last record is where the machine stands, so an answer must be the last.
         """
-        pending = query.id in self.history.pending
+        pending = self.history.pending.get(query.id)
         overtaken = self.core.definition.max_step and query.id != self.history.next_id - 1
-        if pending and not moved and not overtaken:
+        if pending and not moved and not overtaken and query.voter == pending.voter:
             return query
         if pending:
             self.study.retract(query)
         return self.core.ask_again(query, self.run)
 
-    def _settle(self, query: Observation, action: str, result: Any) -> Observation:
-        if action == "tell":
-            self.study.tell(query, result)
-        elif action == "fail":
+    def _settle(self, query: Observation, answer: Answer, result: Any) -> Observation:
+        if answer.action == "tell":
+            self.study.tell(query, result, voter=answer.name, shown=answer.shown)
+        elif answer.action == "fail":
             self.study.fail(query, "reported on the page")
         else:
             self.study.retract(query)

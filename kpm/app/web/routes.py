@@ -8,13 +8,14 @@ from fastapi import BackgroundTasks, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from kpm.app.web import forms, invitation
 from kpm.app.web.dispatcher import QueryDispatcher
 from kpm.app.web.measuring.readings import Readings
 from kpm.app.web.recorder import Answer as Answered
 from kpm.app.web.recorder import Recorder
+from kpm.study.checks import voter_name
 
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 """Windows' registry may call a script plain text, which browsers then refuse to run."""
@@ -26,9 +27,10 @@ TabName = Annotated[str, Field(pattern=r"^[0-9a-f]{8,64}$")]
 
 
 class Visit(BaseModel):
-    """Who is calling: a browser tab, with the study and the query that it last showed."""
+    """Who is calling: a browser tab, the `name` of its person, and what it last showed."""
 
     voter: TabName
+    name: Annotated[str | None, AfterValidator(voter_name)] = None
     study: str | None = None
     query: int | None = None
 
@@ -56,6 +58,7 @@ class Answer(About):
     check: bool = False
     sure: bool = False
     under: Literal["asked", "present"] | None = None
+    shown: list[int] | None = None
 
 
 class Paste(About):
@@ -97,11 +100,11 @@ def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
     @app.post("/api/question")
     def question(visit: Visit, afterwards: BackgroundTasks) -> dict[str, Any]:
         afterwards.add_task(dispatcher.prepare)
-        return dispatcher.question(visit.voter, query_of(visit))
+        return dispatcher.question(visit.voter, query_of(visit), visit.name)
 
     @app.post("/api/answer")
     def answer(visit: Answer) -> dict[str, Any]:
-        given = Answered(visit.action, visit.entries, visit.check, visit.sure, visit.under)
+        given = Answered(*(getattr(visit, field) for field in Answered._fields))
         reply = Recorder(dispatcher).answer(visit.voter, required(visit), given)
         return {**reply, "done": dispatcher.done}
 
@@ -111,10 +114,13 @@ def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
         return {**reply, "done": dispatcher.done}
 
     @app.post("/api/status")
-    def status(visit: Poll) -> dict[str, Any]:
+    def status(visit: Poll, request: Request) -> dict[str, Any]:
         dispatcher.seat(visit.voter, query_of(visit))
         status = dispatcher.status(visit.version, query_of(visit))
-        return {**status, "shared": invitation.reaches_others(link)}
+        ends = (request.scope.get(end) or [None] for end in ("client", "server"))
+        if not (host := invitation.is_host(*(end[0] for end in ends))) and status.get("favourite"):
+            status["favourite"] = {**status["favourite"], "careless": []}
+        return {**status, "shared": invitation.reaches_others(link), "host": host}
 
     @app.post("/api/readings")
     def readings(visit: Listing) -> dict[str, Any]:

@@ -16,6 +16,14 @@ from kpm.study import Items, Observation, Query, Real, Study
 from kpm.study.checks import count, short
 from kpm.study.internal import MAX_RECORDS, Axis, Params, core_of, summary
 
+TITLE = "Which is better?"
+
+LEADERS = 10
+"""The places of a ranking that the page shows."""
+
+MAX_RANKED = 20_000
+"""A larger space is not ranked on the page, where that would hold up the next question."""
+
 log = logging.getLogger("kpm")
 
 
@@ -32,7 +40,7 @@ class Views:
         study: Study,
         render: Callable[[Params], Any] | None = None,
         assets: str | os.PathLike[str] | None = None,
-        title: str = "Which is better?",
+        title: str = TITLE,
         budget: int | None = None,
     ) -> None:
         if render is not None and not callable(render):
@@ -50,6 +58,7 @@ class Views:
             "name": file.name if file else "",
             "budget": None if budget is None else count("budget", budget, 1, MAX_RECORDS),
             "votes": all(map(forms.is_vote, kinds)),
+            "named": any(map(forms.is_vote, kinds)),
             "study": self.core.history.identity,
             "stored": file is not None,
         }
@@ -58,11 +67,13 @@ class Views:
 
     def question(self, query: Query) -> dict[str, Any]:
         kind = self.core.definition.schema(query.feedback)
+        title = "Which is best?" if self.title == TITLE and kind.points > 2 else self.title
         return {
             "study": self.core.history.identity,
             "id": query.id,
-            "title": self.title if forms.is_vote(kind) else f"Measure: {kind.name}",
+            "title": title if forms.is_vote(kind) else f"Measure: {kind.name}",
             "vote": forms.is_vote(kind),
+            **(forms.ballot(kind) if forms.is_vote(kind) else {}),
             "invasive": kind.feedback.invasive,
             "options": [self._option(point) for point in query.points],
             "context": spelled(self.core, query.params),
@@ -105,6 +116,8 @@ class Views:
             present = context()
             best = self.core.best(self.core.definition.context(present))
             sure = inspection.sureness(self.core, present, best)
+            ranking = self._ranking(present)
+            careless = [voter for voter in self.core.voters() if voter.habit]
         except Exception as error:
             return {"fault": _explained("Cannot find the favourite", error)}
         figures = {}
@@ -118,10 +131,25 @@ class Views:
             **self._option(best.params),
             "context": spelled(self.core, best.params),
             "settings": json.dumps(best.params, indent=2, ensure_ascii=False),
-            "note": best.note,
+            "note": best.note.replace(inspection.about_careless(careless), "").strip(),
+            "careless": [vars(voter) for voter in careless],
+            "ranking": ranking,
             "sure": sure,
             "figures": figures,
         }
+
+    def _ranking(self, context: Params) -> dict[str, Any] | None:
+        definition = self.core.definition
+        if definition.space.size > MAX_RANKED:
+            return None
+        table = self.core.ranking(definition.context(context))
+        leaders = []
+        settings = table.index[:LEADERS].to_frame().to_dict("records")
+        for params, chance in zip(settings, table["p_best"], strict=False):
+            rows = self._rows(params)
+            name = ", ".join(f"{row['name']} = " * (len(rows) > 1) + row["text"] for row in rows)
+            leaders.append({"name": name, "chance": chance})
+        return {"leaders": leaders, "total": len(table)}
 
     def _fields(self, query: Query) -> list[dict[str, Any]]:
         definition = self.core.definition

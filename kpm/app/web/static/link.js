@@ -23,7 +23,7 @@ function safety() {
 }
 
 export async function call(path, body = {}, { keepalive = false, patience = HUNG } = {}) {
-  const { voter, study, query } = tab;
+  const { voter, name, study, query } = tab;
   const giveUp = new AbortController();
   const timer = setTimeout(() => giveUp.abort(), patience);
   let response, reply;
@@ -34,7 +34,7 @@ export async function call(path, body = {}, { keepalive = false, patience = HUNG
         "Content-Type": "application/json",
         Authorization: `Bearer ${location.hash.slice(1)}`,
       },
-      body: JSON.stringify({ voter, study, query, ...body }),
+      body: JSON.stringify({ voter, name, study, query, ...body }),
       keepalive,
       signal: giveUp.signal,
     });

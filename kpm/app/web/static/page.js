@@ -1,12 +1,13 @@
 // The page's turn: show a question, and send its answer.
 
 import { isContextUnsent, onContext } from "./context.js";
-import { ballot, shuffled } from "./draw/ballot.js";
+import { ballot, showPlaces, shuffled } from "./draw/ballot.js";
 import { $ } from "./draw/dom.js";
 import { entries, refill } from "./draw/fields.js";
 import { measurement } from "./draw/measurement.js";
 import { loaded } from "./draw/option.js";
 import { call, insist } from "./link.js";
+import { introduce } from "./name.js";
 import { ask, dismiss, say, warn } from "./notices.js";
 import * as pace from "./pace.js";
 import { pasted } from "./paste.js";
@@ -32,6 +33,7 @@ function arrange() {
     outdated: open && outdated() && !asked.vote,
     retry: !finished() && (asked ? faulty() : !busy),
     more: finished(),
+    send: open && asked.ranks && !faulty(),
     tie: open && asked.vote && !faulty(),
     fail: open && (!asked.vote || faulty()),
     skip: open,
@@ -39,6 +41,7 @@ function arrange() {
   };
   for (const [id, shown] of Object.entries(visible)) $(id).hidden = !shown;
   $("undo").setAttribute("aria-disabled", tab.answered.length === 0);
+  $("send").setAttribute("aria-disabled", tab.ranked.length === 0);
   $("question").setAttribute("aria-busy", busy);
   document.body.classList.toggle("finished", finished());
   document.body.classList.toggle("voting", Boolean(asked?.vote));
@@ -53,8 +56,9 @@ async function show() {
   if (next.study !== tab.study)
     remember({ study: next.study, query: null, answered: [], draft: null, unlimited: false });
   if (next.id !== tab.query || !tab.order)
-    remember({ query: next.id, order: shuffled(next.options.length) });
+    remember({ query: next.id, order: shuffled(next.options.length), ranked: [] });
   const element = next.vote ? ballot(next, tab.order) : measurement(next);
+  if (next.ranks) showPlaces(element, tab.ranked);
   if (tab.draft?.query === next.id) refill(element, tab.draft.entries);
   await loaded(element);
   const focused = $("question").contains(document.activeElement) && document.activeElement;
@@ -106,7 +110,7 @@ async function deliver(outbox) {
   const answered = tab.answered.filter((each) => each.query !== body.query);
   if (path === "undo") {
     const draft = reply.entries && { query: reply.query, entries: reply.entries };
-    remember({ answered, query: reply.query, order, draft });
+    remember({ answered, query: reply.query, order, draft, ranked: [] });
   } else {
     answered.push({ query: body.query, by: body.voter, order });
     remember({ answered: answered.slice(-UNDOABLE), draft: null });
@@ -137,10 +141,11 @@ async function turn(outbox = tab.outbox) {
 }
 
 function answer(said, action, entries = [], query = tab.query) {
-  const body = { voter: tab.voter, study: tab.study, query, action, entries, check: true };
+  const { voter, name, study, order } = tab;
+  const body = { voter, name, study, query, action, entries, shown: order, check: true };
   if (action === "tell" && isContextUnsent())
     return warn("Not recorded yet. Press Change to set the context that you entered.");
-  if (!busy && pace.meant()) turn({ path: "answer", body, said, order: tab.order });
+  if (!busy && pace.meant()) turn({ path: "answer", body, said, order });
 }
 
 function undo() {
@@ -150,9 +155,20 @@ function undo() {
     turn({ path: "undo", body, said: "Undone. Here it is again.", order });
 }
 
+/** A card is the answer or, in a ranking, takes the next place or gives its own up. */
+function choose({ answer: chosen, letter }) {
+  if (!asked?.ranks) return answer(`You chose ${letter}.`, "tell", [[chosen]]);
+  if (busy) return;
+  const others = tab.ranked.filter((each) => each !== chosen);
+  remember({ ranked: others.length < tab.ranked.length ? others : [...others, chosen] });
+  showPlaces($("question"), tab.ranked);
+  arrange();
+}
+
 const skip = () => answer("Skipped.", "skip");
 
 const buttons = {
+  send: () => tab.ranked.length && answer("Your ranking is recorded.", "tell", [tab.ranked]),
   tie: () => answer("You called it a tie.", "tell", [["tie"]]),
   fail: () => answer("Recorded as failed. Settings near it will be avoided.", "fail"),
   skip,
@@ -173,7 +189,7 @@ document.addEventListener("click", ({ target, detail }) => {
   const selecting = !target.closest("button") && !getSelection().isCollapsed;
   const aside = selecting || target.closest(".sound, details") || faulty();
   const card = !aside && target.closest("[data-answer]");
-  if (card) answer(`You chose ${card.dataset.letter}.`, "tell", [[card.dataset.answer]]);
+  if (card) choose(card.dataset);
   else buttons[target.closest("button")?.id]?.();
 });
 
@@ -192,7 +208,8 @@ document.addEventListener("keydown", (event) => {
   const { key, repeat, target } = event;
   if (repeat && key === "Enter" && !target.closest("textarea")) event.preventDefault();
   if (repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (!asked?.vote || $("invitation").open || target.closest("input, select, textarea")) return;
+  if (!asked?.vote || document.querySelector("dialog[open]")) return;
+  if (target.closest("input, select, textarea")) return;
   const button = document.querySelector(`[aria-keyshortcuts="${CSS.escape(key)}" i]`);
   if (!button?.offsetParent) return;
   event.preventDefault();
@@ -217,5 +234,6 @@ addEventListener("pagehide", () => call("leave", {}, { keepalive: true }).catch(
 const former = await identify();
 if (former) await insist("leave", { voter: former });
 await poll(); // first, so that a question that a closed tab has answered is not asked again
+await introduce(status);
 busy = false;
 turn();

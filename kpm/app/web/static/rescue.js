@@ -12,7 +12,7 @@ let working = false;
 async function send(outbox, reply = {}) {
   let doubt;
   try {
-    ({ doubt } = await call(outbox.path, { ...outbox.body, ...reply }));
+    ({ doubt } = await call(outbox.path, { name: null, ...outbox.body, ...reply }));
   } catch (error) {
     if (!(error instanceof Refusal)) return;
     doubt = { text: error.message, replies: [] };

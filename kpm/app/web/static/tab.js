@@ -8,16 +8,19 @@ const newName = () =>
     .join("");
 
 /**
- * `voter` names the tab to the server. `query` is on screen, its options in this `order`.
+ * `voter` names the tab to the server, and `name` the person. `query` is on screen, its options in
+ * this `order`, and those `ranked` so far are listed best first.
  * `answered` lists those that can be undone. `outbox` is an answer or an undo that the server has
  * not acknowledged: it is safe to send it again. `draft` is what was last typed in the form, with
  * its query. `stored` says that the study has a file, and `open` that a page is using this memory.
  */
 export const tab = {
   voter: newName(),
+  name: null,
   study: null,
   query: null,
   order: null,
+  ranked: [],
   answered: [],
   outbox: null,
   draft: null,

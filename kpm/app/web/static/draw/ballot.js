@@ -1,9 +1,10 @@
 // Options to vote on, side by side.
 
-import { h, key } from "./dom.js";
+import { h, hint, key } from "./dom.js";
 import { card } from "./option.js";
 
 const SIDES = "abcdefgh";
+const PLACES = ["1st", "2nd", "3rd", "4th", "5th", "6th", "7th", "8th"];
 const ARROWS = [
   ["ArrowLeft", "←"],
   ["ArrowRight", "→"],
@@ -17,7 +18,7 @@ export function shuffled(count) {
 }
 
 /** A card for each option, in this `order`. Each carries the answer that choosing it stands for. */
-export function ballot({ options }, order) {
+export function ballot({ options, answers, ranks }, order) {
   const cards = order.map((index, place) => {
     const letter = SIDES[place].toUpperCase();
     const [shortcut, sign] = order.length === 2 ? ARROWS[place] : [`${place + 1}`, `${place + 1}`];
@@ -29,9 +30,22 @@ export function ballot({ options }, order) {
       "aria-describedby": `option-${letter}`,
     };
     element.id = `option-${letter}`;
-    element.append(h("button", attributes, `Choose ${letter} `, key(sign)));
-    Object.assign(element.dataset, { answer: SIDES[index], letter });
+    element.append(h("button", attributes, h("span", {}, `Choose ${letter}`), " ", key(sign)));
+    Object.assign(element.dataset, { answer: answers[index], letter });
     return element;
   });
-  return h("div", { class: "ballot" }, cards);
+  const how = ranks && hint("Choose them in order, the best first. You may stop early.");
+  const gallery = order.length > 2 ? " gallery" : "";
+  return h("div", { class: `ballot${gallery}`, "data-options": order.length }, how, cards);
+}
+
+/** Mark each card of a ballot with its place among the answers that are `ranked`. */
+export function showPlaces(element, ranked) {
+  for (const card of element.querySelectorAll("[data-answer]")) {
+    const { answer, letter } = card.dataset;
+    const place = PLACES[ranked.indexOf(answer)];
+    const button = card.querySelector(".choose");
+    button.setAttribute("aria-pressed", Boolean(place));
+    button.firstChild.textContent = place ? `${letter} is ${place}` : `Choose ${letter}`;
+  }
 }

@@ -2,6 +2,7 @@
 
 import { fault, figures, h, hint, label } from "./dom.js";
 import { medium, table } from "./option.js";
+import { careless, ranking } from "./standings.js";
 import { takeaway } from "./takeaway.js";
 
 /** A note says that the model may be wrong, and then so may its estimate of its own progress. */
@@ -33,5 +34,7 @@ export function favourite(best, votes) {
     figures(Object.entries(best.figures)),
   );
   const media = shown.length > 0 && h("div", { class: "shown" }, shown);
-  return [media, setting, sure, takeaway(best, votes ? "favourite" : "best")].filter(Boolean);
+  const more = [best.ranking && ranking(best.ranking), best.careless?.length && careless(best.careless)];
+  const saving = takeaway(best, votes ? "favourite" : "best");
+  return [media, setting, sure, ...more, saving].filter(Boolean);
 }
