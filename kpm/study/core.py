@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from kpm.study.definition.definition import Definition
@@ -42,6 +43,8 @@ class Core:
         self.history = History(database, Space.restore(stored["space"]), stored["identity"])
         then = self.history.definitions.get(len(definition.space.parameters), stored)
         require_same(then, definition.describe(), self.history.spaces)
+        if definition.prior != then.get("prior"):
+            definition = replace(definition, prior=then.get("prior"))
         self.path, self.seed = database.path, int(stored["seed"])
         self._database, self._given, self._device = database, definition, device
         self._fitter: Fitter | None = None
@@ -152,7 +155,7 @@ class Core:
         """The latest voter's view is kept, since questions about one person come in a row."""
         from kpm.study.surrogate.ensemble.panel import VoterFit
 
-        if voter is None or len(fit.data.voters) < 2:
+        if voter is None or not fit.data.has_panel:
             return fit
         if self._view is None or self._view[0] != (fit, voter, own):
             self._view = (fit, voter, own), VoterFit(fit, voter, own)

@@ -146,8 +146,12 @@ class Views:
         leaders = []
         settings = table.index[:LEADERS].to_frame().to_dict("records")
         for params, chance in zip(settings, table["p_best"], strict=False):
-            rows = self._rows(params)
-            name = ", ".join(f"{row['name']} = " * (len(rows) > 1) + row["text"] for row in rows)
+            name = ", ".join(  # a word speaks for itself
+                row["text"]
+                if isinstance(params[row["name"]], str)
+                else "{name} {text}".format(**row)
+                for row in self._rows(params)
+            )
             leaders.append({"name": name, "chance": chance})
         return {"leaders": leaders, "total": len(table)}
 

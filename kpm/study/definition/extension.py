@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
 from kpm.study.definition.definition import Definition
 from kpm.study.feedback.fields import Field
 from kpm.study.feedback.offsets import Stencil, widened
+from kpm.study.feedback.schema import ResultSchema
 from kpm.study.space.space import Params, Space
 
 
@@ -18,8 +20,12 @@ def within(definition: Definition, space: Space, added: Params) -> Definition:
         return replace(definition, space=space)
     widen, stencil = partial(widened, old=old, new=space), definition.objective
     start = {name: added[name] for name in space.chosen if name not in old.parameters}
+    if prior := definition.prior:
+        value = {name: added[name] for name in space.parameters if name not in old.parameters}
+        prior = {**prior, "points": [point | value for point in prior["points"]]}
     return replace(
         definition,
+        prior=prior,
         space=space,
         feedback=[kind._with_offsets(widen) for kind in definition.feedback],
         objective=stencil and Stencil(widen(stencil.offsets), stencil.weights),
@@ -27,11 +33,21 @@ def within(definition: Definition, space: Space, added: Params) -> Definition:
     )
 
 
-def grown_shapes(old: Definition, new: Definition) -> dict[str, list[list[int]]]:
-    """The new shapes of the fields of each kind whose results have gained entries."""
+Shapes = dict[str, list[list[int]]]
+
+
+def grown_shapes(old: Definition, new: Definition) -> dict[str, Shapes]:
+    """The new shapes of the fields of each kind, and each limit, that has gained entries."""
+    return {
+        "feedback": _grown(old.kinds, new.kinds),
+        "limits": _grown(old.measured_kinds, new.measured_kinds),
+    }
+
+
+def _grown(old: Mapping[str, ResultSchema], new: Mapping[str, ResultSchema]) -> Shapes:
     shapes = {}
-    for name, kind in new.kinds.items():
-        before = old.kinds[name].fields
+    for name, kind in new.items():
+        before = old[name].fields
         if len(before) != len(kind.fields) or not all(map(_begins, before, kind.fields)):
             raise ValueError(f"the old results of {name} would not be the start of its new ones")
         if [f.shape for f in before] != [f.shape for f in kind.fields]:

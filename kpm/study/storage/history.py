@@ -160,7 +160,7 @@ class History:
                 self._apply(**event)
 
     def extend(self, definition: dict[str, Any], value: Params, shapes: dict[str, Any]) -> None:
-        """Add a parameter that had this `value`. Some kinds' fields then have other `shapes`."""
+        """Add a parameter that had this `value`. Some kinds and limits then have other `shapes`."""
         self._write(event="parameter", definition=definition, value=value, shapes=shapes)
 
     def retract(self, query: Query | int) -> None:
@@ -213,7 +213,7 @@ class History:
         self.spaces, self.epoch = [*self.spaces, Space.restore(definition["space"])], self.seq
         self.added = self.added | value
         self.definitions[len(definition["space"])] = definition
-        new = {i: padded(old, value, shapes.get(old.feedback)) for i, old in self.records.items()}
+        new = {i: padded(old, value, shapes) for i, old in self.records.items()}
         self.records, self.done = new, [new[record.id] for record in self.done]
         self.pending, self.failed = (
             {i: new[i] for i in ids} for ids in (self.pending, self.failed)

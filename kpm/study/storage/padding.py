@@ -10,20 +10,27 @@ from kpm.study.records import Observation, moved
 from kpm.study.space.space import Params
 
 
-def padded(record: Observation, value: Params, shapes: Sequence[list[int]] | None) -> Observation:
-    """With this `value` in each point. If its fields now have other `shapes`, it lacks the rest."""
-    record = moved(record, [point | value for point in record.points])
-    if shapes is None or record.result is None:
-        return record
+def padded(record: Observation, value: Params, shapes: dict[str, Any]) -> Observation:
+    """With this `value` in each point. Where fields now have larger `shapes`, it lacks the rest."""
 
-    def grown(whole: Any, filler: Any) -> Any:
-        if len(shapes) == 1:
-            return _grown(whole, shapes[0], filler, value)
-        if not isinstance(whole, list):
+    def grown(whole: Any, fields: Sequence[list[int]] | None, filler: Any = None) -> Any:
+        if fields and len(fields) == 1:
+            return _grown(whole, fields[0], filler, value)
+        if not fields or not isinstance(whole, list):
             return whole
-        return [_grown(part, s, filler, value) for part, s in zip(whole, shapes, strict=True)]
+        return [_grown(part, s, filler, value) for part, s in zip(whole, fields, strict=True)]
 
-    return replace(record, result=grown(record.result, None), noise=grown(record.noise, 0.0))
+    def read(told: Any, fields: Sequence[list[int]] | None) -> Any:
+        return [grown(each, fields) for each in told] if record.other else grown(told, fields)
+
+    own, limits = shapes["feedback"].get(record.feedback), shapes["limits"]
+    return replace(
+        moved(record, [point | value for point in record.points]),
+        result=grown(record.result, own),
+        noise=grown(record.noise, own, 0.0),
+        readings=record.readings
+        and {name: read(told, limits.get(name)) for name, told in record.readings.items()},
+    )
 
 
 def _grown(part: Any, shape: Sequence[int], filler: Any, names: Params) -> Any:

@@ -7,8 +7,11 @@ from typing import Any
 
 from kpm.study.records import Observation
 from kpm.study.surrogate.collector import Collector
+from kpm.study.surrogate.ensemble import recipes
 from kpm.study.surrogate.ensemble.update import Update
 from kpm.study.surrogate.fit import Fit
+from kpm.study.surrogate.sides.limits import LimitFitter
+from kpm.study.surrogate.sides.trend import trend
 from kpm.study.surrogate.spec import ModelSpec
 from kpm.study.surrogate.state import State
 
@@ -18,6 +21,8 @@ class Fitter:
 
     def __init__(self, spec: ModelSpec, epoch: int) -> None:
         self.spec, self.epoch, self._collector = spec, epoch, Collector(spec)
+        spec.trend = trend(spec)
+        self._limits = LimitFitter(spec) if spec.definition.measured else None
         self._last: tuple[State | None, Fit] | None = None
 
     def fit(self, done: Sequence[Observation], stored: dict[str, Any] | None) -> Fit:
@@ -28,9 +33,16 @@ class Fitter:
             if len(done) == last.data.told and state in (start, last.state):
                 return last
         data = self._collector.collect(done)
+        if state and recipes.LOCAL in state.members.keys() - recipes.names(self.spec, data):
+            state = None  # a second voter has come
         if state is not None and state.told == data.told:
             fit = Fit(self.spec, data, state, {})
         else:
             fit = Update(self.spec, data, state or State(self.epoch, {}), last).run()
+        if self._limits is not None:
+            fit.limits = self._limits.fit(done, state.limits if state else {})
+            fit.state = fit.state._replace(
+                limits={n: m.state for n, m in fit.limits.members.items()}
+            )
         self._last = state, fit
         return fit

@@ -3,16 +3,16 @@
 from contextlib import closing
 
 import pytest
-from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 
 import kpm
+from kpm.app.web import invitation
 from kpm.app.web.dispatcher import QueryDispatcher
 from kpm.app.web.recorder import Answer, Recorder
-from kpm.app.web.routes import application
 from kpm.app.web.views import Views
 from kpm.study.internal import Voter
 from tests.app.web.browser import PHONE, next_question, press, reload, settings
+from tests.app.web.tab import Tab
 
 NUMBERS = {"n": kpm.Integer(1, 12)}
 
@@ -80,14 +80,13 @@ def test_each_person_gets_the_question_planned_for_them_and_keeps_their_own_vote
     assert [vote.voter for vote in study.observations] == ["bo", "ann", "bo", "ann", None]
 
 
-def test_careless_voters_are_named_only_to_the_host(study, desk, monkeypatch):
+def test_careless_voters_are_named_only_to_the_host(study, serve, client, monkeypatch):
     panel = [Voter("Cy", 30, 0.1, "clicks at random"), Voter("Di", 30)]
-    monkeypatch.setattr(desk.core, "voters", lambda: panel)
+    monkeypatch.setattr(study._core, "voters", lambda: panel)
     monkeypatch.setattr("kpm.study.planning.recommendation.notes.voters", lambda fit: panel)
     study.tell(study.ask(), "a")
-    desk._worker.submit(desk._prepare).result()
-    for address, named in (("127.0.0.1", True), ("a phone", False)):
-        client = TestClient(application(desk), client=(address, 1))
-        reply = client.post("/api/status", json={"voter": "ab12cd34"})
-        assert ("Cy" in reply.text) == reply.json()["host"] == named and "Di" not in reply.text
-    assert "Cy" in study.best().note
+    tab = Tab(client, serve(study))
+    assert [voter["name"] for voter in tab.favourite()["careless"]] == ["Cy"]
+    assert invitation.is_host("laptop", "laptop") and not invitation.is_host("phone", "laptop")
+    monkeypatch.setattr(invitation, "is_host", lambda client, server: False)
+    assert "Cy" not in str(tab.favourite()) and "Cy" in study.best().note

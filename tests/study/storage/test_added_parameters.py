@@ -47,6 +47,15 @@ def test_hessians_grow_and_picks_do_not():
     assert pick.points[2] == {"x": 1, "leaf": "black", "heat": 21}
 
 
+def test_a_prior_and_the_readings_of_a_limit_grow_too():
+    limit = kpm.Limit("loss", high=1, with_gradient=True)
+    study = kpm.Study(X, kpm.Value(), constraints=limit, prior=lambda params: params["x"] // 0.5)
+    study.add({"x": 0.5}, 1, readings={"loss": (0.5, [2])})
+    study.add_parameter("heat", (10, 40), 21)
+    assert study.history[0].readings == {"loss": [0.5, [2, None]]}
+    assert study._core.definition.prior["points"][0]["heat"] == 21
+
+
 def test_offsets_keep_their_parameters():
     space = {"n": kpm.Integer(0, 3), "x": (0, 1)}
     study = kpm.Study(space, kpm.Screen([[0, 0], [0, 0.1]]), objective=kpm.Stencil([0.0, 0.2]))

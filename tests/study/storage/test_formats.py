@@ -94,8 +94,17 @@ def camera():
     return np.stack(np.meshgrid(np.arange(80) / 1024, np.arange(70) / 1024), -1)
 
 
+def write_limited(folder):
+    limit = kpm.Limit("loss", high=1, noise=0.1, with_gradient=True)
+    space = {"x": kpm.Real(0, 1, periodic=True), "y": (0, 1)}
+    options = {"constraints": limit, "prior": lambda p: p["y"] // 0.5, "seed": 3}
+    study = kpm.Study(space, kpm.Value(), **options, storage=folder / "limited.db")
+    study.add({"x": 0.5, "y": 0.5}, 1, readings={"loss": (0.5, [1, None])})
+
+
 def write(folder):
     """Every built-in kind, parameter, status and event, and then all that a user can supply."""
+    write_limited(folder)
     study = kpm.Study(**built_in(), storage=folder / "built-in.db")
     for feedback, params, other, result, status, note in HISTORY:
         query = study._core.enter([*filter(None, (params, other))], feedback)

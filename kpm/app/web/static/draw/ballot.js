@@ -34,7 +34,7 @@ export function ballot({ options, answers, ranks }, order) {
     Object.assign(element.dataset, { answer: answers[index], letter });
     return element;
   });
-  const how = ranks && hint("Choose them in order, the best first. You may stop early.");
+  const how = ranks && hint("Choose in order, best first. You may stop early.");
   const gallery = order.length > 2 ? " gallery" : "";
   return h("div", { class: `ballot${gallery}`, "data-options": order.length }, how, cards);
 }
