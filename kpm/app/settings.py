@@ -98,6 +98,15 @@ class Linear(Table):
     upper: float | None = None
 
 
+class Limit(Table):
+    name: str
+    low: float | None = None
+    high: float | None = None
+    noise: Any = None
+    with_gradient: bool | None = None
+    safe: bool | None = None
+
+
 def _bounds(given: Any) -> Any:
     if not isinstance(given, list):
         return given
@@ -121,6 +130,7 @@ class Settings(Table):
     objective: Stencil | None = None
     policy: Policy | None = None
     constraints: list[Linear] = []
+    limits: list[Limit] = []
     maximize: bool | None = None
     goal: str | None = None
     downtime: float | None = None
@@ -156,4 +166,7 @@ def create(file: Path, given: dict[str, Any], folder: Path) -> None:
         "policy": settings.policy and settings.policy.build("policy", ["IDS", "UCB"]),
         "constraints": [each.call(kpm.Linear) for each in settings.constraints],
     }
-    kpm.Study(space, **settings.given("params", "contexts", *built), **built, storage=file)
+    built["constraints"] += [each.call(kpm.Limit) for each in settings.limits]
+    kpm.Study(
+        space, **settings.given("params", "contexts", "limits", *built), **built, storage=file
+    )

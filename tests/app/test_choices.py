@@ -38,6 +38,14 @@ def test_a_program_picks_among_all_points(cli):
     assert [o.result for o in kpm.Study.load("s.db").observations] == [1, 1]
 
 
+def test_limits_are_declared_and_read(cli, tmp_path):
+    (tmp_path / "s.toml").write_text('limits = [{ name = "loss", high = 0.2 }]')
+    cli("new s.db --config s.toml --feedback value --param x=0:1")
+    cli("add s.db 3 --param x=0.5 --reading loss=0.07")
+    cli("tell s.db 1 4 --replace")
+    assert [o.readings for o in kpm.Study.load("s.db").observations] == [{"loss": 0.07}]
+
+
 def test_a_parameter_is_added(cli):
     cli("new s.db --feedback value --param x=0:1")
     cli("add s.db 3 --param x=0.5")

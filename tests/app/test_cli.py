@@ -62,6 +62,7 @@ def test_separate_asks_and_tells_give_the_queries_of_one_process(cli):
         # Every command opens the file afresh. The last also has an interpreter of its own.
         got = cli("ask s.db") if number < 6 else json.loads(process("ask", "s.db", "--json")[0])
         query = whole.ask()
+        assert got.pop("points") == [got["params"], got["other"]]
         assert got == {
             "id": number,
             "feedback": "duel",

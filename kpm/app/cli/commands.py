@@ -26,6 +26,7 @@ from kpm.study.internal import STATUSES, cells, core_of
 Id = Annotated[int, typer.Argument(metavar="ID", help="The query's id.")]
 Noise = Annotated[str | None, typer.Option(help="This result's own standard deviation.")]
 Voter = Annotated[str | None, typer.Option(metavar="NAME", help="Who answers.")]
+Readings = Annotated[list[str] | None, pairs_option("--reading", "What a limit read.")]
 Result = Annotated[
     str | None,
     typer.Argument(
@@ -63,6 +64,7 @@ def tell(
     ] = False,
     noise: Noise = None,
     voter: Voter = None,
+    reading: Readings = None,
     as_json: Json = False,
 ) -> None:
     """Record the result of a query."""
@@ -70,22 +72,19 @@ def tell(
     with core_of(study).history.transaction():
         old = core_of(study).history.find(number)
         told = as_told(core_of(study).definition.schema(old.feedback), told)
-        voter = old.voter if voter is None else voter
+        more: dict[str, Any] = {
+            "noise": _result(noise),
+            "voter": old.voter if voter is None else voter,
+            "readings": (old.readings or {}) | _readings(reading),
+        }
         if old.status == "pending":
-            record = study.tell(number, told, noise=_result(noise), voter=voter)
+            record = study.tell(number, told, **more)
         elif not replace:
             raise ValueError(f"query {number} is already {old.status}: correct it with --replace")
         else:
             if old.status != "retracted":
                 study.retract(number)
-            record = study.add(
-                old.points,
-                told,
-                feedback=old.feedback,
-                noise=_result(noise),
-                voter=voter,
-                shown=old.shown,
-            )
+            record = study.add(old.points, told, feedback=old.feedback, shown=old.shown, **more)
     show(as_json, _data(record), [_line(record)])
 
 
@@ -111,6 +110,7 @@ def add(
     feedback: Annotated[str | None, typer.Option(help="Its kind, if there are several.")] = None,
     noise: Noise = None,
     voter: Voter = None,
+    reading: Readings = None,
     as_json: Json = False,
 ) -> None:
     """Record a result that nobody asked for.
@@ -128,6 +128,7 @@ def add(
         feedback=feedback,
         noise=_result(noise),
         voter=voter,
+        readings=_readings(reading),
     )
     show(as_json, _data(record), [_line(record)])
 
@@ -215,6 +216,10 @@ def _result(text: str | None) -> Any:
     if text == "-" and sys.stdin is None:
         raise ValueError("there is no stdin to read the result from: give it as an argument")
     return None if text is None else cells.as_result(sys.stdin.read() if text == "-" else text)
+
+
+def _readings(given: list[str] | None) -> dict[str, Any]:
+    return {name: cells.as_result(text) for name, text in pairs(given).items()}
 
 
 def _data(record: Observation) -> dict[str, Any]:

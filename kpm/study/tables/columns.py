@@ -44,6 +44,7 @@ class Columns:
 
     def __init__(self, definition: Definition) -> None:
         self.space, self.kinds = definition.space, definition.kinds
+        self.limits, self.check_limits = list(definition.measured), definition.limit_readings
         self.orders = {name: kind.order for name, kind in self.kinds.items() if kind.order}
         self.settings, self.readings = {}, {}
         for name, kind in self.kinds.items():
@@ -54,6 +55,7 @@ class Columns:
         settings = [c for points in self.settings.values() for p in points for c in p.values()]
         readings = [column for columns in self.readings.values() for column in columns]
         settings = [QUESTION] * bool(self.orders) + settings
+        readings += self.limits
         self.names = list(dict.fromkeys([*settings, *readings, "id", "feedback", "status", "note"]))
         numeric = any(any(kind.has_units) for kind in self.kinds.values())
         taken = {fold(name) for name in self.names}
@@ -66,16 +68,19 @@ class Columns:
         row["note"] = record.note or None
         if record.voter is not None and VOTER in self.optional:
             row[VOTER] = record.voter
+        limits = record.readings or {}
         shown = record.shown if SHOWN in self.optional else None
         if field := self.orders.get(record.feedback):
             options = zip(record.points, questions.marks(field, record.result), strict=True)
             return [
                 {**row, QUESTION: record.id, **point, field.name: mark}
+                | {name: _as_cell(told[i]) for name, told in limits.items()}
                 | ({SHOWN: shown.index(i) + 1} if shown else {})
                 for i, (point, mark) in enumerate(options)
             ]
         if shown:
             row[SHOWN] = "".join(SIDES[i] for i in shown)
+        row |= {name: _as_cell(told) for name, told in limits.items()}
         return [row | self._content(record)]
 
     def _content(self, record: Observation) -> Cells:
@@ -88,9 +93,7 @@ class Columns:
         elif record.result is not None:
             row |= dict(zip(columns, _flat(kind.split(record.result)), strict=True))
         if record.noise is not None and "noise" in self.optional:
-            row["noise"] = (
-                encode(record.noise) if isinstance(record.noise, list | dict) else record.noise
-            )
+            row["noise"] = _as_cell(record.noise)
         return row
 
 
@@ -228,6 +231,9 @@ class Reader(Columns):
         place = partial(questions.place, options=field.options)
         marks = each(field.name, place if field.ranks else questions.chosen)
         shown = questions.shown_from_places(each(SHOWN, place)) if SHOWN in self.told else None
+        for name in self.limits:
+            told = each(name, self._told)
+            first[name] = None if told.count(None) == len(told) else told
         return self._record(kind, first, points, questions.result(field, marks), shown)
 
     def _asked(self, first: Cells, options: Options) -> tuple[ResultSchema, Order]:
@@ -273,7 +279,7 @@ class Reader(Columns):
             if isinstance(parameter, Real)
         }
         self.told = {*self.optional} & self.at.keys()
-        numeric |= {*self.counted, *self.told - {VOTER, SHOWN}, "result"}
+        numeric |= {*self.counted, *self.told - {VOTER, SHOWN}, *self.limits, "result"}
         at = sorted(self.at[name] for name in numeric & self.at.keys())
         numbers = ((n, self.header[i], row[i]) for n, row in sheet.rows for i in at)
         self.decimal = decimal or cells.decimal_mark(numbers, sheet.separator)
@@ -407,14 +413,26 @@ class Reader(Columns):
             status=status,
             voter=self._cell(row, VOTER, questions.voter) if VOTER in self.told else None,
             shown=shown,
+            readings=self._limits(kind, row) if self.limits and status == "done" else None,
             noise=self._noise(kind, row) if result is not None else None,
             note="" if is_blank(row.get("note")) or status == "done" else str(row["note"]),
         )
 
+    def _told(self, cell: Any) -> Any:
+        """A number or JSON, or None if it is missing."""
+        told = None if is_missing(cell) else cells.as_number(cell, self.decimal)
+        return cells.as_result(told) if isinstance(told, str) else told
+
+    def _limits(self, kind: ResultSchema, row: Cells) -> dict[str, Any] | None:
+        def read(name: str, cell: Any) -> dict[str, Any]:
+            return self.check_limits({name: self._told(cell)}, kind.points).get("readings", {})
+
+        found = (self._cell(row, name, partial(read, name)) for name in self.limits)
+        return {name: told for each in found for name, told in each.items()} or None
+
     def _noise(self, kind: ResultSchema, row: Cells) -> Any:
         def read(cell: Any) -> Any:
-            told = cells.as_number(cell, self.decimal)
-            kind.noise_of(told := cells.as_result(told) if isinstance(told, str) else told)
+            kind.noise_of(told := self._told(cell))
             return told
 
         given = "noise" in self.told and any(kind.has_units) and not is_missing(row["noise"])
@@ -437,9 +455,7 @@ class Reader(Columns):
             return self._cell(row, filled[0], lambda _: kind.parse(kind.join(parts)))
         if is_missing(row.get("result")):
             return None
-        told = cells.as_number(row["result"], self.decimal)
-        told = cells.as_result(told) if isinstance(told, str) else told
-        return self._cell(row, "result", lambda _: kind.parse(told))
+        return self._cell(row, "result", lambda cell: kind.parse(self._told(cell)))
 
     def _part(self, field: Field, row: Cells) -> Any:
         def read(cell: Any) -> Any:
@@ -460,6 +476,10 @@ class _CellError(ValueError):
     def __init__(self, column: str, error: ValueError) -> None:
         super().__init__(error)
         self.column = column
+
+
+def _as_cell(value: Any) -> Any:
+    return encode(value) if isinstance(value, list | dict) else value
 
 
 def _flat(entries: list[Any]) -> list[Any]:

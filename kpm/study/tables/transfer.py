@@ -33,7 +33,7 @@ KEPT_DIGITS = 15
 FEWEST_DIGITS = 6
 """The fewest that they write to a CSV file. Numbers that agree in fewer are different ones."""
 
-OUTCOME = ("status", "result", "note", "noise", "voter", "shown")
+OUTCOME = ("status", "result", "note", "noise", "voter", "shown", "readings")
 """What a row says of how its query ended."""
 
 ROUNDING = 0.51

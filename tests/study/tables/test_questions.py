@@ -101,6 +101,19 @@ def test_equal_rows_by_different_voters_are_different_votes():
     assert study.import_table(ann.drop(columns="voter")) == kpm.Imported(skipped=1)
 
 
+def test_the_readings_of_limits_survive_an_export(tmp_path):
+    limits = [kpm.Limit("loss", high=1), kpm.Limit("heat", high=9, with_gradient=True)]
+    kinds, points = [kpm.Value(), kpm.Duel(), kpm.Pick(2)], [{"x": 0.25}, {"x": 0.5}]
+    study, again = (kpm.Study({"x": (0, 1)}, kinds, constraints=limits) for _ in range(2))
+    study.add(points[0], 1, feedback="value", readings={"loss": 0.5, "heat": (3, [1])})
+    study.add(points[1], 2, feedback="value")
+    study.add(points, "a", feedback="duel", readings={"loss": [0.5, 2]})
+    study.add(points, 1, feedback="pick", readings={"heat": [(3, [1]), (4, [None])]})
+    study.export_table(tmp_path / "all.csv")
+    again.import_table(tmp_path / "all.csv")
+    assert again.history == study.history
+
+
 def test_a_filled_sheet_answers_a_pending_pick():
     study = kpm.Study(TEAS, kpm.Pick(3))
     study._core.history.open("pick", THREE, voter="ann")
