@@ -104,7 +104,7 @@ def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
 
     @app.post("/api/answer")
     def answer(visit: Answer) -> dict[str, Any]:
-        given = Answered(*(getattr(visit, field) for field in Answered._fields))
+        given = Answered(**visit.model_dump(exclude={"voter", "study", "query"}))
         reply = Recorder(dispatcher).answer(visit.voter, required(visit), given)
         return {**reply, "done": dispatcher.done}
 

@@ -27,7 +27,7 @@ def within(definition: Definition, space: Space, added: Params) -> Definition:
         definition,
         prior=prior,
         space=space,
-        feedback=[kind._with_offsets(widen) for kind in definition.feedback],
+        feedback=[kind.with_offsets(widen) for kind in definition.kinds.values()],
         objective=stencil and Stencil(widen(stencil.offsets), stencil.weights),
         start=definition.start and definition.start | start,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,6 +63,10 @@ class ResultSchema:
     def options(self) -> dict[str, Any]:
         """The arguments that rebuild the kind."""
         return self.feedback._options()
+
+    def with_offsets(self, change: Callable[[Array], Array]) -> Feedback:
+        """The kind with this change to its offsets, if it has any."""
+        return self.feedback._with_offsets(change)
 
     def heights(self) -> list[int]:
         """For each field, how many rows it reads."""
