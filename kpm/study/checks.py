@@ -88,7 +88,7 @@ def voter_name(value: Any) -> str | None:
         raise ValueError(
             f"voter must be text of 1 to {LONGEST_NAME} characters, not {short(value)}"
         )
-    return value.strip()
+    return unicodedata.normalize("NFC", value.strip())  # devices spell an accent in two ways
 
 
 def same_names(what: str, given: Iterable[Any], expected: Collection[str]) -> None:
