@@ -72,6 +72,7 @@ class Feedback(Named):
     allow_self: bool | None = None
     offsets: list[Any] | None = None
     bins: int | None = None
+    k: int | None = None
 
 
 class Policy(Named):
@@ -97,6 +98,15 @@ class Linear(Table):
     upper: float | None = None
 
 
+class Limit(Table):
+    name: str
+    low: float | None = None
+    high: float | None = None
+    noise: Any = None
+    with_gradient: bool | None = None
+    safe: bool | None = None
+
+
 def _bounds(given: Any) -> Any:
     if not isinstance(given, list):
         return given
@@ -120,6 +130,7 @@ class Settings(Table):
     objective: Stencil | None = None
     policy: Policy | None = None
     constraints: list[Linear] = []
+    limits: list[Limit] = []
     maximize: bool | None = None
     goal: str | None = None
     downtime: float | None = None
@@ -127,6 +138,11 @@ class Settings(Table):
     seed: int | None = None
     max_step: dict[str, float] | None = None
     start: dict[str, Any] | None = None
+
+
+def parameter(name: str, given: dict[str, Any]) -> Any:
+    """One parameter, from its table. Paths start at the working folder."""
+    return Parameter.model_validate(given).build(name, Path())
 
 
 def create(file: Path, given: dict[str, Any], folder: Path) -> None:
@@ -150,4 +166,7 @@ def create(file: Path, given: dict[str, Any], folder: Path) -> None:
         "policy": settings.policy and settings.policy.build("policy", ["IDS", "UCB"]),
         "constraints": [each.call(kpm.Linear) for each in settings.constraints],
     }
-    kpm.Study(space, **settings.given("params", "contexts", *built), **built, storage=file)
+    built["constraints"] += [each.call(kpm.Limit) for each in settings.limits]
+    kpm.Study(
+        space, **settings.given("params", "contexts", "limits", *built), **built, storage=file
+    )

@@ -16,7 +16,7 @@ from kpm.study.planning import initial_design
 from kpm.study.planning.planner import Planner, Round
 from kpm.study.planning.recommendation import notes, prediction, recommend
 from kpm.study.planning.region import PROBABLE
-from kpm.study.records import Best, Observation, Query
+from kpm.study.records import Best, Observation, Query, Voter
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params
 
@@ -56,6 +56,11 @@ def sureness(core: Core, context: Params, best: Best) -> float:
     """The recommendation's expected share of the way from an average setting to the optimum."""
     with core.fitted(context) as (fit, situation):
         return recommend.sureness(fit, situation, best)
+
+
+def about_careless(panel: list[Voter]) -> str:
+    """The sentence of `Best.note` that names these voters, or ""."""
+    return notes.about_careless(panel)
 
 
 def is_within_limits(core: Core, params: Params) -> bool:

@@ -11,6 +11,7 @@ from kpm.study.definition.differences import kind_names
 from kpm.study.definition.prior import Table
 from kpm.study.feedback import limit
 from kpm.study.feedback.base import Feedback
+from kpm.study.feedback.choices import QUESTION
 from kpm.study.feedback.kinds import BUILT_IN
 from kpm.study.feedback.limit import Limit
 from kpm.study.feedback.offsets import Stencil, describe_stencil, on_cube
@@ -91,6 +92,13 @@ class Definition:
         known_names("feedback", [] if name is None else [name], list(self.kinds))
         return next(iter(self.kinds.values())) if name is None else self.kinds[name]
 
+    @property
+    def has_own_code(self) -> bool:
+        """Whether a kernel or a kind is the user's, so that only a model can tell if it fits."""
+        return self.kernel is not None or any(
+            type(kind) not in BUILT_IN.values() for kind in self.feedback
+        )
+
     def limit_readings(self, told: Any, points: int) -> dict[str, Any]:
         """The field of an `Observation` that has these readings of the limits, checked."""
         parsed = {} if told is None else limit.parse(self.measured_kinds, told, points)
@@ -103,6 +111,7 @@ class Definition:
     def check_columns(self) -> None:
         """For new studies only: a column that a later release adds must not lock out old ones."""
         reserved = set(RESERVED_COLUMNS)
+        reserved |= {QUESTION for kind in self.kinds.values() if kind.order}
         sides = {side for kind in self.kinds.values() for side in kind.sides if side}
         reserved |= {fold(side + name) for side in sides for name in self.space.parameters}
         taken = set(reserved)
