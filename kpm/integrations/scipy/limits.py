@@ -38,7 +38,7 @@ class Nonlinear(NamedTuple):
             )
         return cls(given["fun"], given.get("jac"), tuple(given.get("args", ())), 0, high)
 
-    def read(self, x: Array, free: Array) -> list[Parts]:
+    def read(self, x: Array, free: np.ndarray) -> list[Parts]:
         """For each entry its value, and its gradient if there is a `jac`."""
         values = np.array(plain(self.fun(x.copy(), *self.args)), dtype=float).ravel()
         if not callable(self.jac):
@@ -61,7 +61,8 @@ class Nonlinear(NamedTuple):
         return {
             i: Limit(
                 f"{name}_{i}",
-                *(None if np.isinf(end) else float(end) for end in (low, high)),
+                low=None if np.isinf(low) else float(low),
+                high=None if np.isinf(high) else float(high),
                 with_gradient=callable(self.jac),
                 safe=bool(safe and low < high),
             )
