@@ -35,7 +35,7 @@ HASTE = """{
 PANEL = """async ([others, pause]) => {
     const sleep = ms => new Promise(resolve => setTimeout(resolve, ms));
     const vote = async i => {
-        const tab = {voter: (i + 1).toString(16).padStart(8, "0")};
+        const tab = {voter: (i + 1).toString(16).padStart(8, "0"), name: `voter ${i + 1}`};
         const call = async (path, body) => (await fetch(`/api/${path}`, {
             method: "POST",
             headers: {"Content-Type": "application/json"},

@@ -73,6 +73,7 @@ class Feedback(Named):
     offsets: list[Any] | None = None
     bins: int | None = None
     calibration: float | None = None
+    k: int | None = None
 
 
 class Policy(Named):
@@ -96,6 +97,15 @@ class Linear(Table):
     coefficients: dict[str, float]
     lower: float | None = None
     upper: float | None = None
+
+
+class Limit(Table):
+    name: str
+    low: float | None = None
+    high: float | None = None
+    noise: Any = None
+    with_gradient: bool | None = None
+    safe: bool | None = None
 
 
 def _bounds(given: Any) -> Any:
@@ -122,6 +132,7 @@ class Settings(Table):
     objective: Stencil | None = None
     policy: Policy | None = None
     constraints: list[Linear] = []
+    limits: list[Limit] = []
     maximize: bool | None = None
     goal: str | None = None
     downtime: float | None = None
@@ -129,6 +140,11 @@ class Settings(Table):
     seed: int | None = None
     max_step: dict[str, float] | None = None
     start: dict[str, Any] | None = None
+
+
+def parameter(name: str, given: dict[str, Any]) -> Any:
+    """One parameter, from its table. Paths start at the working folder."""
+    return Parameter.model_validate(given).build(name, Path())
 
 
 def create(file: Path, given: dict[str, Any], folder: Path) -> None:
@@ -156,4 +172,10 @@ def create(file: Path, given: dict[str, Any], folder: Path) -> None:
         "policy": settings.policy and settings.policy.build("policy", ["IDS", "UCB"]),
         "constraints": [each.call(kpm.Linear) for each in settings.constraints],
     }
-    kpm.Study(space, **settings.given("params", "contexts", "clock", *built), **built, storage=file)
+    built["constraints"] += [each.call(kpm.Limit) for each in settings.limits]
+    kpm.Study(
+        space,
+        **settings.given("params", "contexts", "clock", "limits", *built),
+        **built,
+        storage=file,
+    )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
@@ -263,12 +264,21 @@ class Screen(Feedback):
         usual = CAMERA_CALIBRATION if self.offsets.ndim > 2 else None
         return self.offsets, usual if self.calibration is None else self.calibration
 
+    def _with_offsets(self, change: Callable[[Any], Any]) -> Feedback:
+        screen = copy(self)
+        screen.offsets, screen._nodes = change(self.offsets), change(self._nodes)
+        return screen
+
     def _check(self, space: Space) -> None:
         geometry.on_cube(self.offsets, space)
 
     def _options(self) -> dict[str, Any]:
         more = {} if self.calibration is None else {"calibration": self.calibration}
-        return {**super()._options(), "offsets": self.offsets.tolist(), "bins": self.bins, **more}
+        return {
+            **super()._options(),
+            "offsets": geometry.packed(self.offsets),
+            "bins": self.bins,
+        } | more
 
 
 BUILT_IN: dict[str, type[Feedback]] = {

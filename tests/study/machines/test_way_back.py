@@ -69,6 +69,9 @@ def test_the_step_counts_from_a_move_by_hand_until_a_query_is_run(tmp_path):
     assert study.ask().params["x"] <= 0.2
     with pytest.raises(ValueError, match="unknown parameter 'y'"):
         study.set_position({"y": 0.9})
+    study.set_position({"x": 0.9})
+    study.add_parameter("y", (0, 1), 0.5)
+    assert study.ask().params["x"] >= 0.8
 
 
 def test_a_function_that_cannot_be_pickled_stores_nothing():

@@ -169,11 +169,11 @@ def test_a_bad_row_is_named_and_nothing_is_stored(last, message):
 def test_an_import_that_is_interrupted_while_writing_leaves_nothing(tmp_path, monkeypatch):
     study, table = kpm.Study(SPACE, kpm.Value(), storage=tmp_path / "s.db"), "x,y,value 0,0,1"
 
-    def interrupt(keys):
+    def interrupt(*arguments):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(transfer, "_digest", interrupt)  # the last thing that it stores
+        patch.setattr(transfer, "_mark", interrupt)  # the last thing that it stores
         study.import_table(frame(table))
     assert study.history == kpm.Study.load(tmp_path / "s.db").history == []
     assert study.import_table(frame(table)).done == 1

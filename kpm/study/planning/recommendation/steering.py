@@ -32,7 +32,7 @@ LATELY, TRIED = 3, 256
 
 def best(fit: Fit, beam: Beam, situation: Situation, note: str) -> Best:
     """`note` is what is to be said already."""
-    region, context = Region.of(fit, situation, probable=True), situation.context
+    region, context = Region.of(fit, situation, PROBABLE), situation.context
     space, kinds = region.space, fit.spec.definition.kinds
     aim = Aim(beam, region, np.random.default_rng([situation.seed, 0]))
     params = space.decode(aim.contenders[:1], context)[0]
