@@ -54,7 +54,7 @@ class Definition:
             raise ValueError("no feedback observes anything: add a kind that does")
         self.maximize, self.fit = flag("maximize", self.maximize), flag("fit", self.fit)
         if self.goal not in ("cumulative", "best", "local"):
-            raise ValueError(f"goal must be 'cumulative', 'best' or 'local', not {self.goal!r}")
+            raise ValueError(f"goal must be 'local', 'cumulative' or 'best', not {self.goal!r}")
         if self.goal == "local" and (self.space.contexts or not self.space.continuous.any()):
             raise ValueError('goal="local" needs a real parameter without steps, and no context')
         if self.objective is not None:
