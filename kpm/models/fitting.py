@@ -29,6 +29,10 @@ NUDGES = 0.15, 1.5
 FLAT = 0.3
 """A fit stops at this slope of the log posterior, a small part of its width from the mode."""
 
+LATEST, SETTLED = 3, 0.02
+"""A fit of many axes stops once so many steps have gained so few nats for each hyperparameter. A
+draw from the posterior lies half a nat for each below the mode."""
+
 PROBE = 0.2
 """The step of the differences that give the curvature: wide enough to average over its ripples."""
 
@@ -91,6 +95,8 @@ class _Landscape:
 
     Attributes:
         bounds: `n x 2`. A constraint without a transform leaves it to the optimiser to keep to it.
+        widths: How far each can move, compared with one that all readings bear on. Where they are
+            taken axis by axis, each of d lengthscales has a d-th of them, and so a width of √d.
     """
 
     def __init__(self, model: FunctionalGP) -> None:
@@ -103,6 +109,9 @@ class _Landscape:
         self.parameters = [parameter for parameter, _ in free]
         self.start = vector_of(model)
         self.bounds = np.concatenate([np.zeros((0, 2)), *(_bounds(*each) for each in free)])
+        sizes = np.array([parameter.numel() for parameter in self.parameters], dtype=int)
+        by_axis = any(r._batched for group in self.evidence._groups for r in group)
+        self.widths = np.sqrt(sizes if by_axis else np.ones_like(sizes)).repeat(sizes)
 
     def load(self, vector: np.ndarray) -> None:
         parts = np.split(
@@ -164,20 +173,29 @@ def refit(model: FunctionalGP, steps: int) -> float:
     start = landscape.start.clip(*landscape.bounds.T)
     if not len(start):
         return log_posterior(model)
-    best = (math.inf, start)
+    best, stride, heights = (math.inf, start), STRIDE * landscape.widths, list[float]()
 
     def loss(move: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal best
-        height, slope = landscape(vector := start + STRIDE * move)
+        height, slope = landscape(vector := start + stride * move)
         if height < best[0]:
             best = height, vector
-        return height, STRIDE * slope
+        return height, stride * slope
 
-    bounds = (landscape.bounds - start[:, None]) / STRIDE
+    def stop_if_settled(_: np.ndarray) -> None:
+        heights.append(best[0])
+        gain = heights[-LATEST - 1] - heights[-1] if len(heights) > LATEST else math.inf
+        if landscape.widths.max() > 1 and gain < SETTLED * len(start):
+            raise StopIteration
+
+    bounds = (landscape.bounds - start[:, None]) / stride[:, None]
     options = {"maxiter": steps, "maxfun": steps + 3, "maxls": 4, "gtol": FLAT * STRIDE}
     try:
         with suppress(*FAILURES):
-            minimize(loss, 0 * start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+            minimize(
+                loss, 0 * start, jac=True, method="L-BFGS-B", bounds=bounds, options=options,
+                callback=stop_if_settled,
+            )  # fmt: skip
     finally:
         landscape.load(best[1])
         landscape.hand_over()

@@ -18,6 +18,7 @@ from kpm.models.posterior.panel import ByVoter, blocks_of
 from kpm.models.posterior.process import Process
 from kpm.models.posterior.propagation import Propagated, Solver, propagate
 from kpm.models.posterior.solvers import Basis, Dense, LowRank
+from kpm.models.posterior.streamed import SAMPLE, Streamed
 from kpm.models.voters import NOBODY
 
 DENSE_ROWS = 2000
@@ -152,6 +153,8 @@ def _solver(process: Process, readings: Sequence[Readings]) -> Solver:
     small = len(rows.functionals) <= (DENSE_ROWS if exact else DENSE_ROWS // 2)
     if readings[0]._batched or (small and (voters is not None or not has_few_atoms(readings))):
         return partial(Dense, rows, process.covariance(rows, rows))
+    if exact and voters is None and len(rows.functionals) > SAMPLE:
+        return partial(Streamed, process, rows)
     zeros = [torch.zeros_like(r.values) for r in readings]
     sharpest = [
         r.likelihood._precision(z, z) * r._repeats for r, z in zip(readings, zeros, strict=True)

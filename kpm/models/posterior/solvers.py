@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 from scipy.linalg.lapack import dpstrf
@@ -26,8 +28,11 @@ class Dense(Update):
         self.anchors, self.covariance, self.scale = rows, covariance, sites.precision.sqrt()
         self.factor = scaled_root(covariance, self.scale)
         self.whitened = self._whiten((sites.mean - rows.mean)[..., None])
-        self.log_det, self.misfit = log_det(self.factor), self.whitened.square().sum((-2, -1))
         self.weights = self._unwhiten(self.whitened)
+        self.log_det, self.misfit = _Evidence.apply(
+            covariance, self.scale, sites.mean - rows.mean, self.factor.detach(),
+            self.whitened.detach(),
+        )  # fmt: skip
 
     def solve(self, columns: Tensor) -> Tensor:
         return self._unwhiten(self._whiten(columns))
@@ -48,6 +53,30 @@ class Dense(Update):
     def _unwhiten(self, columns: Tensor) -> Tensor:
         solved = torch.linalg.solve_triangular(self.factor.mT, columns, upper=True)
         return solved * self.scale[..., None]
+
+
+class _Evidence(torch.autograd.Function):
+    """`log_det` and `misfit` of `Dense`. Their slopes in closed form cost a third of autograd's."""
+
+    @staticmethod
+    def forward(
+        context: Any, covariance: Tensor, scale: Tensor, errors: Tensor, factor: Tensor, z: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        context.save_for_backward(covariance, scale, errors, factor, z)
+        return log_det(factor), z.square().sum((-2, -1))
+
+    @staticmethod
+    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+        covariance, scale, errors, factor, z = context.saved_tensors
+        solved = torch.linalg.solve_triangular(factor.mT, z, upper=True)
+        pull = slopes[1][..., None, None] * solved
+        # With respect to I + D K D. Autograd sums over what was broadcast.
+        inner = torch.cholesky_inverse(factor) * slopes[0][..., None, None]
+        inner = inner - (pull * solved.mT).sum_to_size(inner.shape)
+        inner, pull = inner * scale[..., None, :], pull[..., 0]
+        of_scale = 2 * (inner * covariance).sum(-1).sum_to_size(scale.shape)
+        of_scale = of_scale + 2 * (pull * errors).sum_to_size(scale.shape)
+        return inner * scale[..., None], of_scale, 2 * pull * scale, None, None
 
 
 class Basis:
@@ -76,12 +105,16 @@ class LowRank(Update):
         self.shrink = 1 / (1 + sites.precision * basis.residual)
         scale = (sites.precision * self.shrink).sqrt()
         features, readings = (basis.features * scale).T, (sites.mean - basis.mean) * scale
-        self.factor = scaled_root(features.T @ features)
-        self.theta = torch.cholesky_solve((features.T @ readings)[:, None], self.factor)
-        self.weights = torch.linalg.solve_triangular(basis.factor.T, self.theta, upper=True)
-        self.log_det = log_det(self.factor) - self.shrink.log().sum()
+        self._condition(features.T @ features, features.T @ readings, self.shrink)
         errors = readings - (features @ self.theta).squeeze(-1)
         self.misfit = errors.square().sum() + self.theta.square().sum()
+
+    def _condition(self, square: Tensor, pull: Tensor, shrink: Tensor) -> None:
+        """Given the weighted features' products with themselves and with the readings."""
+        self.factor = scaled_root(square)
+        self.theta = torch.cholesky_solve(pull[:, None], self.factor)
+        self.weights = torch.linalg.solve_triangular(self.basis.factor.T, self.theta, upper=True)
+        self.log_det = log_det(self.factor) - shrink.log().sum()
 
     def solve(self, columns: Tensor) -> Tensor:
         return torch.linalg.solve_triangular(

@@ -1,4 +1,4 @@
-"""Taking in results one by one, so that a round does not go through all of them again."""
+"""Taking in only the new results, so that a round does not go through all of them again."""
 
 from __future__ import annotations
 
@@ -25,11 +25,10 @@ class Collector:
     def __init__(self, spec: ModelSpec) -> None:
         self._spec, self._informative = spec, 0
         self._ids: list[int] = []
-        self._owners: list[int] = []
-        self._values: list[float] = []
+        self._owners, self._values = np.zeros(0, dtype=int), np.zeros(0)
         self._voters: Counter[str] = Counter()
         self._numbers: dict[str, int] = {}
-        self._tried: dict[bytes, Array] = {}
+        self._tried: dict[bytes, int] = {}
         self._points = np.zeros((0, spec.definition.space.width))
         self._repeats = {
             name: [RepeatStats(by_reading=not has_units) for has_units in kind.has_units]
@@ -39,45 +38,62 @@ class Collector:
     def collect(self, done: Sequence[Observation]) -> Dataset:
         """All results `done`, which extend those of the last call."""
         space, new = self._spec.definition.space, done[len(self._ids) :]
-        start = len(self._points)
-        self._points = np.vstack([self._points, space.encode([p for o in new for p in o.points])])
-        for observation in new:
-            end = start + len(observation.points)
-            self._add(observation, self._points[start:end].copy())
-            start = end
+        points = space.encode([p for o in new for p in o.points])
+        results = np.arange(len(new)) + len(self._ids)
+        owners = results.repeat([len(o.points) for o in new])
+        for voter in (o.voter for o in new if o.voter is not None):
+            self._numbers.setdefault(voter, len(self._numbers))
+            self._voters[voter] += 1
+        self._ids += [o.id for o in new]
+        self._points = np.vstack([self._points, points])
+        self._owners = np.append(self._owners, owners)
+        self._values = np.append(self._values, np.full(len(new), np.nan))
+        for name in {o.feedback for o in new}:
+            own = [i for i in results.tolist() if done[i].feedback == name]
+            self._add([done[i] for i in own], own, points[np.isin(owners, own)])
+        for i, key in enumerate(map(np.ndarray.tobytes, points), len(self._points) - len(points)):
+            self._tried.pop(key, None)
+            self._tried[key] = i
         fields = [*self._fields()]
         return Dataset(
             fields,
             list(self._ids),
             self._informative,
             self._points,
-            np.array(self._owners, dtype=int),
-            np.array(self._values),
-            np.array([*self._tried.values()]).reshape(-1, space.width),
+            self._owners,
+            self._values,
+            self._points[[*self._tried.values()]],
             {name: own[0].points for name, own in self._repeats.items() if own},
             self._exact(fields),
             dict(self._voters),
         )
 
-    def _add(self, observation: Observation, points: Array) -> None:
-        kind, result = self._spec.definition.kinds[observation.feedback], len(self._ids)
-        parts, noise = kind.readings(observation.result), kind.noise_of(observation.noise)
-        number, guesses = NOBODY, [Guess()] * len(parts)
-        if (voter := observation.voter) is not None:
-            number = self._numbers.setdefault(voter, len(self._numbers))
-            guesses = kind.guesses(observation.result, observation.shown)
-            self._voters[voter] += 1
-        each = zip(self._repeats[kind.name], parts, noise, guesses, strict=True)
-        for repeats, readings, std, guess in each:
-            repeats.add(result, points, readings, std, (number, *guess))
-        for point in points:
-            self._tried.pop(point.tobytes(), None)
-            self._tried[point.tobytes()] = point
-        value_field = self._spec.value_fields.get(kind.name)
-        self._values.append(np.nan if value_field is None else parts[value_field][0])
-        self._ids.append(observation.id)
-        self._owners += [result] * len(points)
-        self._informative += bool(parts)
+    def _add(self, observations: list[Observation], results: list[int], points: Array) -> None:
+        """Results of one kind, with their positions and all their points."""
+        kind = self._spec.definition.kinds[observations[0].feedback]
+        points = points.reshape(len(results), -1, points.shape[-1])
+        parts = zip(*(kind.readings(o.result) for o in observations), strict=True)
+        noises = zip(*(kind.noise_of(o.noise) for o in observations), strict=True)
+        anonymous = [(NOBODY, *Guess())] * len(self._repeats[kind.name])
+        ballots = zip(*(self._ballots(o) or anonymous for o in observations), strict=True)
+        each = zip(self._repeats[kind.name], parts, noises, ballots, strict=True)
+        for i, (repeats, part, stds, ballot) in enumerate(each):
+            noise = np.full_like(readings := np.array(part, dtype=float), np.nan)
+            for row, std in enumerate(stds):
+                if std is not None:
+                    noise[row] = std
+            repeats.extend(results, points, readings, noise, list(ballot))
+            if i == self._spec.value_fields.get(kind.name):
+                self._values[results] = readings[:, 0]
+        self._informative += len(results) * bool(anonymous)
+
+    def _ballots(self, observation: Observation) -> list[tuple[float, ...]]:
+        """For each field, the voter's number and the answer's `Guess`. Empty if nobody is named."""
+        if observation.voter is None:
+            return []
+        kind = self._spec.definition.kinds[observation.feedback]
+        guesses = kind.guesses(observation.result, observation.shown)
+        return [(self._numbers[observation.voter], *guess) for guess in guesses]
 
     def _exact(self, fields: list[FieldData]) -> bool | None:
         told = [f.rows.noise for f in fields if f.has_units]

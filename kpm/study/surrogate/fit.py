@@ -50,7 +50,8 @@ class Fit:
         self.beam = beam
         self._samples: dict[str, list[Member]] = {}
         levels = (field.rows.level.abs() > LEVEL for field in data.fields if field.has_units)
-        self.relative = not (any(map(any, levels)) if data.fields else spec.observes_level)
+        levelled = any(level.any() for level in levels)
+        self.relative = not (levelled if data.fields else spec.observes_level)
 
     def member(self, name: str) -> Member:
         if name not in self._built:

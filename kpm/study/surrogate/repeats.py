@@ -24,7 +24,7 @@ class RepeatStats:
 
     def __init__(self, by_reading: bool) -> None:
         self._by_reading = by_reading
-        self._groups: dict[bytes, int] = {}
+        self._groups: dict[tuple[bytes, tuple[float, ...]], int] = {}
         self._points, self._moments = np.empty(0), np.empty(0)
         self.results: list[int] = []
         self._ballots: list[tuple[float, ...]] = []
@@ -34,41 +34,48 @@ class RepeatStats:
     def __len__(self) -> int:
         return len(self.results)
 
-    def add(
+    def extend(
         self,
-        result: int,
+        results: list[int],
         points: Array,
         readings: Array,
-        noise: Array | None,
-        ballot: tuple[float, ...],
+        noise: Array,
+        ballots: list[tuple[float, ...]],
     ) -> None:
-        """`points x d` unit points, and m readings with NaN for the missing, and their `noise`.
+        """`n x points x d` unit points, and `n x m` readings and noise, with NaN for the missing.
 
-        Only results with the same `ballot` are repeats.
+        Only results with the same noise and ballot are repeats.
         """
-        key = (points + 0.0).tobytes() + readings.tobytes() * self._by_reading
-        key += b"" if noise is None else noise.tobytes()
-        key += repr(ballot).encode()
-        group, read = self._groups.get(key), ~np.isnan(readings)
-        if group is not None and not self._by_reading:
-            count, mean = self._moments[group, :2]
-            both = read & (count > 0)
-            self.repeated = self.repeated + both
-            self.squares = self.squares + np.where(both, readings - mean, 0) ** 2 / 2
-        if group is None or (not self._by_reading and len(self) * len(readings) < UNMERGED):
-            group = self._groups[key] = len(self)
-            self.results.append(result)
-            self._ballots.append(ballot)
-        if group == len(self._points):
-            self._points = _grown(self._points, points.shape)
-            self._moments = _grown(self._moments, (4, len(readings)))
-        self._points[group], self.results[group] = points, result
-        count, mean, scatter, told = self._moments[group]
-        told[:] = np.nan if noise is None else noise
-        count += read
-        surprise = np.where(read, readings - mean, 0)
-        mean += surprise / np.maximum(count, 1)
-        scatter += surprise**2 * (1 - 1 / np.maximum(count, 1))
+        flat = points.reshape(len(results), -1) + 0.0
+        keys = np.hstack([flat, noise, *[readings] * self._by_reading])
+        start, width = len(self), readings.shape[1]
+        firsts, repeats = list[int](), list[tuple[int, int, int]]()
+        for i, key in enumerate(zip(map(np.ndarray.tobytes, keys), ballots, strict=True)):
+            group = earlier = self._groups.get(key)
+            if group is None or (not self._by_reading and len(self) * width < UNMERGED):
+                group = self._groups[key] = len(self)
+                self.results.append(results[i])
+                self._ballots.append(ballots[i])
+                firsts.append(i)
+            if earlier is not None:
+                self.results[group] = results[i]
+                repeats.append((i, earlier, group))
+        self._points = _grown(self._points, len(self), points.shape[1:])
+        self._moments = _grown(self._moments, len(self), (4, width))
+        read, new = ~np.isnan(readings), slice(start, len(self))
+        alone = np.stack([read, np.where(read, readings, 0), 0 * read, noise], 1)
+        self._points[new], self._moments[new] = points[firsts], alone[firsts]
+        for i, earlier, group in repeats:
+            count, mean, scatter, _ = self._moments[earlier]
+            surprise = np.where(read[i], readings[i] - mean, 0)
+            if not self._by_reading:
+                both = read[i] & (count > 0)
+                self.repeated = self.repeated + both
+                self.squares = self.squares + np.where(both, surprise, 0) ** 2 / 2
+            if group == earlier:
+                count += read[i]
+                mean += surprise / np.maximum(count, 1)
+                scatter += surprise**2 * (1 - 1 / np.maximum(count, 1))
 
     def ballots_of(self, results: np.ndarray) -> Array:
         """Those of the groups that have these latest results."""
@@ -85,5 +92,8 @@ class RepeatStats:
         return self._moments[: len(self)].swapaxes(0, 1)
 
 
-def _grown(array: Array, shape: tuple[int, ...]) -> Array:
-    return np.concatenate([array.reshape(-1, *shape), np.zeros((len(array) + 8, *shape))])
+def _grown(array: Array, length: int, shape: tuple[int, ...]) -> Array:
+    """With room for `length` entries. It at least doubles, so that it is seldom copied."""
+    if length <= len(array):
+        return array
+    return np.concatenate([array.reshape(-1, *shape), np.zeros((max(len(array), length), *shape))])

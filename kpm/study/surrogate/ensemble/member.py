@@ -105,7 +105,7 @@ class Member:
         own, kernel = self.own, self.own.kernel
         readings = [f.readings(own, self.scaling.centre, self._scale) for f in self.fields]
         space, ours = self.spec.definition.space, self.spec.definition.kernel is None
-        if ours and self.state.span and recipes.strides(self.spec) and not space.periodic.any():
+        if ours and self.state.span and self.metric is None and not space.periodic.any():
             kernel = Zoomed(1 / self.state.span, kernel)
         elif ours and (self.state.span or self.metric is not None):
             metric = np.eye(self.data.points.shape[1]) if self.metric is None else self.metric
