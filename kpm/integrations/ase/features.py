@@ -19,6 +19,9 @@ LEAST_REACH = 5.0
 METALLIC = 1.2
 """The covalent radius, in Å, above which atoms pack closely instead of forming directed bonds."""
 
+BONDED = 1.3
+"""Smaller atoms are bonded within this many bond lengths: short of where second neighbours lie."""
+
 SOFT, STEEP = 1.0, 3.0
 """The powers of most pairs, whose far ones hold the angles, and of two close-packing atoms."""
 
@@ -55,6 +58,11 @@ class InverseDistances(torch.nn.Module):
     bond: Tensor
     power: Tensor
     kind: Tensor
+    bonded: Tensor
+    atoms: Tensor
+    element: Tensor
+    rigid_atoms: Tensor
+    rigid_closeness: Tensor
 
     def __init__(
         self,
@@ -68,19 +76,33 @@ class InverseDistances(torch.nn.Module):
         place = np.full(len(atoms), -1)
         place[moving] = np.arange(len(moving))
         radii = covalent_radii[atoms.numbers]
-        pairs, shifts = _pairs(atoms, radii, place >= 0)
+        every, shifts, distances = _neighbours(atoms, radii)
+        changing = (every[:, 0] != every[:, 1]) & (place[every] >= 0).any(1)
+        kept = changing & (every[:, 0] < every[:, 1])
+        pairs, shifts, lengths = every[kept], shifts[kept], distances[kept]
+        if not len(pairs):
+            raise ValueError("no moving atom has a neighbour: use Cartesian coordinates instead")
+        if len(same := pairs[lengths == 0]):
+            raise ValueError(f"atoms {same[0, 0]} and {same[0, 1]} coincide: move one")
+        bonded = (radii[pairs].max(1) <= METALLIC) & (lengths < BONDED * radii[pairs].sum(1))
+        rigid = ~changing & (distances > 0)
         base, steps = atoms.positions.copy(), np.zeros((len(atoms), 3))
         base[moving], steps[moving] = (
             np.broadcast_to(each, 3 * len(moving)).reshape(-1, 3) for each in (origin, scale)
         )
-        elements = np.sort(atoms.numbers[pairs], axis=1)
+        kinds = np.column_stack([np.sort(atoms.numbers[pairs], axis=1), bonded])
         buffers = {
             "ends": (3 * place[pairs].clip(0)[..., None] + np.arange(3)).reshape(-1, 6),
             "steps": (steps[pairs] * [[-1], [1]]).reshape(-1, 6),
             "offset": base[pairs[:, 1]] - base[pairs[:, 0]] + shifts,
             "bond": radii[pairs].sum(1),
             "power": np.where(radii[pairs].min(1) > METALLIC, STEEP, SOFT),
-            "kind": np.unique(elements, axis=0, return_inverse=True)[1].ravel(),
+            "kind": np.unique(kinds, axis=0, return_inverse=True)[1].ravel(),
+            "bonded": bonded,
+            "atoms": pairs,
+            "element": np.unique(atoms.numbers, return_inverse=True)[1],
+            "rigid_atoms": every[rigid, 0],  # with a neighbour at a fixed distance, once for each
+            "rigid_closeness": radii[every[rigid]].sum(1) / distances[rigid],
         }
         for name, array in buffers.items():
             self.register_buffer(name, torch.from_numpy(array))
@@ -114,7 +136,8 @@ class PairSums(torch.nn.Module):
     """For each pair of elements and a few powers p, the sum of (b / r)^p / p over their pairs.
 
     Under a `LinearKernel` they are a pair potential with unknown coefficients. All like bonds
-    share it, so the first forces already teach their stiffness.
+    share it, so the first forces already teach their stiffness. Covalent bonds are summed apart
+    from the other pairs of their elements.
 
     Args:
         pairs: The pairs to sum over.
@@ -150,13 +173,8 @@ class PairSums(torch.nn.Module):
         return torch.cat(rows, 1).unflatten(1, (-1, pairs.width))
 
 
-def _pairs(atoms: Atoms, radii: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The `m x 2` nearby atoms whose distance can change, and the shift to the second's image."""
+def _neighbours(atoms: Atoms, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `m x 2` nearby atoms in both orders, the shift to the second's image, and how far."""
     reach = np.maximum(REACH * radii, LEAST_REACH / 2)
     first, second, cells, distances = neighbor_list("ijSd", atoms, reach)
-    kept = (first < second) & (moving[first] | moving[second])
-    if not kept.any():
-        raise ValueError("no moving atom has a neighbour: use Cartesian coordinates as features")
-    if len(same := np.flatnonzero(kept & (distances == 0))):
-        raise ValueError(f"atoms {first[same[0]]} and {second[same[0]]} coincide: move one")
-    return np.column_stack([first, second])[kept], cells[kept] @ atoms.cell.array
+    return np.column_stack([first, second]), cells @ atoms.cell.array, distances

@@ -8,14 +8,14 @@ import numpy as np
 from ase import Atoms
 from ase.constraints import FixAtoms
 from ase.data import covalent_radii
-from gpytorch.kernels import Kernel, LinearKernel, MaternKernel, ScaleKernel
+from gpytorch.kernels import Kernel
 
-from kpm.integrations.ase.features import STEEP, InverseDistances, PairSums
-from kpm.kernels import FeatureKernel
-from kpm.models.priors import on_log_scale
-from kpm.study import Gradient, Study
+from kpm.integrations.ase.features import InverseDistances
+from kpm.integrations.ase.prior import kernel_on, likeliest_kernel
+from kpm.study import Best, Gradient, Study
 from kpm.study.inspection import centre, centre_slope
 from kpm.study.internal import Array, Params, core_of
+from kpm.study.surrogate.ensemble.neighbourhood import MOST
 
 STEP = 0.2
 """A coordinate moves by up to this share of the mean covalent radius. More can change the basin."""
@@ -25,18 +25,6 @@ WIDTH = 10
 
 MARGIN = 0.05
 """Within this share of the box from a wall, the pairs of neighbours are due to be listed anew."""
-
-LENGTH = 1.1
-"""The lengthscale in inverse distances. Fitting it saves no force calls, and slows each step."""
-
-PAIRS = 60
-"""Beyond so many pairs the lengthscale grows like their root, as distances between points do."""
-
-AMPLITUDE = 10.0
-"""The variance of the energy's slope along a feature, in eV²: that of a chemical bond."""
-
-PAIR_POTENTIAL = 100.0
-"""The variance of a pair potential's coefficients: so large that the forces alone decide them."""
 
 ROUGHNESS, SHARE = 2e-3, (0.01, 0.1)
 """Exact forces are trusted to this many eV/Å, but within these shares of their own size: the pairs
@@ -68,7 +56,7 @@ class Frame:
         self, subject: Any, first: Reading, noise: float | None, maxstep: float, plain: bool
     ) -> None:
         self.origin, self.noise, self.free = first.x, noise, np.arange(len(first.x))
-        self.width, kernel = WIDTH * maxstep / 2, None  # a first step is blind
+        self.width, self.pairs = WIDTH * maxstep / 2, None  # a first step is blind
         if isinstance(subject, Atoms):
             fixing = [each for each in subject.constraints if isinstance(each, FixAtoms)]
             moving = np.delete(np.arange(len(subject)), [i for c in fixing for i in c.index])
@@ -76,35 +64,29 @@ class Frame:
                 self.free = self.free.reshape(-1, 3)[moving].ravel()
             if not plain and len(fixing) == len(subject.constraints):
                 self.width = WIDTH * min(maxstep, STEP * covalent_radii[subject.numbers].mean())
-                kernel = self._kernel(subject, moving)
-        self.on_pairs, self.names = kernel is not None, [f"x{i}" for i in self.free]
-        self.study = Study(
-            dict.fromkeys(self.names, (-self.width / 2, self.width / 2)),
-            Gradient(noise=noise or 0), maximize=False, goal="local", kernel=kernel, seed=0,
-            fit=kernel is None,
-        )  # fmt: skip
+                self.pairs = self._pairs(subject, moving)
+        self.names = [f"x{i}" for i in self.free]
+        self.study = self._study(self.pairs and kernel_on(self.pairs))
         self._query: Any = None
         self._told: dict[int, Reading] = {}
+        self._best: Best | None = None
         self.tell(first)
 
-    def _kernel(self, atoms: Atoms, moving: np.ndarray) -> Kernel | None:
+    def _pairs(self, atoms: Atoms, moving: np.ndarray) -> InverseDistances | None:
         """None if no atom that moves has a neighbour."""
         atoms = Atoms(atoms.numbers, self.origin.reshape(-1, 3), cell=atoms.cell, pbc=atoms.pbc)
+        corner = self.origin[self.free] - self.width / 2
         try:
-            pairs = InverseDistances(
-                atoms, moving, self.origin[self.free] - self.width / 2, self.width
-            )
+            return InverseDistances(atoms, moving, corner, self.width)
         except ValueError:
             return None
-        length = LENGTH * max(len(pairs.bond) / PAIRS, 1) ** 0.5
-        variance = 0.6 * AMPLITUDE * length**2  # a Matérn-5/2 slope has 5/3 of it over length²
-        base = MaternKernel(lengthscale_constraint=on_log_scale(length))
-        scaled = ScaleKernel(base, outputscale_constraint=on_log_scale(variance))
-        kernel: Kernel = FeatureKernel(pairs, scaled)
-        if (pairs.power == STEEP).any():
-            potential = LinearKernel(variance_constraint=on_log_scale(PAIR_POTENTIAL))
-            kernel += FeatureKernel(PairSums(pairs), potential)
-        return kernel
+
+    def _study(self, kernel: Kernel | None) -> Study:
+        return Study(
+            dict.fromkeys(self.names, (-self.width / 2, self.width / 2)),
+            Gradient(noise=self.noise or 0), maximize=False, goal="local", kernel=kernel, seed=0,
+            fit=kernel is None,
+        )  # fmt: skip
 
     def ask(self) -> Array:
         """The next geometry."""
@@ -115,17 +97,44 @@ class Frame:
         """At the geometry that was read, which constraints may have moved from the one asked."""
         if self._query is not None:
             self.study.retract(self._query)
-        moves = (reading.x - self.origin)[self.free].tolist()
-        query = core_of(self.study).enter([dict(zip(self.names, moves, strict=True))], None)
-        self._query, self._told[query.id] = None, reading
-        if reading.gradient is None:
-            self.study.fail(query.id, "the calculator failed")
-            return
-        gradient, noise = reading.gradient[self.free], self.noise
-        if self.on_pairs and not noise:
-            size = float(np.sqrt(np.mean(gradient**2)))
+        self._query, self._best = None, None
+        noise = self.noise
+        if self.pairs and not noise and reading.gradient is not None:
+            size = self._size(reading)
             noise = float(np.hypot(SHARE[0] * size, min(ROUGHNESS, SHARE[1] * size)))
-        self.study.tell(query.id, gradient, noise=noise)
+        self._told[self._enter(self.study, reading, noise)] = reading
+
+    def _size(self, reading: Reading) -> float:
+        return float(np.sqrt(np.mean(np.array(reading.gradient)[self.free] ** 2)))
+
+    def _enter(self, study: Study, reading: Reading, noise: float | None) -> int:
+        moves = (reading.x - self.origin)[self.free].tolist()
+        query = core_of(study).enter([dict(zip(self.names, moves, strict=True))], None)
+        if reading.gradient is None:
+            study.fail(query.id, "the calculator failed")
+        else:
+            study.tell(query.id, reading.gradient[self.free], noise=noise)
+        return query.id
+
+    def best(self) -> Best:
+        """The recommendation. With noise, it trusts the force field as far as the forces do."""
+        if self._best is None:
+            noise, pairs = self.noise, self.pairs
+            self._best = (self._averaging(noise, pairs) if noise and pairs else self.study).best()
+        return self._best
+
+    def _averaging(self, noise: float, pairs: InverseDistances) -> Study:
+        """A study of the last readings, in which large forces, far from the minimum, count less."""
+        latest = [each for each in self._told.values() if each.gradient is not None][-MOST:]
+        stds = np.hypot(noise, [SHARE[1] * self._size(each) for each in latest])
+        read = np.array([(each.x - self.origin, each.gradient) for each in latest])[..., self.free]
+        in_cube = 0.5 + read[:, 0] / self.width, read[:, 1] * self.width, stds * self.width
+        study = self._study(likeliest_kernel(pairs, *in_cube))
+        for reading, std in zip(latest, stds.tolist(), strict=True):
+            self._enter(study, reading, std)
+        for reading in (each for each in self._told.values() if each.gradient is None):
+            self._enter(study, reading, None)
+        return study
 
     def point(self, params: Params) -> Array:
         x = self.origin.copy()
@@ -138,7 +147,7 @@ class Frame:
 
     def is_outgrown(self) -> bool:
         """Whether exact forces have become too fine for a model on distances, or are beyond it."""
-        if self.noise or not self.on_pairs:
+        if self.noise or not self.pairs:
             return False
         gradient = np.array(self.lowest().gradient)[self.free]
         error = centre_slope(core_of(self.study)) / self.width - gradient

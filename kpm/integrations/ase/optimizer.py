@@ -35,9 +35,9 @@ KEPT = 10
 class KPMin(Optimizer):
     """An ASE optimiser for costly or noisy forces. It needs no energies.
 
-    It is a `kpm.Study` with `goal="local"`, whose kernel sees the inverse distances between atoms.
-    If the calculator fails on a geometry, it steps back. When a run ends, `atoms` holds the
-    recommended structure.
+    It is a `kpm.Study` with `goal="local"`, whose kernel sees the inverse distances between atoms
+    and the angles between bonds. If the calculator fails on a geometry, it steps back. When a run
+    ends, `atoms` holds the recommended structure.
 
     Args:
         atoms: The `Atoms` to relax, or a filter of them. Up to 666 of them may move.
@@ -137,7 +137,7 @@ class KPMin(Optimizer):
         if len(self._worked) < 2 or not _same(self.optimizable.get_x(), self._left_at):
             return
         if self.noise:
-            best = self._frame.study.best()
+            best = self._frame.best()
             self._move(self._frame.point(best.params))
             self.logfile.write(f"KPMin: expected {best.regret:.2g} eV above the minimum\n")
             self._save()
@@ -147,7 +147,7 @@ class KPMin(Optimizer):
     @property
     def regret(self) -> float:
         """By how many eV the recommended structure is expected to lie above the minimum."""
-        return np.inf if self._frame is None else self._frame.study.best().regret
+        return np.inf if self._frame is None else self._frame.best().regret
 
     def step(self) -> None:
         """Move to the next geometry at which the calculator works, and read its forces."""
