@@ -49,6 +49,15 @@ class Term:
         shapes = {self.points.shape[:-2], self.weights.shape[:-2]}
         return broadcast(shapes | {v.shape[:-3] for v in self.directions})
 
+    @cached_property
+    def is_gradient(self) -> bool:
+        """Whether the atoms are all partial derivatives in order, so no product need form them."""
+        if self.order != 1 or self.batch_shape or self.directions[0].requires_grad:
+            return False
+        axes, d = self.directions[0], self.points.shape[-1]
+        whole = axes.shape == (1, d, d) and bool((axes[0].diagonal() == 1).all())
+        return whole and int(axes.count_nonzero()) == d
+
     def indices(self) -> Tensor:
         if self.index is not None:
             return self.index

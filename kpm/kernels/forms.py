@@ -28,6 +28,9 @@ Profile = Callable[[Tensor, range], list[Tensor]]
 TINY_SQUARE = 1e-24
 """The least r² of a Matérn kernel: r³ does not underflow, and r is lost beside 1 to 12 digits."""
 
+LONG = 64
+"""From so many partials on, multiplying by their axes costs more than all else in a covariance."""
+
 
 def _rbf(s: Tensor, orders: range) -> list[Tensor]:
     k = (-s).exp()
@@ -78,6 +81,8 @@ class ClosedForm:
     def __call__(self, a: Term, b: Term) -> Tensor:
         """The covariance of a's atoms with b's."""
         self.require(max(a.order, b.order))
+        if self.columns is None and a.per_point >= LONG and _is_simple(a, b) and a.is_gradient:
+            return self.pulled_back(a.points, lambda v: v.T.expand(len(a.points), -1, -1), b)
         x, y, n = self.stretch(a.points), self.stretch(b.points), a.order + b.order
         fewest = (n + 1) // 2
         phi = self.profile(self.argument(x, y, n), range(fewest, n + 1))
@@ -217,8 +222,7 @@ class Chained:
             return self(b, a).mT
         a, b = _restricted(a, self.columns), _restricted(b, self.columns)
         closed = [f for f in self.inner if isinstance(f, ClosedForm) and f.columns is None]
-        simple = a.order == 1 >= b.order and not a.batch_shape and not b.batch_shape
-        wide = simple and a.per_point > 1 and len(closed) == len(self.inner)
+        wide = _is_simple(a, b) and a.per_point > 1 and len(closed) == len(self.inner)
         jacobian = self.features.jacobian(a.points) if wide else None
         if not isinstance(jacobian, SparseJacobian):
             pairs = product(self.inner, self.features.push(a), self.features.push(b))
@@ -227,7 +231,8 @@ class Chained:
 
         def along(vectors: Tensor) -> Tensor:
             pulled = torch.sparse.mm(matrix, vectors.T.contiguous())
-            return a.directions[0] @ pulled.unflatten(0, a.points.shape)
+            pulled = pulled.unflatten(0, a.points.shape)
+            return pulled if a.is_gradient else a.directions[0] @ pulled
 
         x, (pushed,) = self.features(a.points), self.features.push(b)
         return total(form.pulled_back(x, along, pushed) for form in closed) * self.scale
@@ -238,6 +243,11 @@ Form = ClosedForm | Pointwise | Product | Chained
 
 def total(parts: Iterable[Tensor]) -> Tensor:
     return reduce(torch.add, parts)
+
+
+def _is_simple(a: Term, b: Term) -> bool:
+    """Whether `ClosedForm.pulled_back` serves these."""
+    return a.order == 1 >= b.order and not a.batch_shape and not b.batch_shape
 
 
 def _times(a: Tensor, b: Tensor) -> Tensor:

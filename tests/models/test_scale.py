@@ -7,17 +7,21 @@ from linear_operator.utils.warnings import NumericalWarning
 from torch.testing import assert_close
 
 from kpm.functionals import difference, gradient, layout, stack, value
-from kpm.kernels import FeatureKernel
+from kpm.kernels import FeatureKernel, forms
+from kpm.kernels.gram import Gram
 from kpm.models import (
     Evidence,
     FunctionalGP,
     Gaussian,
     Probit,
     Readings,
+    fitting,
     linalg,
     thinning,
 )
-from kpm.models.posterior import axes, gradients, inference, iterative, solvers
+from kpm.models.fitting import log_posterior, refit
+from kpm.models.likelihoods import Sites
+from kpm.models.posterior import axes, coupled, gradients, inference, iterative, solvers, streamed
 from kpm.models.posterior.features import FeatureGrid
 from kpm.models.posterior.gradients import GradientGrid
 from tests.references import points
@@ -79,6 +83,33 @@ def test_past_the_rank_limit_the_posterior_stays_close(monkeypatch):
     compare([readings], solvers.LowRank, monkeypatch, 0.15)  # the partials' variance is about 2
 
 
+def test_rows_that_are_streamed_give_the_posterior_and_evidence_of_all_at_once(monkeypatch):
+    for module in (inference, streamed):
+        monkeypatch.setattr(module, "SAMPLE", 200)
+    monkeypatch.setattr(streamed, "RUN", 77)
+    x = points(120, 2)
+    readings = [
+        Readings(value(x), torch.sin(4 * x).sum(-1), Gaussian(0.01 + 0.1 * points(120))),
+        Readings(gradient(x), 4 * torch.cos(4 * x).flatten(), Gaussian(0.05)),
+    ]
+    kernel = kernels.RBFKernel()
+    fast, dense = compare(readings, streamed.Streamed, monkeypatch, 0.01, kernel)
+    (one,), (other,) = fast._process.updates, dense._process.updates
+    assert_close((one.log_det, one.misfit), (other.log_det, other.misfit), atol=0, rtol=0.01)
+
+
+@pytest.mark.parametrize("batches", [((), (), ()), ((), (), (2,)), ((2,), (), (3, 2))])
+def test_the_slopes_of_the_dense_evidence_are_its_differences(batches):
+    rows = FunctionalGP([sines(2, 2)])._prior().project(value(points(4, 2)))
+
+    def evidence(half, precision, mean):
+        update = solvers.Dense(rows, half @ half.mT, Sites(precision, mean))
+        return update.log_det + 2 * update.misfit
+
+    shapes = (*batches[0], 4, 4), (*batches[1], 4), (*batches[2], 4)
+    assert torch.autograd.gradcheck(evidence, [(1 + points(*s)).requires_grad_() for s in shapes])
+
+
 def test_a_thinned_fit_counts_every_axis_of_long_gradients_and_skips_what_is_missing():
     x, read = points(40, 20), torch.arange(800)[points(800, seed=1) < 0.9]
     readings = Readings(
@@ -98,7 +129,29 @@ def sines(n, d, noise=0.01):
     return Readings(gradient(x), x.sin().flatten(), Gaussian(noise))
 
 
+def test_few_gradients_are_solved_on_the_couplings_between_their_points(monkeypatch):
+    kernel = kernels.MaternKernel(ard_num_dims=70).double()
+    kernel.lengthscale = 1 + 3 * points(70)
+    fast, dense = compare([sines(6, 70)], GradientGrid, monkeypatch, 1e-8, kernel)
+    assert fast._process.updates[0].coupled
+    x = points(2, 3, 70, seed=3).requires_grad_()
+    slopes = [torch.autograd.grad(m.posterior(x).variance.sum(), x) for m in (fast, dense)]
+    assert_close(*slopes, atol=1e-8, rtol=0)
+
+
+@pytest.mark.parametrize("kernel", [kernels.MaternKernel(), kernels.PolynomialKernel(2)])
+def test_long_gradients_need_no_product_with_their_axes(kernel, monkeypatch):
+    rows, y = gradient(points(3, 5)), points(2, 5, seed=1)
+    gram, other = Gram(kernel.double()), stack([value(y), rows, gradient(y, [3, 1])])
+    expected = gram(rows, other)
+    monkeypatch.setattr(forms, "LONG", 5)
+    assert layout.terms(rows)[0].is_gradient
+    assert not layout.terms(gradient(y, [1, 0, 2, 3, 4]))[0].is_gradient
+    assert_close(gram(rows, other), expected)
+
+
 def test_woodburys_identity_takes_over_from_a_slow_iteration(monkeypatch):
+    monkeypatch.setattr(coupled, "MOST_STEPS", 1)
     monkeypatch.setattr(gradients, "PATIENCE", 1)
     fast, _ = compare([sines(6, 12)], GradientGrid, monkeypatch, 1e-8)
     assert isinstance(fast._process.updates[0].inverse, gradients.Woodbury)
@@ -159,6 +212,15 @@ def test_hundreds_of_axes_share_one_factorisation(monkeypatch):
     exact = evidence_and_slopes(kernel, batch)
     assert shared[0] != exact[0]
     assert_close(shared, exact, atol=0.02, rtol=0.002)
+
+
+def test_a_fit_of_many_axes_stops_near_the_mode(monkeypatch):
+    x = points(24, 30)
+    slopes = torch.sin((1 + 2 * points(30, seed=1)) * x).flatten() + 0.1 * points(720, seed=2)
+    model = FunctionalGP([Readings(gradient(x), slopes, Gaussian())])
+    start, settled = log_posterior(model), refit(model, 100)
+    monkeypatch.setattr(fitting, "SETTLED", 0)
+    assert start + 100 < settled <= refit(model, 100) < settled + 30 / 2
 
 
 def test_a_root_never_drops_covariances_in_silence():

@@ -12,7 +12,8 @@ from kpm.functionals import Functionals, layout
 from kpm.kernels.forms import ClosedForm, Form
 from kpm.kernels.gram import Gram
 from kpm.models.likelihoods import Sites
-from kpm.models.posterior.iterative import EXACT, Iterative, Solution, is_grid
+from kpm.models.posterior.coupled import Coupled
+from kpm.models.posterior.iterative import EXACT, Iterative, Solution, dot, is_grid
 from kpm.models.posterior.process import Projection
 from kpm.models.posterior.radial import WOODBURY_POINTS, Kronecker, Radial, Transposed, Woodbury
 
@@ -49,7 +50,8 @@ class GradientGrid(Iterative):
     """Conjugate gradients on O(n²d) products.
 
     Where they are slow, for n < d and up to `WOODBURY_POINTS`, Woodbury's identity preconditions
-    them. With noise that is the same at every point it is exact, and one step suffices.
+    them. With noise that is the same at every point it is exact, and one step suffices. With
+    such noise `Coupled` replaces the iteration, if rounding lets it solve for the mean.
     """
 
     @torch.no_grad()
@@ -79,12 +81,38 @@ class GradientGrid(Iterative):
         if not self.few_points:
             self.inverse = Transposed(self.radial, self.kronecker)
         targets = (sites.mean - rows.mean)[:, None]
+        self.coupled = self._coupled(targets)
+        self.weights = self.solve(targets) if self.coupled else self._weights(targets)
+        self.misfit = (targets * self.weights).sum()
+
+    def _coupled(self, targets: Tensor) -> Coupled | None:
+        uniform = torch.allclose(self.noise, self.axis_noise, rtol=EXACT**0.5, atol=0)
+        if not (self.few_points and self.whole and uniform):
+            return None
+        coupled, v = Coupled(self.radial, self.kronecker), self._to_grid(targets / self.row_scale)
+        solved = coupled(v)
+        error = self._multiply(solved).addcmul_(self.noise, solved) - v
+        exact = dot(error, self.kronecker(error)) <= SLACK * EXACT * dot(v, self.kronecker(v))
+        return coupled if exact and self.strain <= WORTH_TRYING else None
+
+    def _weights(self, targets: Tensor) -> Tensor:
         solution = self._solve(targets, PATIENCE) if self.few_points else self._solve(targets)
         if self.few_points and not solution.converged:
             self.inverse = self._woodbury
             solution = self._solve(targets)
-        self.weights = solution.solved
-        self.misfit = (targets * self.weights).sum()
+        return solution.solved
+
+    def factors(self, cross: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.coupled:
+            return super().factors(cross)
+        wide = cross.movedim(-2, 0)
+        return cross, self.solve(wide.flatten(1)).reshape(wide.shape).movedim(0, -2)
+
+    def _exactly(self, columns: Tensor) -> Tensor:
+        if not self.coupled:
+            return super()._exactly(columns)
+        solved = self.coupled(self._to_grid(columns / self.row_scale))
+        return self._to_rows(solved).div_(self.row_scale)
 
     @cached_property
     def log_det(self) -> Tensor:  # type: ignore[override]

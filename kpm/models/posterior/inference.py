@@ -27,6 +27,9 @@ DENSE_ROWS = 2000
 FEATURE_ROWS = 1000
 """As `DENSE_ROWS`, for gradients under a kernel on features, whose matrix is slower to fill."""
 
+FEATURE_AXES = 150
+"""With so many partials a point, iterating is quicker than filling it for even two points."""
+
 GRID_AXES = 10
 """With fewer partials a point than this, many gradients are closer to low rank than to a grid."""
 
@@ -119,7 +122,9 @@ def has_few_atoms(readings: Sequence[Readings]) -> bool:
 def suits_features(process: Process, readings: Readings) -> bool:
     """Whether these are many gradients under a kernel on features, with a solver of their own."""
     rows = readings.functionals
-    return _is_long(process, readings, FEATURE_ROWS) and is_feature_grid(process.gram, rows)
+    width = max((term.per_point for term in layout.terms(rows)), default=0)
+    most = FEATURE_ROWS if width < FEATURE_AXES else width
+    return _is_long(process, readings, most) and is_feature_grid(process.gram, rows)
 
 
 def _suits_grid(process: Process, readings: Readings) -> bool:

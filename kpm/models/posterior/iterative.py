@@ -90,6 +90,9 @@ class Iterative(Update):
         every, rows = torch.cat([cross.mT, solved.mT, residual.mT], -1).mT, len(wide)
         return every[..., :-rows, :], every[..., rows:, :]
 
+    def _exactly(self, columns: Tensor) -> Tensor:
+        return self._solve(columns).solved
+
     def _hasty(self, columns: Tensor) -> Solution:
         """A solution that is good enough for covariances, and its exact residual."""
         return self._solve(columns, COVARIANCE_STEPS, self.tolerance)
@@ -99,17 +102,17 @@ class Iterative(Update):
         """One step size for all columns keeps the solution and its residual linear in them."""
         residual = self._to_grid(columns / self.row_scale)
         solved, direction = torch.zeros_like(residual), self._masked(self._precondition(residual))
-        energy = start = _dot(residual, direction)
+        energy = start = dot(residual, direction)
         for _ in range(steps):
             if energy <= share * start:
                 break
             image = self._masked(self._multiply(direction).addcmul_(self.noise, direction))
-            if not (curvature := _dot(direction, image)) > 0:  # only rounding is left
+            if not (curvature := dot(direction, image)) > 0:  # only rounding is left
                 break
             solved.add_(direction, alpha=energy / curvature)
             residual.sub_(image, alpha=energy / curvature)
             preconditioned = self._masked(self._precondition(residual))
-            previous, energy = energy, _dot(residual, preconditioned)
+            previous, energy = energy, dot(residual, preconditioned)
             direction = preconditioned.add_(direction, alpha=energy / previous)
         solved, residual = self._to_rows(solved), self._to_rows(residual)
         done = energy <= share * start
@@ -135,12 +138,12 @@ class _Solve(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, columns: Tensor, solver: Iterative) -> Tensor:
         context.solver = solver
-        return solver._solve(columns).solved
+        return solver._exactly(columns)
 
     @staticmethod
     def backward(context: Any, *slopes: Tensor) -> tuple[Tensor, None]:
         return context.solver.solve(slopes[0]), None
 
 
-def _dot(a: Tensor, b: Tensor) -> float:
+def dot(a: Tensor, b: Tensor) -> float:
     return float(a.flatten() @ b.flatten())

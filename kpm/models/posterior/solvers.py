@@ -56,19 +56,24 @@ class Dense(Update):
 
 
 class _Evidence(torch.autograd.Function):
-    """`log_det` and `misfit` of `Dense`. Their slopes in closed form cost a third of autograd's."""
+    """`log_det` and `misfit` of `Dense`, whose slopes need not pass back through the factor."""
+
+    generate_vmap_rule = True
 
     @staticmethod
     def forward(
-        context: Any, covariance: Tensor, scale: Tensor, errors: Tensor, factor: Tensor, z: Tensor
+        covariance: Tensor, scale: Tensor, errors: Tensor, factor: Tensor, whitened: Tensor
     ) -> tuple[Tensor, Tensor]:
-        context.save_for_backward(covariance, scale, errors, factor, z)
-        return log_det(factor), z.square().sum((-2, -1))
+        return log_det(factor), whitened.square().sum((-2, -1))
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Tensor, ...], output: Any) -> None:
+        context.save_for_backward(*inputs)
 
     @staticmethod
     def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
-        covariance, scale, errors, factor, z = context.saved_tensors
-        solved = torch.linalg.solve_triangular(factor.mT, z, upper=True)
+        covariance, scale, errors, factor, whitened = context.saved_tensors
+        solved = torch.linalg.solve_triangular(factor.mT, whitened, upper=True)
         pull = slopes[1][..., None, None] * solved
         # With respect to I + D K D. Autograd sums over what was broadcast.
         inner = torch.cholesky_inverse(factor) * slopes[0][..., None, None]

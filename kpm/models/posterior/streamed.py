@@ -18,7 +18,7 @@ RUN = 1024
 """The rows of a run: enough for quick products, and few enough that their memory is reused."""
 
 STRIPS = 5
-"""A symmetric product in so many strips skips 40% of the work, and more are too thin to be quick."""
+"""A symmetric product in so many strips skips 40% of the work, and thinner ones are slow."""
 
 
 class Streamed(LowRank):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kpm.models.fitting import laplace_axes, log_posterior, refit
+from kpm.models.posterior.axes import MANY_AXES
 from kpm.study.surrogate.dataset import Dataset
 from kpm.study.surrogate.ensemble import metric, recipes
 from kpm.study.surrogate.ensemble.member import Member
@@ -64,6 +65,8 @@ def _best_start(member: Member) -> Member:
                 module.raw_lengthscale.data += 1
             if hasattr(module, "raw_outputscale") and module.raw_outputscale.requires_grad:
                 module.raw_outputscale.data.zero_()
+        if member.spec.reads_slopes and member.data.points.shape[1] >= MANY_AXES:
+            del starts[0]  # so many readings leave one mode, and each fit takes a second
     return max(starts, key=lambda start: refit(start.model, FIRST_STEPS))
 
 

@@ -124,7 +124,11 @@ def moved(member: Member, centre: Array, wild: list[int]) -> Member:
         )
         changes["metric"] = pack(learned)
     shifted = Member(spec, member.data, member.name, member.settled(**changes), member.own)
-    return _framed(shifted, wild)
+    new = _framed(shifted, wild)
+    fixed = not spec.definition.fit and spec.definition.kernel is not None
+    if fixed and np.array_equal(new.results, member.results):
+        new.model = member.model  # which depends on nothing else, and has been solved
+    return new
 
 
 def progress(member: Member) -> float:
