@@ -28,6 +28,9 @@ PATIENCE = 3
 SURE = 4.0
 """By so many standard deviations a point must beat an optimum, unless it is one itself."""
 
+SAME_BASIN = 0.02
+"""Two points this near on the unit cube are compared by the local model, which sees finer."""
+
 
 class Update:
     """Takes `state` to the results in `data`. The `last` fit only saves making modules anew."""
@@ -191,20 +194,13 @@ class Update:
             return -np.inf, 0.0
         champion = np.array(self.states[CHAMPION].centre)
         own = self.members.get(LOCAL)
-        if (
-            own
-            and own.state.exact
-            and (own.distance(np.array([champion, point])) <= own.state.span).all()
-        ):
+        if own and own.state.exact and np.abs(champion - point).max() < SAME_BASIN:
             return descent.advantage(own, champion, point, True)[0], 0.0
         return descent.advantage(self._member(leader), champion, point, True)
 
     def _end_if_converged(self, leader: str) -> None:
         member = self.members[LOCAL]
         deficit, doubt = self._deficit(leader, np.array(member.state.centre))
-        if CHAMPION in self.states and deficit + SURE * doubt < 0:
-            del self.states[CHAMPION]
-            self.members.pop(CHAMPION, None)
         if descent.has_ended(member, self._member(leader), deficit - doubt):
             self.spent = self.data.told
             if deficit + doubt / 2 < 0:
