@@ -107,3 +107,4 @@ def test_the_summary_compares_on_shared_runs():
     assert "| f6 | – | -8.00 |" in lines
     row = "| duel | 2 | kpm | 2 | -3.00 ± 2.00 | -6.00 | -2.00 | 0.1 | 1 of 2 (50%) | 10.00 |"
     assert row in lines
+    assert {"| f2 | +1.0 |", "| f4 | -3.0 |", "| all | -1.00 ± 2.00 |"} < set(lines)

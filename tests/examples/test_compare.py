@@ -39,7 +39,7 @@ def test_it_resumes_and_rewrites_only_its_own_blocks(run, tmp_path, capsys):
     before, table, after = page.read_text("utf-8").replace("/grad", "grad").split("<!-- gradients")
     assert before == "Before\n" and kept in after and "stale" not in table
     assert report.number(np.mean([sum(result["regret"]) for result in results])) in table
-    assert (tmp_path / "docs" / "img" / "benchmark-gradients.png").exists()
+    assert (tmp_path / "results" / "gradients.png").exists()
 
 
 def test_a_failed_run_is_reported_and_the_rest_go_on(run, tmp_path, monkeypatch):
@@ -64,8 +64,10 @@ def test_the_table_shows_a_loss_like_a_win():
         stored("pairwise-eubo", "camel", 0.1, [2, 2]),
     ]
     lines = report.blocks(report.grouped(results))["duels"].splitlines()
-    assert "| kpm | **4.00 ± 2.00** | 8.00 | 0.500 | 2, 1 |" in lines  # √(4/32 · 8/4)
-    assert "| PairwiseGP + EUBO | 32.0 | **4.00** | 1.00 | 1 |" in lines
+    assert lines[2:] == [  # the second ratio is √(4/32 · 8/4)
+        "| kpm | 0.100±0.000<br>4.00±2.00 | 0.100<br>8.00 | 1.00<br>0.500 | 6.00 | 2, 1 |",
+        "| PairwiseGP + EUBO | 0.100<br>32.0 | 0.100<br>4.00 | 1.00<br>1.00 | 6.00 | 1 |",
+    ]
 
 
 def test_a_duel_costs_the_average_of_its_points():

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from examples.benchmarks.bbob.methods import METHODS
 from examples.benchmarks.bbob.trials import SETTINGS
@@ -87,8 +88,39 @@ def summary_rows(setting: str, dim: int, methods: dict[str, Runs]) -> list[list[
     ]
 
 
+def leads(results: list[dict]) -> pd.DataFrame:
+    """Each run's score less that of its setting's baseline on the same problem."""
+    runs = pd.DataFrame(results)
+    is_baseline = runs["method"] == [SETTINGS[name].baseline for name in runs["setting"]]
+    problem = ["setting", "dim", "function", "instance"]
+    pairs = runs[~is_baseline].merge(runs[is_baseline], on=problem, suffixes=("", "_baseline"))
+    return pairs.assign(lead=pairs["score"] - pairs["score_baseline"])
+
+
+def overview(results: list[dict]) -> str:
+    """kpm's score less the baseline's, with each dimension of a function counted alike."""
+    every = leads(results)
+    own = every[every["method"] == "kpm"]
+    cells = own.pivot_table("lead", ["function", "dim"], "setting", sort=False)
+    functions, dims = (cells.groupby(level).mean() for level in ("function", "dim"))
+    peers = every[[METHODS[name].group == "peers" for name in every["method"]]]
+    both = peers.merge(own, on=["setting", "dim", "function", "instance"], suffixes=("", "_kpm"))
+    rows = {f"f{f}": row.map("{:+z.1f}".format, "ignore") for f, row in functions.iterrows()}
+    rows |= {f"d = {d}": row.map("{:+z.2f}".format, "ignore") for d, row in dims.iterrows()}
+    rows["all"] = functions.apply(lambda column: mean_and_error(column.dropna().tolist()))
+    rows[f"functions over {FAR_BEHIND}× behind"] = (functions > np.log10(FAR_BEHIND)).sum()
+    rows["less the BoTorch peer's"] = (
+        (both["score_kpm"] - both["score"]).groupby(both["setting"]).mean().map("{:+z.2f}".format)
+    )
+    settings = [name for name in SETTINGS if name in cells]
+    lines = [[name, *row.reindex(settings).fillna("–").astype(str)] for name, row in rows.items()]
+    return markdown(["kpm less the baseline", *settings], lines)
+
+
 def tables(results: list[dict], summary_only: bool = False) -> str:
     groups = grouped(results).items()
     functions = [] if summary_only else [function_table(*key, methods) for key, methods in groups]
     rows = [row for key, methods in groups for row in summary_rows(*key, methods)]
-    return "\n\n".join([*functions, markdown(SUMMARY, rows), LEGEND])
+    compared = results and (leads(results)["method"] == "kpm").any()
+    ends = [overview(results)] if compared else []
+    return "\n\n".join([*functions, markdown(SUMMARY, rows), *ends, LEGEND])

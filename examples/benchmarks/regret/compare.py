@@ -1,10 +1,11 @@
-"""Run kpm and its peers side by side, and write the tables and plots of docs/benchmarks.md.
+"""Run kpm and its peers side by side, and write the tables of docs/benchmarks.md.
 
     python -m examples.benchmarks.regret.compare --jobs 8
     python -m examples.benchmarks.regret.compare --suites duels --methods kpm --results trial
 
 The shifted suites, in which each seed moves the optimum, run only when --suites names them.
-Each finished run is stored, so the same command resumes after an interruption.
+Each finished run is stored, so the same command resumes after an interruption. A plot of each
+suite is kept beside the results.
 """
 
 import argparse
@@ -49,7 +50,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--jobs", type=int, default=1, help="how many processes")
     add("--fresh", action="store_true", help="discard the stored results of the chosen runs")
     add("--results", type=Path, help="keep results in this folder, and leave the docs alone")
-    add("--docs", type=Path, help="write benchmarks.md and img/ in this folder")
+    add("--docs", type=Path, help="write benchmarks.md in this folder")
     options = parser.parse_args(arguments)
     if options.jobs < 1 or options.seeds < 0 or options.first_seed < 0:
         parser.error("--jobs must be at least 1, and --seeds and --first-seed at least 0")
@@ -115,6 +116,7 @@ def main(arguments: list[str] | None = None) -> None:
         results = report.grouped([r for r in references if r["problem"] in tried]) | results
     shown = {key: stored for key, stored in results.items() if key[0] in options.suites}
     print(*report.blocks(shown).values(), sep="\n\n")
+    report.write_plots(shown, folder)
     if options.docs or not options.results:
         report.write_docs(results, options.docs or DOCS)
     if failures:

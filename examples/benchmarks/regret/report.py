@@ -38,58 +38,49 @@ def mean_and_error(samples: np.ndarray) -> str:
     mean = number(samples.mean())
     if len(samples) == 1:
         return mean
-    return f"{mean} ± {standard_error(samples):.{len(mean.partition('.')[2])}f}"
+    return f"{mean}±{standard_error(samples):.{len(mean.partition('.')[2])}f}"
 
 
-MEASURES: dict[str, tuple[Callable[[dict], float], Callable[[np.ndarray], str]]] = {
-    "final regret (median)": (
-        lambda result: max(result["final"], 0.0),
-        lambda samples: f"{mean_and_error(samples)} ({number(np.median(samples))})",
-    ),
-    "cumulative regret": (lambda result: sum(result["regret"]), mean_and_error),
-    "ms per round": (lambda result: np.mean(result["ms"]), lambda samples: number(samples.mean())),
-}
+MEASURES: tuple[Callable[[dict], float], ...] = (
+    lambda result: max(result["final"], 0.0),
+    lambda result: sum(result["regret"]),
+)
 
 
-def table(
-    results: Results, suite: str, rows: list[str], problems: list[str], reference: str, title: str
-) -> str:
-    """One measure of each method on each problem, with the lowest mean of a column in bold.
+def table(results: Results, suite: str, rows: list[str], problems: list[str]) -> str:
+    """Each method's final and cumulative regret on each problem, and its time for a round.
 
-    The ratio is the geometric mean, over the reference's problems, of a method's mean over its.
+    A ratio is the geometric mean, over the reference's problems, of a method's mean over its.
     """
-    measure, show = MEASURES[title]
-    samples = {
-        (method, problem): np.array([measure(result) for result in runs])
-        for (name, method, problem), runs in results.items()
-        if name == suite and method in rows
-    }
-    means = {key: values.mean() for key, values in samples.items()}
+    methods, reference = SUITES[suite].methods, SUITES[suite].reference
+
+    def samples(method: str, problem: str, measure: Callable[[dict], float]) -> np.ndarray:
+        return np.array([measure(run) for run in results.get((suite, method, problem), ())])
 
     def cell(method: str, problem: str) -> str:
-        if (method, problem) not in samples:
+        if (suite, method, problem) not in results:
             return "–"
-        rivals = [means[other, problem] for other in rows if (other, problem) in means]
-        text = show(samples[method, problem])
-        return f"**{text}**" if len(rivals) > 1 and means[method, problem] == min(rivals) else text
+        return "<br>".join(mean_and_error(samples(method, problem, each)) for each in MEASURES)
 
-    def ratio(method: str) -> str:
-        shared = [p for p in problems if means.get((reference, p))]
-        if not shared or not all((method, p) in means for p in shared):
+    def ratio(method: str, measure: Callable[[dict], float]) -> str:
+        shared = [p for p in problems if samples(reference, p, measure).any()]
+        if not shared or not all((suite, method, p) in results for p in shared):
             return "–"
-        ratios = [means[method, p] / means[reference, p] for p in shared]
-        return number(np.prod(ratios) ** (1 / len(ratios)))
+        means = [[samples(m, p, measure).mean() for p in shared] for m in (method, reference)]
+        return number(np.prod(np.divide(*means)) ** (1 / len(shared)))
 
-    def seeds(method: str) -> str:
-        counts = [str(len(samples.get((method, p), ()))) for p in problems]
-        return counts[0] if len(set(counts)) == 1 else ", ".join(counts)
+    def row(method: str) -> list[str]:
+        runs = [each for p in problems if (each := results.get((suite, method, p)))]
+        return [
+            methods[method].label,
+            *(cell(method, problem) for problem in problems),
+            "<br>".join(ratio(method, measure) for measure in MEASURES),
+            number(np.mean([np.mean([run["ms"] for run in each]) for each in runs])),
+            ", ".join(dict.fromkeys(str(len(each)) for each in runs)),
+        ]
 
-    methods = SUITES[suite].methods
-    lines = [
-        [f"{suite}: {title}", *problems, f"ratio to {methods[reference].label}", "seeds"],
-        ["---"] * (len(problems) + 3),
-        *([methods[m].label, *(cell(m, p) for p in problems), ratio(m), seeds(m)] for m in rows),
-    ]
+    header = ["final<br>cumulative", *problems, "ratio", "ms", "seeds"]
+    lines = [header, ["---"] * len(header), *map(row, rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -110,20 +101,11 @@ def members(suite: str, *groups: str) -> list[str]:
 def blocks(results: Results) -> dict[str, str]:
     """The Markdown of every block that has results, by the name of its marker."""
     found = {}
-
-    def add(block: str, suite: str, methods: list[str], among: tuple, reference: str) -> None:
-        rows, problems = present(results, suite, methods, among)
-        if rows:
-            found[block] = "\n\n".join(
-                table(results, suite, rows, problems, reference, title) for title in MEASURES
-            )
-
     for name, suite in SUITES.items():
-        ablations = members(name, "ablations")
-        add(name, name, members(name, "kpm", "peers"), suite.problems, suite.reference)
-        if present(results, name, ablations, suite.problems)[0]:
-            add(f"{name}-ablations", name, ["kpm", *ablations], suite.problems, "kpm")
-        add(f"{name}-more", name, list(suite.methods), suite.more, suite.reference)
+        for block, among in ((name, suite.problems), (f"{name}-more", suite.more)):
+            rows, problems = present(results, name, list(suite.methods), among)
+            if rows:
+                found[block] = table(results, name, rows, problems)
     if results:
         found["environment"] = environment(results)
     return found
@@ -174,15 +156,18 @@ def plot(results: Results, suite: str) -> Figure | None:
     return figure
 
 
+def write_plots(results: Results, folder: Path) -> None:
+    for suite in SUITES:
+        if figure := plot(results, suite):
+            figure.savefig(folder / f"{suite}.png", dpi=90)
+
+
 def write_docs(results: Results, docs: Path) -> None:
-    """Refresh the plots, and the blocks of benchmarks.md between <!-- NAME --> and <!-- /NAME -->.
+    """Refresh the blocks of benchmarks.md between <!-- NAME --> and <!-- /NAME -->.
 
     A block without results is left as it is, and one without markers goes at the end.
     """
-    (docs / "img").mkdir(parents=True, exist_ok=True)
-    for suite in SUITES:
-        if figure := plot(results, suite):
-            figure.savefig(docs / "img" / f"benchmark-{suite}.png", dpi=90)
+    docs.mkdir(parents=True, exist_ok=True)
     path = docs / "benchmarks.md"
     page = path.read_text("utf-8") if path.exists() else "# Benchmarks\n"
     for name, body in blocks(results).items():
