@@ -113,7 +113,10 @@ def overview(results: list[dict]) -> str:
         (both["score_kpm"] - both["score"]).groupby(both["setting"]).mean().map("{:+z.2f}".format)
     )
     settings = [name for name in SETTINGS if name in cells]
-    lines = [[name, *row.reindex(settings).fillna("–").astype(str)] for name, row in rows.items()]
+    lines = [
+        [name, *row.dropna().astype(str).reindex(settings, fill_value="–")]
+        for name, row in rows.items()
+    ]
     return markdown(["kpm less the baseline", *settings], lines)
 
 
