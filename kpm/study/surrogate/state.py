@@ -39,6 +39,7 @@ class MemberState(NamedTuple):
         exact: Whether it takes readings to be free of noise.
         failures: How many of its steps have gained nothing.
         patience: How many more steps it may take that noise swamps, however it predicts.
+        skill: The bits that it tells of each of its nearest votes, given the others.
     """
 
     parameters: Values | None = None
@@ -62,6 +63,7 @@ class MemberState(NamedTuple):
     exact: bool = False
     failures: int = 0
     patience: int = 0
+    skill: float = 0.25
 
 
 class State(NamedTuple):

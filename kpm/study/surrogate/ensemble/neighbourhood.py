@@ -15,8 +15,9 @@ from kpm.study.surrogate.ensemble.recipes import strides
 FEWEST, MOST = 5, 30
 """A window has so many results more than dimensions, but of long results no more than `MOST`."""
 
-VOTE = 0.5
-"""What a vote is worth, in precise numbers."""
+VOTE, VOTES = 2.0, (0.25, 1.2)
+"""A vote is worth so many precise numbers for each bit of skill, within these limits. So the window
+closes in while votes are consistent, and stays wide once they are mostly noise."""
 
 CLEAR = 3.0
 """A reading this many times its noise is worth half a precise one."""
@@ -54,7 +55,7 @@ def around(member: Member, wild: list[int]) -> Neighbourhood:
     order = order[np.isfinite(distance[order])]
     if not len(order):  # each query at the centre also had a point across a discrete step
         return Neighbourhood([], FIRST_REACH, FIRST_REACH)
-    worth = _worth(data, order, spec.sign)
+    worth = _worth(data, order, spec.sign, np.clip(VOTE * member.state.skill, *VOTES))
     enough = int(worth[order].cumsum().searchsorted((d + 1) * (d + 2))) + 1
     order = order[: max(enough, d + FEWEST if spec.definition.kernel is None else MOST)]
     others = order[min(np.count_nonzero(distance[order] == 0), 2) :]  # the centre, and its check
@@ -106,11 +107,11 @@ def _sizes(data: Dataset, among: Indices, sign: int) -> dict[int, Array]:
     return sizes
 
 
-def _worth(data: Dataset, among: Indices, sign: int) -> Array:
+def _worth(data: Dataset, among: Indices, sign: int, vote: float) -> Array:
     """For each result, how many precise numbers it is worth."""
     worth, sizes = np.zeros(data.told), _sizes(data, among, sign)
     for i, field in enumerate(data.fields):
-        share = np.full(len(field.results), VOTE)
+        share = np.full(len(field.results), vote)
         if i in sizes:
             told, signal = field.rows.noise, sizes[i][field.results]
             std = field.scatter if told is None else told.cpu().numpy()

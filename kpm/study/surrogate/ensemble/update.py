@@ -148,10 +148,8 @@ class Update:
             return
         member = local.extended(self._member(LOCAL), wild)
         latest = [r for r in weighing.unseen(member) if r in (member.state.window or ())]
+        member.state = member.state._replace(**self._judged(member, leader, latest))  # type: ignore[arg-type]
         score = member.state.score
-        tested = latest or (member.state.window or [])[:2]  # what counts is the neighbourhood
-        if tested and self.reference is not None:
-            score = self.reference.state.score + weighing.lead(member, self.reference, tested)
         surprise = weighing.surprise(member.state, member.score(latest))
         centre = local.best_point(member)
         patience = max(member.state.patience - 1, 0)
@@ -164,13 +162,21 @@ class Update:
                 lead, doubt = descent.advantage(
                     self._member(leader), promising, centre, member.state.exact
                 )
-                if lead > SURE * doubt * self.spec.descends:
+                trusted = self.spec.votes and local_lead(self.states | {LOCAL: member.state}) > 0
+                if lead > SURE * doubt * (self.spec.descends or trusted):
                     self._start(leader, promising, score)
                     return
-        self._keep(
-            local.moved(member, centre, wild), score=score, surprise=surprise, patience=patience
-        )
+        self._keep(local.moved(member, centre, wild), surprise=surprise, patience=patience)
         self._end_if_converged(leader)
+
+    def _judged(self, member: Member, leader: str, latest: list[int]) -> dict[str, float]:
+        """What the results say of the local model, as changes of its state."""
+        if self.spec.votes and (found := weighing.in_hindsight(member, self._member(leader))):
+            return found
+        tested = latest or (member.state.window or [])[:2]  # what counts is the neighbourhood
+        if not tested or self.reference is None:
+            return {}
+        return {"score": self.reference.state.score + weighing.lead(member, self.reference, tested)}
 
     def _start(self, leader: str, centre: Array, score: float | None = None) -> None:
         patience = self._patience() if score is None else 0
@@ -225,7 +231,8 @@ class Update:
                 return CHAMPION
         if LOCAL not in self.states:
             return leader
-        shares = self.spec.definition.goal == "best"  # then it has had queries of its own
+        # With queries of its own it is scored where the others are not. Votes judge both alike.
+        shares = self.spec.definition.goal == "best" and not self.spec.votes
         if self.states[LOCAL].patience or local_lead(self.states) > -CLOSE * shares:
             return LOCAL
         if not self.spec.descends:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from kpm.study.space.parameters import Array
 from kpm.study.surrogate.ensemble import recipes
 from kpm.study.surrogate.ensemble.member import Member, Score
 from kpm.study.surrogate.state import MemberState
@@ -19,6 +20,12 @@ MOST = 4.0
 
 WORST_SURPRISE = 1e4
 """A squared error counts as at most this, so that doubt fades once predictions come true."""
+
+HINDSIGHT = 0.5
+"""A vote that is left out has still shaped the window and the metric, so it counts this much."""
+
+FIRST_SKILL, FIRST_VOTES = 0.3, 5
+"""The skill that is assumed beforehand, and how many votes that is worth."""
 
 
 def belief(name: str, state: MemberState) -> float:
@@ -55,3 +62,25 @@ def surprise(state: MemberState, score: Score | None) -> float | None:
         return state.surprise
     new = float(np.fmin(score.surprise, WORST_SURPRISE))
     return new if state.surprise is None else MEMORY * state.surprise + (1 - MEMORY) * new
+
+
+def in_hindsight(local: Member, reference: Member) -> dict[str, float]:
+    """The `score` and `skill` of a local model of votes, from each vote given all the others.
+
+    A duel is asked because nobody can call it, so how it was predicted beforehand tells little.
+    """
+    window = local.state.window or []
+    ours, theirs = _bits(local, window), _bits(reference, window)
+    if ours is None or theirs is None or (near := _bits(local, window[: len(window) // 2])) is None:
+        return {}
+    score = reference.state.score + HINDSIGHT * np.log(2) * (ours.sum() - theirs.sum())
+    skill = (near.sum() + FIRST_SKILL * FIRST_VOTES) / (len(near) + FIRST_VOTES)
+    return {"score": float(score), "skill": float(skill)}
+
+
+def _bits(member: Member, results: list[int]) -> Array | None:
+    """By how much each of their votes is better predicted than by a coin."""
+    rows = np.isin(member.results, results).nonzero()[0]
+    if not len(rows) or member.validation is None:
+        return None
+    return 1 + member.validation.forecast(rows).log_p / np.log(2)
