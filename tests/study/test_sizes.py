@@ -20,13 +20,13 @@ def test_a_large_batch_is_distinct_and_stored(results):
     assert study.pending == queries and len(np.unique(settings(queries), axis=0)) == 70
 
 
-def test_threads_are_sent_to_distinct_settings():
+@pytest.mark.parametrize("results", [0, 5])
+def test_threads_that_ask_at_once_get_distinct_settings(results):
     study = kpm.Study(BOX, kpm.Value(), seed=0)
+    play(study, results, lambda query: sum(query.params.values()))
     with ThreadPoolExecutor(8) as pool:
-        study.optimize(
-            lambda query: sum(query.params.values()), 32, executor=pool, workers=8, progress=False
-        )
-    assert len(np.unique(settings(study.observations), axis=0)) >= 30
+        queries = list(pool.map(lambda _: study.ask(), range(24)))
+    assert len(np.unique(settings(queries), axis=0)) == 24
 
 
 def test_a_thinned_stencil_sums_a_smooth_function_alike():

@@ -276,7 +276,12 @@ class Planner:
         height = self.fit.spec.height[kind.name]
         rows = 1 if is_tall(process_of(model), height) else max(height, 1)
         sets = actions.listed(kind, mean, max(ROWS // rows, FEWEST), self.rng)
-        return self._fresh(kind.name, sets, contenders, same), sets
+        fresh = self._fresh(kind.name, sets, contenders, same)
+        if (
+            not len(fresh) and self.situation.pending
+        ):  # all are near pending ones, so differ at least
+            fresh = self._fresh(kind.name, sets, contenders, IDENTICAL)
+        return fresh, sets
 
     def _fresh(self, name: str, sets: np.ndarray, contenders: Array, same: float) -> np.ndarray:
         kind = self.definition.kinds[name]

@@ -25,6 +25,9 @@ from kpm.study.surrogate.state import MemberState, State, unpack
 SHARE = 0.1, 0.85
 """The least and the most of the queries that the local model then gets."""
 
+MIXED = 0.3
+"""And the most in a mixed space, where it polishes one combination of the discrete settings."""
+
 
 class Fit:
     """What a `state` makes of the results. Nothing in it ever changes.
@@ -107,9 +110,10 @@ class Fit:
         state = self.state
         if LOCAL not in state.members or state.spent is not None:
             return 0.0
-        if self.spec.definition.goal != "best" or state.members[LOCAL].patience:
-            return float(descends(state))
-        return float(np.clip(expit(local_lead(state.members) / 2 + 1), *SHARE))
+        share = float(descends(state))
+        if self.spec.definition.goal == "best" and not state.members[LOCAL].patience:
+            share = float(np.clip(expit(local_lead(state.members) / 2 + 1), *SHARE))
+        return min(share, MIXED) if self.spec.mixed and len(state.members) > 1 else share
 
     def weights(self) -> dict[str, float]:
         """Those of the models of the whole space."""

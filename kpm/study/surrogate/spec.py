@@ -35,6 +35,9 @@ from kpm.study.surrogate.scaling import LEVEL, Scaling
 SLOPE = 1.3
 """The typical slope of a Matérn-5/2 function of unit size and lengthscale: √(5/3)."""
 
+FINE = 100
+"""A parameter with this many values is as good as continuous."""
+
 DISCREPANCY = 0.3
 """The share of its own variation by which a user's prior is at first expected to be off."""
 
@@ -82,6 +85,7 @@ class ModelSpec:
         warpable: Whether every number that is read is such a value, or a slope that comes with one.
         height: For each kind, how many rows a query reads.
         reads_slopes: Whether one result has as many numbers as a gradient.
+        mixed: Whether some parameter has steps so coarse that no descent crosses them.
         descends: Whether the local model goes first, and does not wait until it predicts best.
         rig: The screens and knobs, if the study follows a beam while the results are those of one.
         trend: What was known beforehand, which its `Fitter` sets.
@@ -120,8 +124,9 @@ class ModelSpec:
         self.reads_slopes = self.has_units and max(
             self.height.values()
         ) - self.observes_level >= int(space.continuous.sum())
+        self.mixed = any(1 < space.axes[name].size < FINE for name in space.chosen)
         self.descends = definition.goal == "local" or (
-            self.reads_slopes and definition.goal == "best"
+            self.reads_slopes and definition.goal == "best" and not self.mixed
         )
         self.dampable = self.pointwise and self.has_units and not self.observes_level
         self.warpable &= self.pointwise and bool(self.value_fields)

@@ -171,7 +171,8 @@ class Update:
 
     def _judged(self, member: Member, leader: str, latest: list[int]) -> dict[str, float]:
         """What the results say of the local model, as changes of its state."""
-        if self.spec.votes and (found := weighing.in_hindsight(member, self._member(leader))):
+        even = self.spec.votes and self.spec.definition.goal == "best"
+        if even and (found := weighing.in_hindsight(member, self._member(leader))):
             return found
         tested = latest or (member.state.window or [])[:2]  # what counts is the neighbourhood
         if not tested or self.reference is None:

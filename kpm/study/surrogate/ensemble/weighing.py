@@ -67,7 +67,7 @@ def surprise(state: MemberState, score: Score | None) -> float | None:
 def in_hindsight(local: Member, reference: Member) -> dict[str, float]:
     """The `score` and `skill` of a local model of votes, from each vote given all the others.
 
-    A duel is asked because nobody can call it, so how it was predicted beforehand tells little.
+    The most informative duel is one that nobody can call, so its forecast tells little.
     """
     window = local.state.window or []
     ours, theirs = _bits(local, window), _bits(reference, window)
