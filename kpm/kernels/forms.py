@@ -82,7 +82,8 @@ class ClosedForm:
         """The covariance of a's atoms with b's."""
         self.require(max(a.order, b.order))
         if self.columns is None and a.per_point >= LONG and _is_simple(a, b) and a.is_gradient:
-            return self.pulled_back(a.points, lambda v: v.T.expand(len(a.points), -1, -1), b)
+            count = len(a.points)
+            return self.pulled_back(a.points, lambda v: v.T.contiguous().expand(count, -1, -1), b)
         x, y, n = self.stretch(a.points), self.stretch(b.points), a.order + b.order
         fewest = (n + 1) // 2
         phi = self.profile(self.argument(x, y, n), range(fewest, n + 1))
