@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from kpm.models.fitting import refit
+from kpm.models.thinning import ROWS
 from kpm.study.space.parameters import ROUNDING, Array
-from kpm.study.surrogate.ensemble import local
+from kpm.study.surrogate.ensemble import local, recipes
 from kpm.study.surrogate.ensemble.member import Member
+from kpm.study.surrogate.state import MemberState
 
 CONVERGED = 5e-10
 """A descent ends when its last steps change the objective by this share of its range."""
@@ -19,6 +22,10 @@ RECENT = 512
 
 EXPLORE = 2
 """After that, so many queries look elsewhere before a descent starts from the best of them."""
+
+AROUND, SPANS, STEPS = 1.5, 3.0, 10
+"""Two points are compared on the results that a detour of this factor would pass, by a model whose
+lengthscale starts near their distance and is fitted in so many steps."""
 
 
 def has_ended(member: Member, broad: Member, deficit: float) -> bool:
@@ -44,6 +51,26 @@ def advantage(broad: Member, a: Array, b: Array, exact: bool) -> tuple[float, fl
     rows = process.project(broad.objective(a[None]) - broad.objective(b[None]))
     variance = process.variance(rows).item() * max(broad.state.surprise or 1, 1)
     return rows.mean.item() * abs(broad.unit), variance**0.5 * abs(broad.unit)
+
+
+def between(broad: Member, a: Array, b: Array) -> Member:
+    """The model by which to compare two points when no value tells their heights.
+
+    One of the whole space has the scale of the steepest wall, and cannot resolve two floors.
+    """
+    spec, data, space = broad.spec, broad.data, broad.spec.definition.space
+    if not spec.dampable:
+        return broad
+    length = float(np.linalg.norm(move := space.moves(a, b)))
+    detour = sum(np.linalg.norm(space.moves(end, data.points), axis=1) for end in (a, b))
+    near = (detour < AROUND * length) & ~data.mask(broad.state.wild)[data.owners]
+    window = np.unique(data.owners[near]).tolist()
+    state = MemberState(window=window, span=length / SPANS, centre=(a + move / 2).tolist())
+    member = Member(spec, data, recipes.LOCAL, state, rescale=True)
+    if not member.scaling.scale or not 0 < len(member.results) <= ROWS:
+        return broad
+    refit(member.model, STEPS)
+    return member
 
 
 def most_promising(broad: Member, since: int) -> Array | None:

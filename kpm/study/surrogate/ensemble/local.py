@@ -40,8 +40,8 @@ SLACK = 1.05
 def started(
     spec: ModelSpec, data: Dataset, centre: Array, old: MemberState, wild: list[int]
 ) -> Member:
-    """A new local model about `centre`, with the score of the `old` one."""
-    exact = takes_as_exact(spec, data)
+    """A new local model about `centre`, with the score and the presumptions of the `old` one."""
+    exact = takes_as_exact(old, data)
     state = MemberState(
         score=old.score, sites=old.sites, window=[], centre=centre.tolist(), span=1.0,
         exact=exact, failures=old.failures,
@@ -49,10 +49,10 @@ def started(
     return _framed(Member(spec, data, recipes.LOCAL, state), wild)
 
 
-def takes_as_exact(spec: ModelSpec, data: Dataset) -> bool:
+def takes_as_exact(state: MemberState, data: Dataset) -> bool:
     """A descent does until a repeat says otherwise. A learned noise would take in the model's own
     error, and blur the last steps."""
-    return spec.descends if data.exact is None else data.exact
+    return state.exact if data.exact is None else data.exact
 
 
 def extended(old: Member, wild: list[int]) -> Member:
@@ -107,7 +107,7 @@ def best_point(member: Member) -> Array:
 def moved(member: Member, centre: Array, wild: list[int]) -> Member:
     """The next local model: about `centre`, under the metric that this one's slopes give."""
     spec, changes = member.spec, dict[str, object](centre=centre.tolist())
-    if member.state.exact != takes_as_exact(spec, member.data):
+    if member.state.exact != takes_as_exact(member.state, member.data):
         return started(spec, member.data, centre, member.state, wild)
     changes["failures"] = member.state.failures + (changes["centre"] == member.state.centre)
     free = spec.definition.space.continuous

@@ -42,6 +42,10 @@ class Update:
         self.states = {name: each for name, each in state.members.items() if name in kept}
         self.members: dict[str, Member] = {}
         self.reference: Member | None = None
+        self._deficits: dict[bytes, tuple[float, float]] = {}
+        # With slopes of a heavy range and no value to warp by, no model of the whole space is good.
+        rough = spec.dampable and spec.reads_slopes and WARPED in self.states and not spec.mixed
+        self.eager = spec.descends or (rough and data.exact is not False)
         self._last = last if last and last.state == state else None
 
     def _is_possible(self, name: str) -> bool:
@@ -139,7 +143,8 @@ class Update:
             self._restart(leader)
             return
         wild = self.states[leader].wild
-        if not self.states.get(LOCAL, MemberState()).window:
+        old = self.states.get(LOCAL, MemberState())
+        if not old.window or (self.eager and self.data.exact is None and not old.exact):
             if (centre := descent.most_promising(self._member(leader), 0)) is not None:
                 self._start(leader, centre)
             return
@@ -163,7 +168,7 @@ class Update:
                     self._member(leader), promising, centre, member.state.exact
                 )
                 trusted = self.spec.votes and local_lead(self.states | {LOCAL: member.state}) > 0
-                if lead > SURE * doubt * (self.spec.descends or trusted):
+                if lead > SURE * doubt * (self.eager or trusted):
                     self._start(leader, promising, score)
                     return
         self._keep(local.moved(member, centre, wild), surprise=surprise, patience=patience)
@@ -182,7 +187,7 @@ class Update:
     def _start(self, leader: str, centre: Array, score: float | None = None) -> None:
         patience = self._patience() if score is None else 0
         score = self.states[leader].score if score is None else score
-        old = self.states.get(LOCAL, MemberState())._replace(score=score)
+        old = self.states.get(LOCAL, MemberState())._replace(score=score, exact=self.eager)
         self._keep(
             local.started(self.spec, self.data, centre, old, self.states[leader].wild),
             patience=patience,
@@ -193,17 +198,20 @@ class Update:
             del self.states[LOCAL], self.members[LOCAL]
 
     def _patience(self) -> int:
-        return PATIENCE * self.spec.descends
+        return PATIENCE * self.eager
 
     def _deficit(self, leader: str, point: Array) -> tuple[float, float]:
         """How much better the champion is than this point, and the doubt of that."""
         if CHAMPION not in self.states:
             return -np.inf, 0.0
         champion = np.array(self.states[CHAMPION].centre)
-        own = self.members.get(LOCAL)
-        if own and own.state.exact and np.abs(champion - point).max() < SAME_BASIN:
-            return descent.advantage(own, champion, point, True)[0], 0.0
-        return descent.advantage(self._member(leader), champion, point, True)
+        if np.abs(champion - point).max() < SAME_BASIN:
+            own = self._member(LOCAL if point.tolist() == self.states[LOCAL].centre else CHAMPION)
+            return descent.advantage(own, champion, point, own.state.exact)[0], 0.0
+        if (key := champion.tobytes() + point.tobytes()) not in self._deficits:
+            judge = descent.between(self._member(leader), champion, point)
+            self._deficits[key] = descent.advantage(judge, champion, point, True)
+        return self._deficits[key]
 
     def _end_if_converged(self, leader: str) -> None:
         member = self.members[LOCAL]
@@ -221,14 +229,16 @@ class Update:
             return
         deficit, doubt = self._deficit(leader, centre)
         explored = self.data.told >= (self.spent or 0) + descent.EXPLORE
-        if deficit + SURE * doubt < 0 or (explored and self.spec.definition.goal == "best"):
+        ventured = self.eager and doubt > 0  # the others thought another basin worth its cost
+        wanted = self.spec.definition.goal == "best" or ventured
+        if deficit + SURE * doubt < 0 or (explored and wanted):
             self._start(leader, centre)
 
     def _answer(self) -> str:
         leader = front(self.states)
         if CHAMPION in self.states:
             deficit, doubt = self._deficit(leader, np.array(self.states[LOCAL].centre))
-            if deficit + SURE * doubt >= 0:
+            if deficit + doubt >= 0:
                 return CHAMPION
         if LOCAL not in self.states:
             return leader
@@ -236,7 +246,7 @@ class Update:
         shares = self.spec.definition.goal == "best" and not self.spec.votes
         if self.states[LOCAL].patience or local_lead(self.states) > -CLOSE * shares:
             return LOCAL
-        if not self.spec.descends:
+        if not self.eager:
             return leader
         # A descent's optimum is only given up for another that is surely better, in `_descend`.
         promising = descent.most_promising(self._member(leader), 0)
@@ -251,7 +261,7 @@ class Update:
             self.states[LOCAL] = MemberState(window=[], span=1.0)
             return
         if state is None or state.centre is None:
-            member = local.started(spec, data, data.points[0], MemberState(), [])
+            member = local.started(spec, data, data.points[0], MemberState(exact=True), [])
             for _ in range(data.told):  # walk to the best of many results that came at once
                 if ((centre := local.best_point(member)) == member.state.centre).all():
                     break
