@@ -69,7 +69,11 @@ class Term:
             atoms = atoms.index_select(-2, self.index.flatten())
         if self.weights.shape[-1] == 1:
             return atoms * self.weights
-        return (atoms.unflatten(-2, self.weights.shape[-2:]) * self.weights[..., None]).sum(-2)
+        atoms, weights = atoms.unflatten(-2, self.weights.shape[-2:]), self.weights[..., None]
+        if self.weights.shape[-1] == 2:  # as in duels: torch is slow to sum over so short an axis
+            (first, second), (one, other) = atoms.unbind(-2), weights.unbind(-2)
+            return torch.addcmul(first * one, second, other)
+        return (atoms * weights).sum(-2)
 
     def flatten(self, batch: torch.Size) -> Term:
         """One term with the rows of a whole batch. Values at equal points share an atom."""

@@ -30,8 +30,8 @@ FLAT = 0.3
 """A fit stops at this slope of the log posterior, a small part of its width from the mode."""
 
 LATEST, SETTLED = 3, 0.02
-"""A fit of many axes stops once so many steps have gained so few nats for each hyperparameter. A
-draw from the posterior lies half a nat for each below the mode."""
+"""A fit to thinned readings stops once so many steps have gained so few nats for each
+hyperparameter. A draw from the posterior lies half a nat for each below the mode."""
 
 PROBE = 0.2
 """The step of the differences that give the curvature: wide enough to average over its ripples."""
@@ -185,7 +185,7 @@ def refit(model: FunctionalGP, steps: int) -> float:
     def stop_if_settled(_: np.ndarray) -> None:
         heights.append(best[0])
         gain = heights[-LATEST - 1] - heights[-1] if len(heights) > LATEST else math.inf
-        if landscape.widths.max() > 1 and gain < SETTLED * len(start):
+        if landscape.evidence._thinned and gain < SETTLED * len(start):
             raise StopIteration
 
     bounds = (landscape.bounds - start[:, None]) / stride[:, None]

@@ -98,6 +98,14 @@ def test_rows_that_are_streamed_give_the_posterior_and_evidence_of_all_at_once(m
     assert_close((one.log_det, one.misfit), (other.log_det, other.misfit), atol=0, rtol=0.01)
 
 
+def test_a_late_reading_far_from_all_others_is_not_lost_among_them(monkeypatch):
+    monkeypatch.setattr(inference, "SAMPLE", 40)
+    monkeypatch.setattr(streamed, "SAMPLE", 40)
+    x = torch.cat([0.1 * points(2500, 2), torch.ones(1, 2)])
+    model = FunctionalGP([Readings(value(x), x[:, 0].floor(), Gaussian(1e-4))])
+    assert model.posterior(x[-1:]).mean.item() == pytest.approx(1, abs=0.01)
+
+
 @pytest.mark.parametrize("batches", [((), (), ()), ((), (), (2,)), ((2,), (), (3, 2))])
 def test_the_slopes_of_the_dense_evidence_are_its_differences(batches):
     rows = FunctionalGP([sines(2, 2)])._prior().project(value(points(4, 2)))

@@ -158,7 +158,7 @@ def _solver(process: Process, readings: Sequence[Readings]) -> Solver:
     small = len(rows.functionals) <= (DENSE_ROWS if exact else DENSE_ROWS // 2)
     if readings[0]._batched or (small and (voters is not None or not has_few_atoms(readings))):
         return partial(Dense, rows, process.covariance(rows, rows))
-    if exact and voters is None and len(rows.functionals) > SAMPLE:
+    if exact and voters is None and len(rows.functionals) > SAMPLE and not has_few_atoms(readings):
         return partial(Streamed, process, rows)
     zeros = [torch.zeros_like(r.values) for r in readings]
     sharpest = [

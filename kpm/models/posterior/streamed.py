@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kpm.functionals import layout
 from kpm.models.likelihoods import Sites
 from kpm.models.linalg import forward
 from kpm.models.posterior.process import Process, Projection
@@ -25,7 +26,8 @@ class Streamed(LowRank):
     """`LowRank` in one pass and in bounded memory. It has no marginals, so sites are Gaussian."""
 
     def __init__(self, process: Process, rows: Projection, sites: Sites) -> None:
-        sample, variance = _sample(sites.precision.detach()), process.variance(rows)
+        sample = _sample(sites.precision.detach(), layout.sizes(rows.functionals))
+        variance = process.variance(rows)
         self.basis = basis = Basis(process, rows[sample], sites.precision[sample].detach())
         self.anchors, errors, rank = basis.anchors, sites.mean - rows.mean, len(basis.factor)
         square, pull = errors.new_zeros(rank, rank), errors.new_zeros(rank)
@@ -44,8 +46,13 @@ class Streamed(LowRank):
         self.misfit = (sites.precision * shrink * errors.square()).sum() - pull @ self.theta[:, 0]
 
 
-def _sample(precision: Tensor) -> Tensor:
-    """Ascending rows, drawn half by their precision and half alike."""
+def _sample(precision: Tensor, sizes: list[int]) -> Tensor:
+    """Ascending rows, drawn half by their precision and half alike, from blocks of these sizes.
+
+    The latest of each block are always among them, for a search goes where no other row is near.
+    """
     chance = (precision / precision.mean() + 1).cpu().numpy()
     race = np.random.default_rng(0).exponential(size=len(chance)) / chance
+    for size, end in zip(sizes, np.cumsum(sizes), strict=True):
+        race[end - min(size, SAMPLE // 4 // len(sizes)) : end] = 0
     return torch.as_tensor(np.sort(race.argsort()[:SAMPLE]), device=precision.device)
