@@ -140,6 +140,7 @@ class Settings(Table):
     seed: int | None = None
     max_step: dict[str, float] | None = None
     start: dict[str, Any] | None = None
+    prior: str | None = None
 
 
 def parameter(name: str, given: dict[str, Any]) -> Any:
@@ -147,8 +148,11 @@ def parameter(name: str, given: dict[str, Any]) -> Any:
     return Parameter.model_validate(given).build(name, Path())
 
 
-def create(file: Path, given: dict[str, Any], folder: Path) -> None:
-    """Store the study that these settings describe. Paths in them start at `folder`."""
+def create(file: Path, given: dict[str, Any], folder: Path, start: dict[str, str]) -> None:
+    """Store the study that these settings describe.
+
+    Paths in them start at `folder`. `start` is text, and overrides those values of their own.
+    """
     try:
         settings = Settings.model_validate(given)
     except ValidationError as error:
@@ -162,6 +166,8 @@ def create(file: Path, given: dict[str, Any], folder: Path) -> None:
         if name in space:
             raise ValueError(f"{name!r} is both a parameter and a context")
         space[name] = kpm.Context(each.build(name, folder))
+    known_names("parameter of the start", start, settings.params)
+    typed = {name: cells.reader(name, space[name])(text) for name, text in start.items()}
     if settings.clock is not None:
         if settings.clock in space:
             raise ValueError(f"{settings.clock!r} is the clock, so it takes no bounds: remove them")
@@ -171,6 +177,8 @@ def create(file: Path, given: dict[str, Any], folder: Path) -> None:
         "objective": settings.objective and settings.objective.call(kpm.Stencil),
         "policy": settings.policy and settings.policy.build("policy", ["IDS", "UCB"]),
         "constraints": [each.call(kpm.Linear) for each in settings.constraints],
+        "start": (settings.start or {}) | typed if typed else settings.start,
+        "prior": None if settings.prior is None else folder / Path(settings.prior).expanduser(),
     }
     built["constraints"] += [each.call(kpm.Limit) for each in settings.limits]
     kpm.Study(

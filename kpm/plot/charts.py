@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from kpm.plot.style import BLUE, GREY, INK, Z, canvas, key, label, legend, note
+from kpm.plot.style import BLUE, GREY, INK, RED, Z, canvas, key, label, legend, note
 from kpm.plot.view import Scale, View
 from kpm.study import Choice, Study, inspection
 from kpm.study.checks import count, known_names
@@ -172,14 +172,18 @@ def draw_progress(view: View, ax: Axes) -> Axes:
     distinct, back = np.unique(unit_x, axis=0, return_inverse=True)
     mean, ids = view.predict(distinct)[back], np.array([r.id for r, _ in visits])
     entries = _by_kind(ax, view, [r.feedback for r, _ in visits], ids, mean)
-    so_far = view.sign * np.maximum.accumulate(view.sign * mean)
+    within = inspection.likely_within_limits(view.core, distinct)[back]
+    so_far = view.sign * np.fmax.accumulate(np.where(within, view.sign * mean, np.nan))
     ends = np.diff(ids, append=0) != 0
     (entries["best so far"],) = ax.step(ids[ends], so_far[ends], where="post", color=BLUE)
     entries["recommended"] = ax.axhline(view.best.mean, color=INK, ls="--", lw=0.8)
+    if not within.all():
+        ring: dict[str, Any] = {"color": RED, "mfc": "none", "ms": 8, "gid": "past"}
+        (entries["past a limit"],) = ax.plot(ids[~within], mean[~within], "o", **ring)
     if failed := [r.id for r in view.records if r.status == "failed"]:
         foot: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": INK, "ms": 5}
         (entries["failed"],) = ax.plot(failed, [0.02] * len(failed), "X", **foot)
-    return _over_time(ax, view.quantity + ", as now estimated", entries)
+    return over_time(ax, view.quantity + ", as now estimated", entries)
 
 
 def draw_gap(view: View, ax: Axes) -> Axes:
@@ -195,7 +199,7 @@ def draw_gap(view: View, ax: Axes) -> Axes:
         ax.set_yscale("log")
     else:
         ax.set_ylim(0, 1.1 * max(gaps.max(), regret) or 1)
-    return _over_time(ax, "expected gap when asked", entries)
+    return over_time(ax, "expected gap when asked", entries)
 
 
 def draw_tradeoff(view: View, ax: Axes) -> Axes:
@@ -305,7 +309,7 @@ def _by_kind(
     return entries
 
 
-def _over_time(ax: Axes, quantity: str, entries: dict[str, Artist]) -> Axes:
+def over_time(ax: Axes, quantity: str, entries: dict[str, Artist]) -> Axes:
     ax.set(xlabel="query", ylabel=quantity, xlim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     legend(ax, entries)

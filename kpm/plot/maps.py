@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from kpm.plot import queries
-from kpm.plot.style import BLUE, GREY, STAR, Z, canvas, key, label, legend, note
+from kpm.plot.style import BARRED, BLUE, GREY, STAR, Z, canvas, key, label, legend, note
 from kpm.plot.view import Scale, View
 from kpm.study import Study
 from kpm.study.internal import Params, summary
@@ -32,7 +32,6 @@ SLICE_OPTIONS = 12
 FLAT_MAP = 1e-9
 """A map that varies by less than this share of its height has only rounding error to contour."""
 
-BARRED = "#dfb8b4"
 MEAN = ListedColormap(colormaps["GnBu"](np.linspace(0, 0.68, 256)))
 STD = ListedColormap(colormaps["Greys"](np.linspace(0, 0.55, 256)))
 

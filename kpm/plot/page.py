@@ -16,7 +16,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from kpm.plot import charts, maps
+from kpm.plot import charts, limits, maps
 from kpm.plot.view import View
 from kpm.study import Study
 from kpm.study.internal import Params, summary
@@ -29,7 +29,7 @@ WIDE = 7
 
 
 def report(study: Study, path: str | os.PathLike[str], *, context: Params | None = None) -> Path:
-    """Write the recommendation, its rivals, pictures, voters and the latest queries to `path`.
+    """Write the recommendation, its rivals, limits, pictures, voters and queries to `path`.
 
     Args:
         study: What to report.
@@ -63,6 +63,8 @@ def report(study: Study, path: str | os.PathLike[str], *, context: Params | None
 <style>{files("kpm.plot").joinpath("page.css").read_text("utf-8")}</style></head>
 <body><main><h1>{title}</h1>
 <section>{summary.overview(view.core, view.best)}{contest}</section>
+{_section("Limits", summary.limits(view.core, view.best))}
+{_section("Calibration", summary.mountings(view.core) if view.best else "")}
 {ranking}
 <div class="pictures">{figures}</div>
 {_section("Voters", summary.panel(view.core))}
@@ -95,6 +97,9 @@ def _pictures(view: View) -> Iterator[tuple[str, str, Axes]]:
             yield "Uncertainty", caption, maps.draw_posterior(view, _axes(), names, std=True)
     caption = "How good each query's setting was, judged by all the results so far."
     yield "Progress", caption, charts.draw_progress(view, _axes())
+    for name in view.definition.measured:
+        caption = "Each reading, against what is allowed."
+        yield f"Limit: {name}", caption, limits.draw_limit(view, _axes(), name)
     if any(record.gap is not None for record in view.records):
         caption = "What each query was expected to lose against the optimum."
         yield "Expected gap", caption, charts.draw_gap(view, _axes())

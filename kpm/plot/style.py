@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 INK, BLUE, GREY = "#1b1b1f", "#2a6f97", "#8a8f98"
+RED, BARRED = "#b3261e", "#dfb8b4"
 KINDS = ("#b8430a", "#5b2a86", "#0a6b45", "#a3195b", "#6b5600", INK)
 STAR: dict[str, Any] = {"marker": "*", "ms": 15, "mfc": "#ffd23f", "mec": INK, "mew": 0.8, "ls": ""}
 Z = 1.96

@@ -64,9 +64,11 @@ class View:
         return unit_x
 
     def allowed(self, *scales: Scale) -> np.ndarray:
-        """Which points of that grid meet the constraints."""
+        """Which points of that grid meet the constraints, and the measured limits as expected."""
         held = {n: v for n, v in self.context.items() if all(n != s.name for s in scales)}
-        return self.definition.limits.allowed(self.through(*scales), held)
+        unit_x = self.through(*scales)
+        known = self.definition.limits.allowed(unit_x, held)
+        return known & inspection.likely_within_limits(self.core, unit_x)
 
     def choose(self, over: str | Sequence[str] | None, most: int) -> list[str]:
         """The parameters named, or else the `most` relevant ones, in the space's order."""

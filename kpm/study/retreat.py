@@ -35,14 +35,8 @@ class Retreat:
 
     def _is_within(self, record: Observation) -> bool:
         """Whether no reading at its last point has passed a limit."""
-        for name, reading in (record.readings or {}).items():
-            limit = self._core.definition.measured[name]
-            reading = reading[-1] if len(record.points) > 1 else reading
-            value = reading[0] if limit.with_gradient else reading
-            ends = [end for end in (limit.low, value, limit.high) if end is not None]
-            if ends != sorted(ends):
-                return False
-        return True
+        limits = self._core.definition.measured.values()
+        return not any(each._is_passed_by(x) for each in limits for x in each._values(record)[-1:])
 
     def _knobs(self, point: Params) -> Params:
         return {name: point[name] for name in self._core.definition.space.chosen}

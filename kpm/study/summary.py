@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from kpm.study.core import Core
+from kpm.study.definition.definition import Definition
+from kpm.study.feedback.limit import Limit
 from kpm.study.records import Best, Observation
 from kpm.study.space.clock import Time
 from kpm.study.space.parameters import Choice, Items, Parameter, Real
@@ -73,6 +75,7 @@ def overview(core: Core, best: Best | None) -> str:
         rows.append([f"and {len(space.parameters) - MOST:,} more"])
     kinds = Counter(r.feedback for r in standing(core) if r.status == "done")
     facts = [f"Results: {', '.join(f'{n:,} {k}' for k, n in kinds.items())}."] * (len(kinds) > 1)
+    facts += ["It had a head start from a prior."] * bool(core.definition.prior)
     if best is not None:
         facts.append(
             "The feedback tells differences only, so the objective has no absolute value."
@@ -121,13 +124,89 @@ def panel(core: Core) -> str:
     return table(["voter", "answers", "given with care", "habit"], rows) if rows else ""
 
 
+def limit_values(limit: Limit, records: Iterable[Observation]) -> list[tuple[int, float, bool]]:
+    """Each of its readings: the query's id, the value, and whether that passed it."""
+    read = ((record.id, x) for record in records for x in limit._values(record))
+    return [(number, x, limit._is_passed_by(x)) for number, x in read if x is not None]
+
+
+class LimitRow(NamedTuple):
+    """One limit, in words: its ends, the model's value at the recommendation, and its record."""
+
+    name: str
+    ends: str
+    expected: str
+    read: str
+    passed: list[int]
+
+
+def limit_rows(core: Core, best: Best | None) -> list[LimitRow]:
+    rows, records = [], standing(core)
+    for name, limit in core.definition.measured.items():
+        read = limit_values(limit, records)
+        values, expected = [x for _, x, _ in read], brief(None)
+        ids = list(dict.fromkeys(i for i, _, passed in read if passed))
+        if best and read:
+            from kpm.study import inspection
+
+            expected = "{:.4g} ± {:.2g}".format(*inspection.limit_at(core, name, best.params))
+        span = f"{len(read):,}, from {min(values):.4g} to {max(values):.4g}" if read else "none"
+        rows.append(LimitRow(name, ends(limit), expected, span, ids))
+    return rows
+
+
+def limits(core: Core, best: Best | None) -> str:
+    """HTML: each measured limit; or "" if there is none."""
+    header = ["limit", "must be", "at the recommendation", "readings", "passed in query"]
+    rows = []
+    for *texts, ids in limit_rows(core, best):
+        more = f" and {len(ids) - MOST:,} earlier" * (len(ids) > MOST)
+        rows.append([*texts, ", ".join(map(str, ids[-MOST:])) + more or "none"])
+    return table(header, rows) if rows else ""
+
+
+def ends(limit: Limit) -> str:
+    if limit.low is None or limit.high is None:
+        return f"at most {limit.high:.9g}" if limit.low is None else f"at least {limit.low:.9g}"
+    return f"{limit.low:.9g}" + f" to {limit.high:.9g}" * (limit.low != limit.high)
+
+
+def limit_readings(definition: Definition, record: Observation) -> list[tuple[str, bool]]:
+    """What each limit read in this query, and whether that passed it."""
+    texts = []
+    for name, limit in definition.measured.items():
+        if values := limit._values(record):
+            passed = any(map(limit._is_passed_by, values))
+            text = f"{name} {', '.join(map(brief, values))}{' (past its limit)' * passed}"
+            texts.append((text, passed))
+    return texts
+
+
+def mountings(core: Core) -> str:
+    """HTML: the map of each screen whose calibration is learned; or "" if there is none."""
+    learned = [name for name, kind in core.definition.kinds.items() if kind.calibration]
+    if not learned:
+        return ""
+    from kpm.study.planning.recommendation.steering import calibration
+
+    with core.fitted({}) as (fit, _):
+        maps, reals = calibration(fit), list(core.definition.space.reals)
+    rows = [
+        [name, f"1 along {real}", *(f"{round(entry, 3) + 0.0:.3f}" for entry in row)]
+        for name in learned
+        for real, row in zip(reals, maps[name], strict=True)
+    ]
+    return table(["screen", "an offset of", *(f"is along {real}" for real in reals)], rows)
+
+
 def latest(core: Core, count: int) -> str:
     """HTML: the last `count` queries, newest first."""
-    records = standing(core)[: -count - 1 : -1]
-    rows = [
-        [str(r.id), r.feedback, " vs ".join(map(brief, r.points)), _outcome(r), brief(r.gap)]
-        for r in records
-    ]
+    rows, definition = [], core.definition
+    for r in standing(core)[: -count - 1 : -1]:
+        outcome = "; ".join([_outcome(r), *(text for text, _ in limit_readings(definition, r))])
+        rows.append(
+            [str(r.id), r.feedback, " vs ".join(map(brief, r.points)), outcome, brief(r.gap)]
+        )
     return table(["id", "feedback", "setting", "result", "expected gap"], rows) if rows else ""
 
 
@@ -166,7 +245,8 @@ def _some(texts: list[str]) -> str:
 
 def _outcome(record: Observation) -> str:
     if record.status == "done":
-        return brief(record.result) + (f" ({record.voter})" if record.voter else "")
+        noise = "" if record.noise is None else f" ± {brief(record.noise)}"
+        return brief(record.result) + noise + (f" ({record.voter})" if record.voter else "")
     return f"{record.status}: {record.note}" if record.note else record.status
 
 

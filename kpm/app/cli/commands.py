@@ -21,7 +21,7 @@ from kpm.app.cli.terminal import (
 )
 from kpm.study import Observation, Study
 from kpm.study.checks import short
-from kpm.study.internal import STATUSES, cells, core_of
+from kpm.study.internal import STATUSES, cells, core_of, summary
 
 Id = Annotated[int, typer.Argument(metavar="ID", help="The query's id.")]
 Noise = Annotated[str | None, typer.Option(help="This result's own standard deviation.")]
@@ -73,7 +73,7 @@ def tell(
         old = core_of(study).history.find(number)
         told = as_told(core_of(study).definition.schema(old.feedback), told)
         more: dict[str, Any] = {
-            "noise": _result(noise),
+            "noise": old.noise if noise is None else _result(noise),
             "voter": old.voter if voter is None else voter,
             "readings": (old.readings or {}) | _readings(reading),
         }
@@ -85,7 +85,7 @@ def tell(
             if old.status != "retracted":
                 study.retract(number)
             record = study.add(old.points, told, feedback=old.feedback, shown=old.shown, **more)
-    show(as_json, _data(record), [_line(record)])
+    show(as_json, _data(record), [_line(study, record)])
 
 
 def fail(
@@ -98,8 +98,9 @@ def fail(
 
     Settings near it are avoided. If they were not at fault, drop the query with undo instead.
     """
-    record = Study.load(file).fail(number, note)
-    show(as_json, _data(record), [_line(record)])
+    study = Study.load(file)
+    record = study.fail(number, note)
+    show(as_json, _data(record), [_line(study, record)])
 
 
 def add(
@@ -130,7 +131,7 @@ def add(
         voter=voter,
         readings=_readings(reading),
     )
-    show(as_json, _data(record), [_line(record)])
+    show(as_json, _data(record), [_line(study, record)])
 
 
 def undo(
@@ -153,7 +154,9 @@ def undo(
         for number in numbers:
             study.retract(number)
     records = [history.records[number] for number in numbers]
-    show(as_json, [_data(record) for record in records], [_line(record) for record in records])
+    show(
+        as_json, [_data(record) for record in records], [_line(study, record) for record in records]
+    )
 
 
 def bounds(
@@ -196,6 +199,7 @@ def status(file: File, as_json: Json = False) -> None:
         "maximize": definition.maximize,
         "goal": definition.goal,
         "seed": study.seed,
+        "limits": [vars(limit) for limit in definition.measured.values()],
         "counts": {name: tally[name] for name in STATUSES},
         "pending": [query_data(query) for query in pending],
     }
@@ -205,6 +209,10 @@ def status(file: File, as_json: Json = False) -> None:
         *(
             f"  {name}: {short(parameter)}{' (context)' * (name in space.contexts)}"
             for name, parameter in space.parameters.items()
+        ),
+        *(
+            f"  limit {name}: {summary.ends(limit)}{', safe' * limit.safe}"
+            for name, limit in definition.measured.items()
         ),
         ", ".join(f"{tally[name]} {name}" for name in STATUSES),
         *(line for query in pending for line in query_lines(study, query)),
@@ -224,9 +232,11 @@ def _readings(given: list[str] | None) -> dict[str, Any]:
 
 def _data(record: Observation) -> dict[str, Any]:
     outcome = {"status": record.status, "result": record.result, "note": record.note}
-    return {**query_data(record), **outcome}
+    more = {"noise": record.noise, "readings": record.readings}
+    return query_data(record) | outcome | {k: v for k, v in more.items() if v is not None}
 
 
-def _line(record: Observation) -> str:
+def _line(study: Study, record: Observation) -> str:
     told = record.note or (record.result is not None and short(record.result))
-    return f"query {record.id} {record.status}" + (f": {told}" if told else "")
+    read = [text for text, _ in summary.limit_readings(core_of(study).definition, record)]
+    return "; ".join([f"query {record.id} {record.status}" + f": {told}" * bool(told), *read])

@@ -11,7 +11,11 @@ from kpm.app.cli.terminal import File, Json, pairs, pairs_option
 from kpm.study import Context, Study
 from kpm.study.internal import cells
 
-SPECS = "LOW:HIGH, with :log, :int or :STEP if wanted; A,B,C; or @TABLE of items"
+SPECS = "LOW:HIGH, with :log, :int, :periodic or :STEP if wanted; A,B,C; or @TABLE of items"
+
+FLAGS = {"log": "log", "int": "integer", "periodic": "periodic"}
+
+LIMITS = "LOW:HIGH with one end blank if wanted, and then any of :safe and :gradient"
 
 EXACT = 1e15
 """A float holds every digit of the whole numbers below this."""
@@ -39,7 +43,14 @@ def new(
     ] = None,
     goal: Annotated[
         str | None,
-        typer.Option(metavar="cumulative|best", help="Whether every query's reward counts."),
+        typer.Option(metavar="cumulative|best|local", help="What counts: see kpm.Study."),
+    ] = None,
+    start: Annotated[list[str] | None, pairs_option("--start", "The setting to try first.")] = None,
+    limit: Annotated[
+        list[str] | None, pairs_option("--limit", f"A measured limit: {LIMITS}.", "NAME=SPEC")
+    ] = None,
+    prior: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An earlier study, for a head start.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="For repeatable queries.")] = None,
     config: Annotated[
@@ -60,6 +71,11 @@ def new(
             raise ValueError(f"{config} is not TOML in UTF-8: {error}") from None
     given = {"maximize": maximize, "goal": goal, "seed": seed, "clock": clock}
     settings |= {name: value for name, value in given.items() if value is not None}
+    if prior is not None:
+        settings["prior"] = str(prior.expanduser().absolute())
+    if (limits := pairs(limit)) and isinstance(old := settings.get("limits", []), list):
+        kept = [e for e in old if not isinstance(e, dict) or str(e.get("name")) not in limits]
+        settings["limits"] = kept + [_limit(name, spec) for name, spec in limits.items()]
     if feedback:
         settings["feedback"] = [_feedback(text) for text in feedback]
     for key, specs in (("params", param), ("contexts", context)):
@@ -68,7 +84,7 @@ def new(
     for key, option in (("params", "--param NAME=LOW:HIGH"), ("feedback", "--feedback KIND")):
         if key not in settings:
             raise ValueError(f"give {option}, or {key} in a --config file")
-    create(file, settings, Path() if config is None else config.parent)
+    create(file, settings, Path() if config is None else config.parent, pairs(start))
     status(file, as_json)
 
 
@@ -103,6 +119,15 @@ def _feedback(text: str) -> dict[str, Any]:
         ) from None
 
 
+def _limit(name: str, spec: str) -> dict[str, Any]:
+    parts = [part.strip() for part in spec.split(":")]
+    ends = {key: cells.as_number(x) for key, x in zip(("low", "high"), parts, strict=False) if x}
+    numbers, flags = all(isinstance(end, float) for end in ends.values()), set(parts[2:])
+    if len(parts) < 2 or not numbers or flags - {"safe", "gradient"}:
+        raise ValueError(f"cannot read --limit {name}={spec}: write {LIMITS}")
+    return {"name": name, **ends, "safe": "safe" in flags, "with_gradient": "gradient" in flags}
+
+
 def _parameter(name: str, spec: str) -> dict[str, Any]:
     if spec.startswith("@"):
         return {"items": str(Path(spec[1:]).expanduser().absolute())}
@@ -112,9 +137,7 @@ def _parameter(name: str, spec: str) -> dict[str, Any]:
     parts = [cells.as_number(part.strip()) for part in spec.split(":")]
     settings = dict(zip(("low", "high"), parts, strict=False))
     for part in parts[2:]:
-        settings[{"log": "log", "int": "integer"}.get(part, "step")] = (
-            part in ("log", "int") or part
-        )
+        settings[FLAGS.get(part, "step")] = part in FLAGS or part
     if len(settings) != max(len(parts), 2) or any(isinstance(v, str) for v in settings.values()):
         raise ValueError(f"cannot read {name}={spec}: write {SPECS}")
     return settings

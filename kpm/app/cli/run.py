@@ -1,5 +1,6 @@
 """`kpm run`: optimise what any program measures."""
 
+import json
 import os
 import shlex
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +43,7 @@ def run(
     """Run a program for each query, and print the best.
 
     The query goes in as JSON on stdin, and the result is the last line of stdout. No shell is used.
-    A crash or a time-out is a failed query.
+    With limits, it is [RESULT, {"NAME": READING}]. A crash or a time-out is a failed query.
     """
     study = Study.load(file)
     program, back = Program(command, timeout, fatal or []), Program(shlex.split(restore), timeout)
@@ -69,6 +70,11 @@ def _measure(program: Program, study: Study, query: Query) -> Any:
     output = program.output(query_data(query)).decode("utf-8-sig", "replace").strip()
     line = output.splitlines()[-1] if output else ""
     kind, result = core_of(study).definition.schema(query.feedback), cells.as_result(line)
+    if limits := core_of(study).definition.measured:
+        if isinstance(result, list) and len(result) == 2 and isinstance(result[1], dict):
+            return result
+        example = json.dumps(dict.fromkeys(limits, 0.5), ensure_ascii=False)
+        raise ValueError(f"the last line of stdout must be [RESULT, {example}], not {short(line)}")
     if not kind.fields:
         return None
     result = as_told(kind, result)

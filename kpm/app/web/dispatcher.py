@@ -13,6 +13,7 @@ from typing import Any
 
 from kpm.app.web import forms
 from kpm.app.web.measuring.contexts import PresentContext
+from kpm.app.web.measuring.positions import is_out_of_reach
 from kpm.app.web.stock import Stock
 from kpm.app.web.throttle import RefreshThrottle
 from kpm.app.web.views import Views
@@ -44,14 +45,15 @@ class QueryDispatcher:
         self.context, self.lock = PresentContext(self.core, context), threading.RLock()
         self._seats: dict[str, tuple[int, float]] = {}  # each tab's query, and when it last called
         self._names: dict[str, str | None] = {}  # who sits at each tab, the longest waiting first
-        self._stock = Stock()
+        self._stock, self._spaces = Stock(), len(self.history.spaces)
         self._unseen: set[int] = set()
         self._checked: tuple[Any, set[int]] = None, set()  # the spares that stood, and under what
         self._favourite: tuple[str, dict[str, Any] | None] = "", None
         self.throttle = RefreshThrottle()
         definition = self.core.definition
         # Only votes are planned ahead: a reading is dear, and should inform the very next query.
-        self._ahead = all(map(forms.is_vote, definition.kinds.values())) and not definition.max_step
+        timely = definition.max_step or definition.measured or definition.space.clock
+        self._ahead = all(map(forms.is_vote, definition.kinds.values())) and not timely
         self._adopt()
         self._worker = ThreadPoolExecutor(1, "kpm-page")
         self._queued: Future[None] | None = None
@@ -90,7 +92,9 @@ class QueryDispatcher:
 
     def question(self, voter: str, showing: int | None, name: str | None = None) -> dict[str, Any]:
         """The query that this tab was `showing`, or if that is settled, another."""
-        with self.lock, self.history.current():
+        with self.lock, self.history.current() as history:
+            if self._spaces != len(history.spaces):  # a parameter may have been added
+                self._stock, self._spaces = Stock(), len(history.spaces)
             self._names = {t: n for t, n in self._names.items() if t in self._seats and t != voter}
             self._names[voter] = name
             number = self._choose(voter, showing)
@@ -106,6 +110,7 @@ class QueryDispatcher:
         context = self.context.boxes()
         with self.history.current() as history:
             current, done, query = self._version(), self.done, history.records.get(showing or 0)
+            barred = query and query.status == "pending" and is_out_of_reach(self.core, query)
         version, favourite = self._favourite
         if version != current:
             self.prepare()
@@ -117,7 +122,7 @@ class QueryDispatcher:
             "fresh": version == current,
             "tabs": len(self._seats),
             "context": context,
-            "outdated": query.id if query and self.context.outdates(query) else None,
+            "outdated": query.id if query and (barred or self.context.outdates(query)) else None,
             **({} if version == known else {"favourite": favourite}),
         }
 

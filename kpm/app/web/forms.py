@@ -52,8 +52,6 @@ def describe(kind: ResultSchema, field: Field, reals: list[str]) -> dict[str, An
 
 def result(kind: ResultSchema, entries: list[list[str]]) -> Any:
     """The result to tell, given the text of each field's boxes."""
-    if len(entries) != len(kind.fields):
-        raise ValueError(f"{kind.name} has {len(kind.fields)} fields, not {len(entries)}")
     parts = [_part(kind, field, texts) for field, texts in zip(kind.fields, entries, strict=True)]
     try:
         return kind.parse(kind.join(parts))
@@ -61,11 +59,8 @@ def result(kind: ResultSchema, entries: list[list[str]]) -> Any:
         raise ValueError("Enter at least one reading, or say that it failed.") from None
 
 
-def pasted(kind: ResultSchema, index: int, text: str) -> list[str]:
-    """A block from a spreadsheet, as the text of each box of the field with this index."""
-    if not 0 <= index < len(kind.fields):
-        raise ValueError(f"{kind.name} has no field {index}")
-    field = kind.fields[index]
+def pasted(kind: ResultSchema, field: Field, text: str) -> list[str]:
+    """A block from a spreadsheet, as the text of each of the field's boxes."""
     return blocks.cells(field.name, text, _layout(kind, field))
 
 
@@ -90,6 +85,8 @@ def brief(kind: ResultSchema, told: Any) -> str:
     for field, part in zip(kind.fields, kind.split(told), strict=True):
         if isinstance(field, Outcome):
             text = _words(kind)[OUTCOMES.index(part)]
+        elif field is kind.order:
+            text = ", ".join(SIDES[i].upper() for i in kind.order.leaders(part)) or "tie"
         elif math.prod(field.shape) <= BRIEF:
             text = ", ".join(text or "missing" for text in _texts(part))
         elif np.isnan(numbers := np.array(part, dtype=float)).all():

@@ -6,10 +6,10 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from kpm.app.web import forms
 from kpm.app.web.dispatcher import QueryDispatcher
 from kpm.app.web.measuring import readings
 from kpm.app.web.measuring.contexts import spelled
+from kpm.app.web.measuring.slips import Slip, Told
 from kpm.study import Observation
 
 
@@ -20,7 +20,7 @@ class Answer(NamedTuple):
         action: "tell", "skip", "fail", or for a past reading "correct".
         entries: The text of each field's boxes.
         check: The tab can put a question back to the person, so what is doubtful may wait.
-        sure: The person stands by numbers that the model finds wild.
+        sure: The person stands by numbers that the model finds wild, or a limit left blank.
         under: If the context has changed, whether the result belongs to the "asked" one or the
             "present" one.
         name: Who votes.
@@ -56,10 +56,10 @@ class Recorder:
             if self.core.receipt(key) is not None:
                 return {"repeat": True}
             query = history.find(number)
-        kind, context = self.core.definition.schema(query.feedback), self.dispatcher.context
-        telling = correcting or answer.action == "tell"
-        result = forms.result(kind, answer.entries) if telling else None
-        if not forms.is_vote(kind):
+        slip, context = Slip(self.core.definition, query.feedback), self.dispatcher.context
+        old = self.readings.latest(number) if correcting else None
+        told = slip.read(answer.entries, old) if old or answer.action == "tell" else None
+        if not slip.vote:
             answer = answer._replace(name=None, shown=None)
         elif query.voter is not None and answer.name is None:
             query = replace(query, voter=None)  # or the vote would go to whom it was planned for
@@ -68,16 +68,20 @@ class Recorder:
             return {"doubt": self._which_context(query)}
         if moved := outdated and answer.under != "asked":
             query = _within(query, context())
-        doubtable = telling and answer.check and not answer.sure and not forms.is_vote(kind)
-        if doubtable and (sentence := readings.doubt(self.core, query, result)):
+        if (
+            told
+            and answer.check
+            and not answer.sure
+            and (sentence := self._doubt(slip, query, told))
+        ):
             return {"doubt": {"text": sentence, "replies": [["Record it anyway", {"sure": True}]]}}
         with self.dispatcher.lock, self.history.transaction():
             if self.core.receipt(key) is not None:
                 return {"repeat": True}
-            if correcting:
-                record = self.readings.correct(number, result)
+            if correcting and told:
+                record = self.readings.correct(number, told)
             else:
-                record = self._settle(self._pending(query, moved), answer, result)
+                record = self._settle(self._pending(query, moved), answer, told)
             self.core.keep_receipt(key, {"record": record.id})
             self.dispatcher.throttle.answered()
         return {"repeat": False}
@@ -98,9 +102,13 @@ class Recorder:
                 receipt["again"] = self.core.ask_again(record, self.run).id
                 self.core.keep_receipt(key, receipt)
             self.dispatcher.seat_again(voter, record.id, receipt["again"])
-        kind = self.core.definition.schema(record.feedback)
-        entries = None if forms.is_vote(kind) else forms.filled(kind, record.result)
+        slip = Slip(self.core.definition, record.feedback)
+        entries = slip.filled(record) if slip.describe() else None
         return {"query": receipt["again"], "entries": entries}
+
+    def _doubt(self, slip: Slip, query: Observation, told: Told) -> str:
+        wild = "" if slip.vote else readings.doubt(self.core, query, told.result)
+        return f"{wild} {slip.unread(told)}".strip()
 
     def _pending(self, query: Observation, moved: bool) -> Observation:
         """The query, or a copy if someone else has settled it or its context has `moved`.
@@ -115,9 +123,9 @@ class Recorder:
             self.study.retract(query)
         return self.core.ask_again(query, self.run)
 
-    def _settle(self, query: Observation, answer: Answer, result: Any) -> Observation:
-        if answer.action == "tell":
-            self.study.tell(query, result, voter=answer.name, shown=answer.shown)
+    def _settle(self, query: Observation, answer: Answer, told: Told | None) -> Observation:
+        if told:
+            self.study.tell(query, **told._asdict(), voter=answer.name, shown=answer.shown)
         elif answer.action == "fail":
             self.study.fail(query, "reported on the page")
         else:

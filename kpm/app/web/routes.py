@@ -10,9 +10,11 @@ from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import AfterValidator, BaseModel, Field
 
-from kpm.app.web import forms, invitation
+from kpm.app.web import invitation
 from kpm.app.web.dispatcher import QueryDispatcher
+from kpm.app.web.measuring import positions
 from kpm.app.web.measuring.readings import Readings
+from kpm.app.web.measuring.slips import Slip
 from kpm.app.web.recorder import Answer as Answered
 from kpm.app.web.recorder import Recorder
 from kpm.study.checks import voter_name
@@ -70,7 +72,7 @@ class Listing(Visit):
     count: Annotated[int, Field(ge=1)] = LISTED
 
 
-class NewContext(Visit):
+class NewValues(Visit):
     values: dict[str, str]
 
 
@@ -136,12 +138,16 @@ def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
     @app.post("/api/paste")
     def paste(visit: Paste) -> dict[str, Any]:
         with dispatcher.history.current() as history:
-            kind = dispatcher.core.definition.schema(history.find(required(visit)).feedback)
-        return {"cells": forms.pasted(kind, visit.field, visit.text)}
+            slip = Slip(dispatcher.core.definition, history.find(required(visit)).feedback)
+        return {"cells": slip.pasted(visit.field, visit.text)}
 
     @app.post("/api/context")
-    def context(visit: NewContext) -> None:
+    def context(visit: NewValues) -> None:
         dispatcher.context.change(visit.values)
+
+    @app.post("/api/position")
+    def position(visit: NewValues) -> None:
+        positions.move(dispatcher.study, visit.values)
 
     @app.post("/api/invitation")
     def invite(request: Request) -> dict[str, str]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from kpm.app.web import forms, media
 from kpm.app.web.measuring.contexts import spelled
+from kpm.app.web.measuring.slips import Slip
 from kpm.study import Items, Observation, Query, Real, Study
 from kpm.study.checks import count, short
 from kpm.study.internal import MAX_RECORDS, Axis, Params, core_of, summary
@@ -58,11 +59,13 @@ class Views:
             "name": file.name if file else "",
             "budget": None if budget is None else count("budget", budget, 1, MAX_RECORDS),
             "votes": all(map(forms.is_vote, kinds)),
+            "listed": bool(definition.measured) or not all(map(forms.is_vote, kinds)),
             "named": any(map(forms.is_vote, kinds)),
             "study": self.core.history.identity,
             "stored": file is not None,
         }
-        entries = max(sum(math.prod(field.shape) for field in kind.fields) for kind in kinds)
+        slips = [Slip(definition, name) for name in definition.kinds]
+        entries = max(sum(math.prod(part.field.shape) for part in slip.parts) for slip in slips)
         self.largest_answer = 2**14 + 40 * entries
 
     def question(self, query: Query) -> dict[str, Any]:
@@ -77,7 +80,8 @@ class Views:
             "invasive": kind.feedback.invasive,
             "options": [self._option(point) for point in query.points],
             "context": spelled(self.core, query.params),
-            "fields": self._fields(query),
+            "fields": Slip(self.core.definition, query.feedback).describe(),
+            "knobs": self._knobs(),
             "reason": query.reason,
             "why": {
                 name: None if (value := getattr(query, name)) is None else f"{value:.3g}"
@@ -87,7 +91,7 @@ class Views:
 
     def reading(self, record: Observation) -> dict[str, Any]:
         """A line in the list of past readings."""
-        kind = self.core.definition.schema(record.feedback)
+        slip, done = Slip(self.core.definition, record.feedback), record.status == "done"
         points = [
             ", ".join(f"{row['name']} = {row['text']}" for row in self._rows(point))
             for point in record.points
@@ -96,14 +100,19 @@ class Views:
             "id": record.id,
             "setting": " against ".join(points),
             "context": spelled(self.core, record.params),
-            "result": forms.brief(kind, record.result) if record.status == "done" else "failed",
-            "correctable": bool(kind.fields),
+            "result": forms.brief(slip.kind, record.result) if done else "failed",
+            "noise": None if record.noise is None else summary.brief(record.noise),
+            "limits": [
+                {"text": text, "passed": passed}
+                for text, passed in summary.limit_readings(slip.definition, record)
+            ],
+            "correctable": bool(slip.describe()) and (done or not slip.vote),
         }
 
     def correction(self, record: Observation) -> dict[str, Any]:
         """A past reading's form, filled in."""
-        entries = forms.filled(self.core.definition.schema(record.feedback), record.result)
-        return {"id": record.id, "fields": self._fields(record), "entries": entries}
+        slip = Slip(self.core.definition, record.feedback)
+        return {"id": record.id, "fields": slip.describe(), "entries": slip.filled(record)}
 
     def favourite(self, context: Callable[[], Params]) -> dict[str, Any] | None:
         """None until there is a result to go on."""
@@ -117,6 +126,7 @@ class Views:
             best = self.core.best(self.core.definition.context(present))
             sure = inspection.sureness(self.core, present, best)
             ranking = self._ranking(present)
+            limits = summary.limit_rows(self.core, best)
             careless = [voter for voter in self.core.voters() if voter.habit]
         except Exception as error:
             return {"fault": _explained("Cannot find the favourite", error)}
@@ -134,6 +144,7 @@ class Views:
             "note": best.note.replace(inspection.about_careless(careless), "").strip(),
             "careless": [vars(voter) for voter in careless],
             "ranking": ranking,
+            "limits": [row._asdict() | {"passed": len(row.passed)} for row in limits],
             "sure": sure,
             "figures": figures,
         }
@@ -155,10 +166,10 @@ class Views:
             leaders.append({"name": name, "chance": chance})
         return {"leaders": leaders, "total": len(table)}
 
-    def _fields(self, query: Query) -> list[dict[str, Any]]:
+    def _knobs(self) -> list[str]:
+        """The parameters of a position, if it matters where the machine stands."""
         definition = self.core.definition
-        kind, reals = definition.schema(query.feedback), list(definition.space.reals)
-        return [forms.describe(kind, field, reals) for field in kind.fields]
+        return list(definition.space.chosen) if definition.max_step else []
 
     def _rows(self, params: Params) -> list[dict[str, Any]]:
         """What is chosen in a setting. Its context is not for anyone to set."""

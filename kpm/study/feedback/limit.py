@@ -9,6 +9,7 @@ from typing import Any
 from kpm.study.checks import as_json, flag, known_names, number, plain, short
 from kpm.study.feedback.kinds import Gradient, Value
 from kpm.study.feedback.schema import ResultSchema
+from kpm.study.records import Observation
 from kpm.study.space.space import Space
 
 
@@ -58,6 +59,17 @@ class Limit:
                 f"limit {self.name!r} needs low=, high= or both, with room between them if it is "
                 f"safe, not {self.low} and {self.high}"
             )
+
+    def _values(self, record: Observation) -> list[float | None]:
+        """What it read at each of a record's points, without gradients; or [] if it was not read."""
+        if (told := (record.readings or {}).get(self.name)) is None:
+            return []
+        each = told if len(record.points) > 1 else [told]
+        return [one[0] if self.with_gradient else one for one in each]
+
+    def _is_passed_by(self, value: float | None) -> bool:
+        ends = [end for end in (self.low, value, self.high) if end is not None]
+        return ends != sorted(ends)
 
 
 def schema(limit: Limit, space: Space) -> ResultSchema:

@@ -26,6 +26,7 @@ from kpm.study.tables.questions import SHOWN, VOTER
 from kpm.study.tables.sheets import Sheet
 
 STATUSES = ("done", "failed", "pending", "retracted")
+TOLD = ("done", "retracted")
 Cells = dict[str, Any]
 Options = list[tuple[Any, Cells]]
 """The rows of one question, each with its name."""
@@ -413,7 +414,7 @@ class Reader(Columns):
             status=status,
             voter=self._cell(row, VOTER, questions.voter) if VOTER in self.told else None,
             shown=shown,
-            readings=self._limits(kind, row) if self.limits and status == "done" else None,
+            readings=self._limits(kind, row) if self.limits and status in TOLD else None,
             noise=self._noise(kind, row) if result is not None else None,
             note="" if is_blank(row.get("note")) or status == "done" else str(row["note"]),
         )

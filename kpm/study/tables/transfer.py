@@ -185,7 +185,7 @@ def _require_certain(
     for i, twin in sorted(twins.items()):
         if "pending" in (twin.status, rows[i].status):
             continue
-        if not _close(rows[i].result, twin.result) and twin.status != "retracted":
+        if not _same_numbers(rows[i], twin) and twin.status != "retracted":
             raise ValueError(
                 f"row {labels[i]} is query {twin.id}, which has another result here: give the "
                 "option repeats, as 'skip' to keep the study's or 'add' if all rows are new"
@@ -203,11 +203,18 @@ def _require_certain(
 def _same_query(row: Observation, record: Observation) -> bool:
     """A result that was retracted and has been corrected in the table is a new one."""
     corrected = record.status == "retracted" and not (
-        row.status == "pending" or _close(row.result, record.result)
+        row.status == "pending" or _same_numbers(row, record)
     )
     another = record.status != "pending" and len({row.voter, record.voter} - {None}) > 1
     same = row.feedback == record.feedback and _close(row.points, record.points)
     return same and not (corrected or another)
+
+
+def _same_numbers(row: Observation, record: Observation) -> bool:
+    """Whether the record has the row's result, and any noise and limit readings that it gives."""
+    given = [(x, (record.readings or {}).get(name)) for name, x in (row.readings or {}).items()]
+    given += [(row.noise, record.noise)] * (row.noise is not None)
+    return all(_close(*pair) for pair in [(row.result, record.result), *given])
 
 
 def _close(a: Any, b: Any) -> bool:

@@ -6,6 +6,7 @@ import logging
 from typing import Any
 
 from kpm.app.web import forms
+from kpm.app.web.measuring.slips import Told
 from kpm.study import Observation, Query, Study
 from kpm.study.internal import Core, core_of
 
@@ -36,13 +37,13 @@ class Readings:
 
     def listed(self) -> list[Observation]:
         """The readings and failures that count, in the order in which they were first taken."""
-        kinds = self.core.definition.kinds
+        kinds, limits = self.core.definition.kinds, self.core.definition.measured
         with self.core.history.current() as history:
             first: dict[int, int] = {}
             for old, new in self._corrections().items():
                 first[new] = first.get(old, old)
             records = [*history.done, *history.failed.values()]
-        readings = [each for each in records if not forms.is_vote(kinds[each.feedback])]
+        readings = [each for each in records if limits or not forms.is_vote(kinds[each.feedback])]
         return sorted(readings, key=lambda each: first.get(each.id, each.id))
 
     def latest(self, number: int) -> Observation:
@@ -53,13 +54,14 @@ class Readings:
                 number = corrections[number]
             return history.find(number)
 
-    def correct(self, number: int, result: Any) -> Observation:
-        """Give a reading or a failure another result, or raise ValueError if it is withdrawn."""
+    def correct(self, number: int, told: Told) -> Observation:
+        """Give a reading or a failure other numbers, or raise ValueError if it is withdrawn."""
         with self.core.unmoved():
             if (old := self.latest(number)).status not in ("done", "failed"):
                 raise ValueError(f"Not recorded: that reading is {old.status}.")
             self.study.retract(old)
-            new = self.study.tell(self.core.ask_again(old, self.run), result, noise=old.noise)
+            again = self.core.ask_again(old, self.run)
+            new = self.study.tell(again, **told._asdict(), shown=old.shown)
             pairs = [*self._corrections().items(), (old.id, new.id)]
             self.core.keep_receipt("corrections", {"pairs": pairs})
         return new

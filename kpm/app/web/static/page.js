@@ -11,6 +11,7 @@ import { introduce } from "./name.js";
 import { ask, dismiss, say, warn } from "./notices.js";
 import * as pace from "./pace.js";
 import { pasted } from "./paste.js";
+import { onPosition, showKnobs } from "./position.js";
 import { closeForm, onCorrect } from "./readings.js";
 import { onStatus, outdate, poll, status } from "./status.js";
 import { identify, remember, tab } from "./tab.js";
@@ -24,18 +25,20 @@ let busy = true;
 const finished = () => Boolean(status.budget && status.done >= status.budget && !tab.unlimited);
 const faulty = () => Boolean($("question").querySelector(".fault"));
 const outdated = () => Boolean(asked && status.outdated === asked.id);
+const isQuick = () => asked.vote && asked.fields.length === 0; // nobody measures at it
 
 /** Show the controls that make sense now. */
 function arrange() {
   const open = asked && !finished();
   const visible = {
     question: open,
-    outdated: open && outdated() && !asked.vote,
+    outdated: open && outdated() && !isQuick(),
+    position: open && asked.knobs.length > 0,
     retry: !finished() && (asked ? faulty() : !busy),
     more: finished(),
     send: open && asked.ranks && !faulty(),
     tie: open && asked.vote && !faulty(),
-    fail: open && (!asked.vote || faulty()),
+    fail: open && (!asked.vote || asked.fields.length > 0 || faulty()),
     skip: open,
     undo: asked,
   };
@@ -65,9 +68,10 @@ async function show() {
   $("question").replaceChildren(element);
   $("question").dataset.id = next.id;
   asked = next;
+  showKnobs(next.knobs);
   if (next.vote) for (const each of element.querySelectorAll(".choose")) each.disabled = faulty();
   arrange();
-  const target = next.vote ? $(focused.id) : element.querySelector("input, textarea, button");
+  const target = isQuick() ? $(focused.id) : element.querySelector("input, textarea, button");
   if (focused) (target ?? $("title")).focus({ preventScroll: true });
   scrollTo(0, 0); // on a phone, the start of the new question is above the button that was pressed
   pace.shown();
@@ -155,9 +159,15 @@ function undo() {
     turn({ path: "undo", body, said: "Undone. Here it is again.", order });
 }
 
+/** Send a vote, with the readings of any limits. */
+async function vote(said, chosen) {
+  if (asked?.fields.length && !(await pasted())) return;
+  answer(said, "tell", [chosen, ...entries($("question")).slice(1)]);
+}
+
 /** A card is the answer or, in a ranking, takes the next place or gives its own up. */
 function choose({ answer: chosen, letter }) {
-  if (!asked?.ranks) return answer(`You chose ${letter}.`, "tell", [[chosen]]);
+  if (!asked?.ranks) return vote(`You chose ${letter}.`, [chosen]);
   if (busy) return;
   const others = tab.ranked.filter((each) => each !== chosen);
   remember({ ranked: others.length < tab.ranked.length ? others : [...others, chosen] });
@@ -168,8 +178,8 @@ function choose({ answer: chosen, letter }) {
 const skip = () => answer("Skipped.", "skip");
 
 const buttons = {
-  send: () => tab.ranked.length && answer("Your ranking is recorded.", "tell", [tab.ranked]),
-  tie: () => answer("You called it a tie.", "tell", [["tie"]]),
+  send: () => tab.ranked.length && vote("Your ranking is recorded.", tab.ranked),
+  tie: () => vote("You called it a tie.", ["tie"]),
   fail: () => answer("Recorded as failed. Settings near it will be avoided.", "fail"),
   skip,
   replan: skip,
@@ -187,7 +197,7 @@ document.addEventListener("click", ({ target, detail }) => {
   if (detail > 1) return;
   // Anywhere on a card chooses it, except on what has a use of its own.
   const selecting = !target.closest("button") && !getSelection().isCollapsed;
-  const aside = selecting || target.closest(".sound, details") || faulty();
+  const aside = selecting || target.closest(".sound, details, fieldset") || faulty();
   const card = !aside && target.closest("[data-answer]");
   if (card) choose(card.dataset);
   else buttons[target.closest("button")?.id]?.();
@@ -196,12 +206,13 @@ document.addEventListener("click", ({ target, detail }) => {
 document.addEventListener("input", ({ target }) => {
   if (target.closest("form[data-query]")) dismiss("doubt"); // it was about other numbers
   if (asked && $("question").contains(target))
-    remember({ draft: { query: asked.id, entries: entries(target.form) } });
+    remember({ draft: { query: asked.id, entries: entries($("question")) } });
 });
 
 $("question").addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (await pasted()) answer("Recorded.", "tell", entries(event.target));
+  if (asked?.vote) document.activeElement.blur(); // which brings the voting keys back
+  else if (await pasted()) answer("Recorded.", "tell", entries(event.target));
 });
 
 document.addEventListener("keydown", (event) => {
@@ -218,11 +229,12 @@ document.addEventListener("keydown", (event) => {
 
 onCorrect((query, typed) => answer("Corrected.", "correct", typed, query));
 onContext(poll);
+onPosition(poll);
 onStatus(() => {
   if (busy) return;
   arrange();
   // A pair is replaced at once. A setting is not, since someone may be measuring at it.
-  if (outdated() && asked.vote && !$("doubt").firstChild) {
+  if (outdated() && isQuick() && !$("doubt").firstChild) {
     remember({ query: null });
     turn();
   }

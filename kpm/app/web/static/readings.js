@@ -44,13 +44,15 @@ async function open(item, query, number) {
   form.querySelector("input, textarea").focus();
 }
 
-function line({ id, setting, context, result, correctable }, number) {
+function line({ id, setting, context, result, noise, limits, correctable }, number) {
   const edit = () => open(item, id, number).catch((error) => warn(error.message));
+  const read = limits.map(({ text, passed }) => h("span", { class: passed && "passed" }, text));
+  const told = h("p", { class: "told" }, h("b", {}, noise ? `${result} ± ${noise}` : result), read);
   const item = h(
     "li",
     {},
     h("span", { class: "hint" }, `${number}`),
-    h("div", {}, h("b", {}, result), hint(context ? `${setting} · context ${context}` : setting)),
+    h("div", {}, told, hint(context ? `${setting} · context ${context}` : setting)),
     correctable && button("Correct", edit, { "aria-label": `Correct reading ${number}` }),
   );
   return item;

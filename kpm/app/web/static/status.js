@@ -65,7 +65,7 @@ function report(reply) {
   }
   $("favourite").setAttribute("aria-busy", !reply.fresh);
   showContext(reply.context);
-  if (!votes) list(reply.latest).catch(() => {}); // the next poll tries again
+  if (reply.listed) list(reply.latest).catch(() => {}); // the next poll tries again
 }
 
 $("invite").addEventListener("click", async () => {

@@ -1,6 +1,7 @@
 // Options to vote on, side by side.
 
 import { h, hint, key } from "./dom.js";
+import { fieldset } from "./fields.js";
 import { card } from "./option.js";
 
 const SIDES = "abcdefgh";
@@ -18,9 +19,10 @@ export function shuffled(count) {
 }
 
 /** A card for each option, in this `order`. Each carries the answer that choosing it stands for. */
-export function ballot({ options, answers, ranks }, order) {
+export function ballot({ id, options, answers, ranks, fields }, order) {
+  const letters = options.map((_, index) => SIDES[order.indexOf(index)].toUpperCase());
   const cards = order.map((index, place) => {
-    const letter = SIDES[place].toUpperCase();
+    const letter = letters[index];
     const [shortcut, sign] = order.length === 2 ? ARROWS[place] : [`${place + 1}`, `${place + 1}`];
     const element = card(options[index], `Option ${letter}`, letter);
     const attributes = {
@@ -30,6 +32,8 @@ export function ballot({ options, answers, ranks }, order) {
       "aria-describedby": `option-${letter}`,
     };
     element.id = `option-${letter}`;
+    const sets = fields.filter((each) => each.point === index).map((f) => fieldset(f, letters));
+    if (sets.length > 0) element.append(h("form", { "data-query": id }, sets));
     element.append(h("button", attributes, h("span", {}, `Choose ${letter}`), " ", key(sign)));
     Object.assign(element.dataset, { answer: answers[index], letter });
     return element;

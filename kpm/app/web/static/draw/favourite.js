@@ -11,6 +11,16 @@ function verdict(percent, note) {
   return percent < 50 ? "Still exploring" : percent < 80 ? "Getting closer" : "Nearly there";
 }
 
+function limit({ name, ends, expected, read, passed }) {
+  const known = [
+    ["Must be", ends],
+    ["Expected here", expected],
+    ["Readings", read],
+    ["Passed in", passed === 1 ? "1 query" : `${passed} queries`],
+  ];
+  return h("div", {}, label("Limit"), h("h3", {}, name), figures(known));
+}
+
 export function favourite(best, votes) {
   if (!best.rows) return [fault(best.fault)];
   const percent = Math.min(99, Math.round(100 * best.sure));
@@ -34,7 +44,11 @@ export function favourite(best, votes) {
     figures(Object.entries(best.figures)),
   );
   const media = shown.length > 0 && h("div", { class: "shown" }, shown);
-  const more = [best.ranking && ranking(best.ranking), best.careless?.length && careless(best.careless)];
+  const more = [
+    best.limits.length > 0 && h("div", { class: "limits" }, best.limits.map(limit)),
+    best.ranking && ranking(best.ranking),
+    best.careless?.length && careless(best.careless),
+  ];
   const saving = takeaway(best, votes ? "favourite" : "best");
   return [media, setting, sure, ...more, saving].filter(Boolean);
 }

@@ -32,14 +32,19 @@ function inputs({ name, shape, choices, boxes, rows, columns }, index) {
   return h("textarea", { rows: 7, wrap: "off", placeholder, "aria-label": name, ...PLAIN });
 }
 
+/** One field. A limit's reading at one of several points is named with that point's letter. */
+export function fieldset(field, letters = "ABCDEFGH") {
+  const name = field.name + (Number.isInteger(field.point) ? ` at ${letters[field.point]}` : "");
+  const boxes = inputs({ ...field, name }, field.index);
+  const about = field.about && hint(field.about);
+  return h("fieldset", { "data-field": field.index }, h("legend", {}, name), boxes, about);
+}
+
 export function fields(described) {
   const blocks = described.some((each) => each.rows || each.boxes?.length > 1);
-  const sets = described.map((each, index) =>
-    h("fieldset", { "data-field": index }, h("legend", {}, each.name), inputs(each, index)),
-  );
   return [
-    sets,
-    (blocks || sets.length > 1) &&
+    described.map((each) => fieldset(each)),
+    (blocks || described.filter((each) => !each.optional).length > 1) &&
       hint(
         "Leave a box empty if its reading is missing." +
           (blocks ? " Cells from a spreadsheet can be pasted into any box." : ""),
@@ -47,18 +52,23 @@ export function fields(described) {
   ];
 }
 
-/** For each field of a form, the text of its boxes. */
-export const entries = (form) =>
-  [...form.querySelectorAll("fieldset")].map((set) =>
-    [...set.querySelectorAll("textarea, input:not([type=radio]), :checked")].map((e) => e.value),
-  );
+/** For each field in an element, the text of its boxes. A vote has none. */
+export function entries(element) {
+  const typed = [];
+  for (const set of element.querySelectorAll("fieldset")) {
+    const boxes = set.querySelectorAll("textarea, input:not([type=radio]), :checked");
+    typed[set.dataset.field] = [...boxes].map((box) => box.value);
+  }
+  return Array.from(typed, (texts) => texts ?? []);
+}
 
 /** Put back the `entries` that were typed in a form. */
 export function refill(form, typed) {
-  form.querySelectorAll("fieldset").forEach((set, i) =>
+  for (const set of form.querySelectorAll("fieldset")) {
+    const texts = typed[set.dataset.field] ?? [];
     set.querySelectorAll("textarea, input").forEach((box, j) => {
-      if (box.type === "radio") box.checked = typed[i].includes(box.value);
-      else box.value = typed[i][j] ?? "";
-    }),
-  );
+      if (box.type === "radio") box.checked = texts.includes(box.value);
+      else box.value = texts[j] ?? "";
+    });
+  }
 }
