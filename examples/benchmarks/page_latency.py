@@ -45,11 +45,11 @@ PANEL = """async ([others, pause]) => {
         const poll = async () => ({version} = await call("status", {version}));
         await sleep(pause * i / others);
         setInterval(poll, 2000);
-        for (;;) {
-            const {study, id} = await call("question");
+        for (let next; ; ) {
+            const {study, id} = next ?? await call("question");
             Object.assign(tab, {study, query: id});
             await Promise.all([poll(), sleep(pause * (0.5 + Math.random()))]);
-            await call("answer", {entries: [[await window.prefer(id)]]});
+            ({next} = await call("answer", {entries: [[await window.prefer(id)]], next: true}));
         }
     };
     for (let i = 0; i < others; i++) vote(i);
@@ -60,15 +60,17 @@ CLICK = """side => new Promise(resolve => {
     const question = document.getElementById("question"), start = clock();
     new MutationObserver((_, observer) => {
         observer.disconnect();
-        requestAnimationFrame(() => setTimeout(() => resolve(clock() - start)));
+        const arrived = clock() - start;
+        requestAnimationFrame(() => setTimeout(() => resolve([clock() - start, arrived])));
     }).observe(question, {childList: true});
     question.querySelector(`[data-answer=${side}] .choose`).click();
 })"""
 
 
 def measure(browser, render, duels, clicks, pause, voters):
-    """Milliseconds for each click of one of the simulated `voters`, and the share of new pairs.
+    """The waits of one of the simulated `voters`, and the share of votes that are on new pairs.
 
+    For each click they are the milliseconds until the next pair is painted, and until it arrives.
     The study is stored, and starts with `duels` votes.
     """
     with tempfile.TemporaryDirectory() as folder:
@@ -116,14 +118,17 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     cup = Image.open(photo.CUP).convert("RGB")
     renders = {"tables": None, "photographs": lambda params: photo.develop(cup, **params)}
-    print("options      pause s  voters  median ms  90% ms  worst ms  new pairs")
+    print("options      pause s  voters  median ms  90% ms  worst ms  arrival ms  new pairs")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
         for name, pause, voters in product(options.options, options.pauses, options.voters):
             sizes = options.duels, options.clicks, pause, voters
             times, new = measure(browser, renders[name], *sizes)
-            median, most, worst = np.percentile(times, [50, 90, 100])
-            figures = f"{median:10.0f} {most:7.0f} {worst:9.0f} {new:10.0%}"
+            painted, arrived = np.transpose(times)
+            median, most, worst = np.percentile(painted, [50, 90, 100])
+            figures = (
+                f"{median:10.0f} {most:7.0f} {worst:9.0f} {np.median(arrived):11.0f} {new:10.0%}"
+            )
             print(f"{name:12} {pause:7g} {voters:7} {figures}", flush=True)
 
 

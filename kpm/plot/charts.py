@@ -168,7 +168,8 @@ def draw_progress(view: View, ax: Axes) -> Axes:
     if view.best is None:
         return note(ax)
     visits = [(r, point) for r in view.records if r.status == "done" for point in r.points]
-    unit_x = view.space.encode([{**point, **view.context} for _, point in visits])
+    held = {name: value for name, value in view.context.items() if name != view.space.clock}
+    unit_x = view.space.encode([point | held for _, point in visits])
     distinct, back = np.unique(unit_x, axis=0, return_inverse=True)
     mean, ids = view.predict(distinct)[back], np.array([r.id for r, _ in visits])
     entries = _by_kind(ax, view, [r.feedback for r, _ in visits], ids, mean)
@@ -258,8 +259,8 @@ def draw_relevance(view: View, ax: Axes) -> Axes:
     if view.best is None:
         return note(ax)
     bars: list[tuple[str, float]] = []
-    for name in view.names:
-        prefix = f"{name}: " * (len(view.names) > 1)
+    for name in view.effects:
+        prefix = f"{name}: " * (len(view.effects) > 1)
         features = [(prefix + f, effect) for f, effect in view.feature_effects(name).items()]
         bars += features or [(name, view.effects[name])]
     names, effects = zip(*sorted(bars, key=lambda bar: -bar[1])[:BARS], strict=True)

@@ -47,6 +47,7 @@ class View:
         self.centre = self.space.encode([self.best.params] if self.best else [])
         shown = self.space.chosen if self.relative else self.space.parameters
         self.names = [name for name in shown if self.space.axes[name].size > 1]
+        self._varied = [name for name in self.names if name != self.space.clock]
         self.colours = dict(zip(self.definition.kinds, cycle(KINDS)))
         self.quantity = "difference from the best" if self.relative else "objective"
 
@@ -75,7 +76,7 @@ class View:
         if over is None:
             if len(self.names) <= most or self.best is None:
                 return self.names[:most]
-            top = sorted(self.names, key=lambda name: -self.effects[name])[:most]
+            top = sorted(self.names, key=lambda name: -self.effects.get(name, -1))[:most]
             return [name for name in self.names if name in top]
         names = [over] if isinstance(over, str) else list(over)
         known_names("parameter", names, self.space.parameters)
@@ -92,9 +93,9 @@ class View:
 
     @cached_property
     def effects(self) -> dict[str, float]:
-        """Each parameter's total effect."""
-        effects = self._total_effects([self.space.columns[name] for name in self.names])
-        return dict(zip(self.names, effects, strict=True))
+        """Each parameter's total effect. A clock has no range to vary over, so it stands still."""
+        effects = self._total_effects([self.space.columns[name] for name in self._varied])
+        return dict(zip(self._varied, effects, strict=True))
 
     def feature_effects(self, name: str) -> dict[str, float]:
         """The total effect of each feature that varies among the items of a table."""
@@ -108,7 +109,7 @@ class View:
         rng = np.random.default_rng(0)
         count = int(np.clip(SOBOL_ENTRIES / self.space.width, *SOBOL_SAMPLES))
         unit_x = self.centre.repeat(2 * count, 0)
-        for name in self.names:
+        for name in self._varied:
             quantiles = rng.random(2 * count)
             unit_x[:, self.space.columns[name]] = self.space.axes[name].draw(quantiles)
         plain, effects = self.predict(unit_x), []
@@ -127,6 +128,7 @@ class Scale:
         unit_x: The unit points of up to `count` of its values.
         at: Their coordinates.
         smooth: Whether it has more values between those.
+        origin: What the coordinates count from: for a clock its first result's time, and else 0.
     """
 
     def __init__(self, view: View, name: str, count: int, most: int = OPTIONS) -> None:
@@ -134,13 +136,18 @@ class Scale:
         self.parameter = parameter = view.space.parameters[name]
         self.axis = axis = view.space.axes[name]
         self.smooth = isinstance(parameter, Real) and axis.size > count
+        self.origin = 0.0
         if isinstance(parameter, Choice):
             self.options, self.unit_x = parameter.options, axis.encode(parameter.options)
             self.at = np.arange(len(self.unit_x), dtype=float)
             if len(self.options) > most:
                 self.keep(np.argsort(-view.sign * view.predict(view.through(self)))[:most])
             return
-        if self.smooth:
+        if name == view.space.clock:  # its bounds lie far in the future
+            times = [view.context[name], *(record.params[name] for record in view.records)]
+            self.unit_x = axis.encode(np.linspace(min(times), max(times), count).tolist())
+            self.origin = min(times)
+        elif self.smooth:
             self.unit_x = np.linspace(0, 1, count)[:, None]
         else:
             self.unit_x = axis.draw((np.arange(axis.size) + 0.5) / axis.size)
@@ -155,7 +162,7 @@ class Scale:
         """Those of positions on a numeric parameter's side of the cube, even beyond its ends."""
         real, span = self.parameter, self.axis.span
         assert isinstance(real, Real)
-        return real.low * np.exp(u * span) if real.log else real.low + u * span
+        return real.low * np.exp(u * span) if real.log else real.low - self.origin + u * span
 
     def locate(self, unit_x: Array) -> Array:
         """The coordinates of `n x d` settings; NaN for an option that is not shown."""
@@ -169,8 +176,10 @@ class Scale:
         ax, letter, parameter = axis.axes, axis.axis_name, self.parameter  # type: ignore[attr-defined]
         name = label(self.name)
         if isinstance(parameter, Real):
-            margin = 0.03 if self.smooth else 0.5 / (len(self.at) - 1)
-            limits = self.coordinates(np.array([-margin, self.unit_x[-1, 0] + margin]))
+            first, last = self.unit_x[[0, -1], 0]
+            margin = 0.03 * (last - first) if self.smooth else 0.5 / (len(self.at) - 1)
+            limits = self.coordinates(np.array([first - margin, last + margin]))
+            name += f" since {summary.brief(self.origin)}" * bool(self.origin)
             if parameter.log:
                 ax.set(**{f"{letter}scale": "log"})
             elif parameter.step == 1:

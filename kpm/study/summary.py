@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
 from kpm.study.feedback.limit import Limit
+from kpm.study.feedback.offsets import offset_columns
 from kpm.study.records import Best, Observation
 from kpm.study.space.clock import Time
 from kpm.study.space.parameters import Choice, Items, Parameter, Real
@@ -21,6 +22,9 @@ MOST = 30
 
 RANKED = 10
 """The most settings in a ranking: each is also compared with the first."""
+
+WHOLE = 1e13
+"""Numbers below this, such as the milliseconds since 1970, keep all their whole digits."""
 
 QUICK = 500
 """The most readings to which a model is fitted just to show a study in a notebook."""
@@ -184,19 +188,22 @@ def limit_readings(definition: Definition, record: Observation) -> list[tuple[st
 
 def mountings(core: Core) -> str:
     """HTML: the map of each screen whose calibration is learned; or "" if there is none."""
-    learned = [name for name, kind in core.definition.kinds.items() if kind.calibration]
+    learned = {
+        name: offset_columns(kind.offsets, core.definition.space)
+        for name, kind in core.definition.kinds.items()
+        if kind.calibration and kind.offsets is not None
+    }
     if not learned:
         return ""
     from kpm.study.planning.recommendation.steering import calibration
 
     with core.fitted({}) as (fit, _):
-        maps, reals = calibration(fit), list(core.definition.space.reals)
-    rows = [
-        [name, f"1 along {real}", *(f"{round(entry, 3) + 0.0:.3f}" for entry in row)]
-        for name in learned
-        for real, row in zip(reals, maps[name], strict=True)
-    ]
-    return table(["screen", "an offset of", *(f"is along {real}" for real in reals)], rows)
+        maps, rows = calibration(fit), []
+    for name, knobs in learned.items():
+        for knob, row in zip(knobs, maps[name].round(3) + 0.0, strict=True):
+            moves = (f"{entry:g} along {each}" for each, entry in zip(knobs, row, strict=True))
+            rows.append([name, f"1 along {knob}", ", ".join(moves)])
+    return table(["screen", "an offset of", "is really"], rows)
 
 
 def latest(core: Core, count: int) -> str:
@@ -234,9 +241,9 @@ def brief(value: Any, digits: int = 5) -> str:
         return _some([f"{name} = {brief(entry, digits)}" for name, entry in value.items()])
     if isinstance(value, list):
         return f"[{_some([brief(entry, digits) for entry in value[:7]])}]"
-    return (
-        "–" if value is None else f"{value:.{digits}g}" if isinstance(value, float) else str(value)
-    )
+    if isinstance(value, float):  # a clock's seconds differ only in their last digits
+        return f"{value:.0f}" if 10**digits <= abs(value) < WHOLE else f"{value:.{digits}g}"
+    return "–" if value is None else str(value)
 
 
 def _some(texts: list[str]) -> str:

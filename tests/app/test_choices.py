@@ -41,9 +41,28 @@ def test_a_program_picks_among_all_points(cli):
 def test_limits_are_declared_and_read(cli, tmp_path):
     (tmp_path / "s.toml").write_text('limits = [{ name = "loss", high = 0.2 }]')
     cli("new s.db --config s.toml --feedback value --param x=0:1")
-    cli("add s.db 3 --param x=0.5 --reading loss=0.07")
-    cli("tell s.db 1 4 --replace")
-    assert [o.readings for o in kpm.Study.load("s.db").observations] == [{"loss": 0.07}]
+    cli("add s.db 3 --param x=0.5 --reading loss=0.07 --noise 0.5")
+    told = cli("tell s.db 1 4 --replace")
+    assert (told["result"], told["readings"], told["noise"]) == (4, {"loss": 0.07}, 0.5)
+    cli("run s.db --budget 1 --", sys.executable, "-S", "-c", """print('[1, {"loss": 2}]')""")
+    cli("run s.db --budget 1 --", sys.executable, "-S", "-c", "print(1)")
+    read, unread = kpm.Study.load("s.db").history[-2:]
+    assert read.readings == {"loss": 2} and '[RESULT, {"loss": 0.5}]' in unread.note
+
+
+def test_a_limit_a_start_an_angle_and_a_prior_as_options_or_settings(cli, tmp_path):
+    space = {"a": kpm.Real(0, 360, periodic=True), "t": (288, 288)}
+    (tmp_path / "in").mkdir()
+    kpm.Study(space, kpm.Value(), storage="in/old.db").add({"a": 9, "t": 288}, 1)
+    (tmp_path / "in/s.toml").write_text('prior = "old.db"\nstart = { a = 1, t = 288 }')
+    new = "--feedback value --param a=0:360:periodic --param t=288:288"
+    limits = [kpm.Limit("loss", high=0.2, safe=True), kpm.Limit("q", -1, 1, with_gradient=True)]
+    for file, more in (("s.db", "--config in/s.toml"), ("t.db", "--prior in/old.db --start t=288")):
+        cli(f"new {file} {new} {more} --start a=5 --limit loss=:0.2:safe --limit q=-1:1:gradient")
+        same = {"constraints": limits, "start": {"a": 5, "t": 288}, "storage": file}
+        assert kpm.Study(space, kpm.Value(), **same)._core.definition.prior
+    assert "cannot read --limit" in cli(f"new u.db {new} --limit loss=0.2", fails=True)
+    assert "no study at" in cli(f"new u.db {new} --prior none.db", fails=True)
 
 
 def test_a_parameter_is_added(cli):

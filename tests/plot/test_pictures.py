@@ -6,6 +6,9 @@ import pytest
 from matplotlib import pyplot
 
 import kpm
+from kpm.plot.limits import draw_limit
+from kpm.plot.view import Scale, View
+from kpm.study import summary
 from tests.plot.studies import BOX, awkward, axes, drawn, filled, hill, texts, vote
 
 SINGLE = ["posterior", "progress", "gap", "tradeoff", "relevance", "ranking"]
@@ -146,3 +149,44 @@ def test_bad_arguments_name_the_cause(mixed, duels):
     ]:
         with pytest.raises(ValueError, match=message):
             draw(study, axes(), **options)
+
+
+def test_a_clock_is_drawn_from_the_first_result_until_now():
+    study = kpm.Study({"x": (0, 1), "time": kpm.Clock()}, kpm.Value(), seed=0)
+    for i in range(3):
+        study.add({"x": i / 2, "time": 1.7e9 + 60 * i}, i)
+    (ax,) = kpm.plot.slices(study, [axes()], over="time", context={"time": 1.7e9 + 200})
+    assert ax.get_xlabel() == "time since 1700000000"
+    assert ax.get_xlim() == pytest.approx((-6, 206), abs=0.01)
+    assert [tick.get_text() for tick in kpm.plot.relevance(study, axes()).get_yticklabels()] == [
+        "x"
+    ]
+
+
+def test_what_passed_a_limit_is_marked_and_never_the_best():
+    cost = kpm.Limit("cost", high=2.5, noise=0)
+    study = kpm.Study({"n": kpm.Integer(0, 4)}, kpm.Value(noise=0), constraints=cost, seed=0)
+    for n in (0, 4, 2, 3, 1):
+        study.add({"n": n}, n, readings={"cost": n})
+    ax = kpm.plot.progress(study, axes())
+    assert ax.lines[0].get_ydata() == pytest.approx([0, 0, 2, 2, 2], abs=1e-3)
+    assert drawn(ax, "past")[0].get_xdata().tolist() == [2, 4]
+    view = View(study, None)
+    assert drawn(draw_limit(view, axes(), "cost"), "past")[0].get_offsets().tolist() == [
+        [2, 4],
+        [4, 3],
+    ]
+    assert view.allowed(Scale(view, "n", 9)).tolist() == [True] * 3 + [False] * 2
+    assert list(study.ranking().index) == [2, 1, 0]
+    (row,) = summary.limit_rows(view.core, view.best)
+    assert row.passed == [2, 4] and float(row.expected.split()[0]) == pytest.approx(2, abs=0.01)
+
+
+def test_the_report_gives_a_learned_calibration():
+    screen = kpm.Screen(np.linspace(-1, 1, 41), calibration=1)
+    study = kpm.Study({"x": (-1, 1)}, [kpm.Value(), screen], seed=0)
+    for x in (0.0, 0.4):
+        study.add({"x": x}, np.exp(-50 * (x - screen.offsets[:, 0] - 0.2) ** 2), feedback="screen")
+    assert f"{study.calibration()['screen'][0, 0].round(3):g} along x" in summary.mountings(
+        study._core
+    )

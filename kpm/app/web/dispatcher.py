@@ -92,14 +92,29 @@ class QueryDispatcher:
 
     def question(self, voter: str, showing: int | None, name: str | None = None) -> dict[str, Any]:
         """The query that this tab was `showing`, or if that is settled, another."""
+        number, ready = self._next(voter, showing, name)
+        return self._shown(
+            voter, ready or self._worker.submit(self._question, voter, number).result()
+        )
+
+    def ready(self, voter: str, name: str | None) -> dict[str, Any] | None:
+        """This tab's next vote, if it takes no wait. It can then go with the reply to the last."""
+        ready = self._next(voter, None, name)[1] if self._ahead else None
+        return ready and self._shown(voter, ready)
+
+    def _next(
+        self, voter: str, showing: int | None, name: str | None
+    ) -> tuple[int | None, dict[str, Any] | None]:
+        """The query at which the tab is now seated, and its question if that is rendered."""
         with self.lock, self.history.current() as history:
             if self._spaces != len(history.spaces):  # a parameter may have been added
                 self._stock, self._spaces = Stock(), len(history.spaces)
             self._names = {t: n for t, n in self._names.items() if t in self._seats and t != voter}
             self._names[voter] = name
             number = self._choose(voter, showing)
-            ready = None if number is None else self._stock.get(number)
-        question = ready or self._worker.submit(self._question, voter, number).result()
+            return number, None if number is None else self._stock.get(number)
+
+    def _shown(self, voter: str, question: dict[str, Any]) -> dict[str, Any]:
         with self.lock:
             self._stock.shown(question["id"], voter)
         self.throttle.shown()

@@ -122,7 +122,7 @@ def _part(kind: ResultSchema, field: Field, texts: list[str]) -> Any:
     if len(texts) != (size := math.prod(field.shape)):
         raise ValueError(
             f"{field.name} needs {size:,} numbers, not {len(texts):,}. "
-            "Write decimals with a point, and nan for a missing entry."
+            "Reload the page if a parameter was added."
         )
     numbers = []
     for index, text in enumerate(texts):

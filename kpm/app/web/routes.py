@@ -1,6 +1,7 @@
 """What the page can ask of the server."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -53,7 +54,7 @@ class Undo(About):
 
 
 class Answer(About):
-    """The fields are those of `recorder.Answer`."""
+    """The fields of `recorder.Answer`, and whether the reply may bring the `next` question."""
 
     action: Literal["tell", "skip", "fail", "correct"] = "tell"
     entries: list[list[str]] = []
@@ -61,6 +62,7 @@ class Answer(About):
     sure: bool = False
     under: Literal["asked", "present"] | None = None
     shown: list[int] | None = None
+    next: bool = False
 
 
 class Paste(About):
@@ -105,9 +107,13 @@ def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
         return dispatcher.question(visit.voter, query_of(visit), visit.name)
 
     @app.post("/api/answer")
-    def answer(visit: Answer) -> dict[str, Any]:
-        given = Answered(**visit.model_dump(exclude={"voter", "study", "query"}))
+    def answer(visit: Answer, afterwards: BackgroundTasks) -> dict[str, Any]:
+        given = Answered(**visit.model_dump(exclude={"voter", "study", "query", "next"}))
         reply = Recorder(dispatcher).answer(visit.voter, required(visit), given)
+        if visit.next and "doubt" not in reply:
+            with suppress(ValueError, OSError):  # the answer is stored: let the next call be told
+                reply["next"] = dispatcher.ready(visit.voter, visit.name)
+            afterwards.add_task(dispatcher.prepare)
         return {**reply, "done": dispatcher.done}
 
     @app.post("/api/undo")

@@ -214,6 +214,8 @@ def _row(name: str, axis: Axis, value: Any) -> dict[str, Any]:
     """A real is shown to a thousandth of its range or better, with its `position` in that range."""
     if not isinstance(parameter := axis.parameter, Real):
         return {"name": name, "text": str(value), "position": None}
+    if parameter.low == parameter.high:
+        return {"name": name, "text": f"{value:.15g}", "position": None}
     span = axis.span * (value if parameter.log else 1)
     text = f"{value:.15g}" if parameter.step else _rounded(value, span, 4)
     position = float(axis.encode([value])[0, 0].clip(0, 1))

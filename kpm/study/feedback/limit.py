@@ -61,7 +61,7 @@ class Limit:
             )
 
     def _values(self, record: Observation) -> list[float | None]:
-        """What it read at each of a record's points, without gradients; or [] if it was not read."""
+        """What it read at each of a record's points, without gradients; or [] if unread."""
         if (told := (record.readings or {}).get(self.name)) is None:
             return []
         each = told if len(record.points) > 1 else [told]

@@ -62,8 +62,9 @@ def test_a_vote_shows_the_next_pair_without_waiting_for_the_model(study, serve, 
         time.sleep(0.05)
     tab.favourite()
     with study._core._model_lock:
-        tab.answer(["a"])
+        assert tab.call("answer", entries=[["a"]], next=True)["next"]["id"] == 3
         assert tab.question()["id"] == 3
+        assert tab.call("answer", entries=[["a"]], next=True)["next"] is None
 
 
 def test_a_panel_has_a_pair_ready_for_each_and_never_waits_for_the_model(study, serve, client):

@@ -256,3 +256,15 @@ def test_the_benchmark_runs(capsys):
     script = runpy.run_path(ROOT / "examples" / "benchmarks" / "import_speed.py")
     script["main"](["--rows", "3", "--tries", "1"])
     assert capsys.readouterr().out.count(" s |") == 8
+
+
+def test_limit_readings_come_back_even_if_retracted_and_a_changed_one_is_not_skipped():
+    limit = kpm.Limit("loss", high=1)
+    study, other = (kpm.Study({"x": (0, 1)}, kpm.Value(), constraints=limit) for _ in range(2))
+    for x in (0.25, 0.5):
+        study.add({"x": x}, 1, readings={"loss": x})
+    study.retract(1)
+    other.import_table(table := study.export_table())
+    assert [each.readings for each in other.history] == [{"loss": 0.25}, {"loss": 0.5}]
+    with pytest.raises(ValueError, match="query 2, which has another result"):
+        study.import_table(table.assign(loss=[0.25, 7]))

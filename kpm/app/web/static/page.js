@@ -53,9 +53,9 @@ function arrange() {
   else if (asked) $("title").textContent = asked.title;
 }
 
-async function show() {
+async function show(ready) {
   asked = null;
-  const next = await insist("question");
+  const next = ready ?? (await insist("question"));
   if (next.study !== tab.study)
     remember({ study: next.study, query: null, answered: [], draft: null, unlimited: false });
   if (next.id !== tab.query || !tab.order)
@@ -87,14 +87,15 @@ function askBack(outbox, { text, replies }) {
   ]);
 }
 
-/** Send the outbox. Says whether the question on screen is settled. */
+/** Send the outbox. If that settles the question on screen, gives the reply. */
 async function deliver(outbox) {
   const { path, body, said, order } = outbox;
   unsent.keep(outbox);
   outdate();
   let reply;
   try {
-    reply = await insist(path, body);
+    const next = body.voter === tab.voter && body.action !== "correct";
+    reply = await insist(path, { ...body, next });
   } finally {
     // Another study at this address refuses it, but its own may yet come back.
     if (reply || (await call("status").catch(() => ({}))).study === body.study) unsent.drop(outbox);
@@ -119,7 +120,7 @@ async function deliver(outbox) {
     answered.push({ query: body.query, by: body.voter, order });
     remember({ answered: answered.slice(-UNDOABLE), draft: null });
   }
-  return true;
+  return reply;
 }
 
 /** Send what is in the outbox, and show the next question. One such turn runs at a time. */
@@ -132,7 +133,8 @@ async function turn(outbox = tab.outbox) {
   warn("");
   arrange();
   try {
-    if (!outbox || (await deliver(outbox)) || !asked) await show();
+    const settled = outbox && (await deliver(outbox));
+    if (!outbox || settled || !asked) await show(settled?.next);
   } catch (refusal) {
     warn(refusal.message);
     // A form keeps what was typed, to be corrected. Anything else is replaced.

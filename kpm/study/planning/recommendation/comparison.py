@@ -10,6 +10,7 @@ from scipy.special import ndtr
 
 from kpm.models.linalg import TINY, root
 from kpm.study.planning.recommendation import prediction
+from kpm.study.planning.region import PROBABLE
 from kpm.study.planning.situation import Situation
 from kpm.study.records import Comparison
 from kpm.study.space.parameters import Array, Choice
@@ -61,6 +62,9 @@ def ranking(fit: Fit, situation: Situation) -> pd.DataFrame:
     (allowed,) = definition.limits.allowed(unit_x, context).nonzero()
     if not len(allowed):
         raise ValueError("no setting meets the constraints: loosen them or the bounds")
+    if fit.limits is not None:  # as for the recommendation: probably within, or else the likeliest
+        chance = fit.limits.probability(unit_x[allowed])
+        allowed = allowed[chance >= min(PROBABLE, chance.max())]
     leads = fit.spec.sign * prediction.means(fit, unit_x[allowed], None)
     order = allowed[np.argsort(-leads, kind="stable")]
     unit_x = unit_x[order]
