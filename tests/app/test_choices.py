@@ -53,7 +53,8 @@ def test_limits_are_declared_and_read(cli, tmp_path):
 def test_a_limit_a_start_an_angle_and_a_prior_as_options_or_settings(cli, tmp_path):
     space = {"a": kpm.Real(0, 360, periodic=True), "t": (288, 288)}
     (tmp_path / "in").mkdir()
-    kpm.Study(space, kpm.Value(), storage="in/old.db").add({"a": 9, "t": 288}, 1)
+    old = kpm.Study(space, kpm.Value(), storage="in/old.db")
+    old.add({"a": 9, "t": 288}, 1), old.add({"a": 99, "t": 288}, 2)
     (tmp_path / "in/s.toml").write_text('prior = "old.db"\nstart = { a = 1, t = 288 }')
     new = "--feedback value --param a=0:360:periodic --param t=288:288"
     limits = [kpm.Limit("loss", high=0.2, safe=True), kpm.Limit("q", -1, 1, with_gradient=True)]

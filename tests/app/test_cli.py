@@ -55,12 +55,20 @@ def process(*arguments):
     return done.stdout, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
 
 
+def ask_apart():
+    """Loading what GPyTorch needs must warn of nothing, and leave no filter behind."""
+    code = """import warnings, kpm.app.cli
+kpm.app.cli.main(["ask", "s.db", "--json"])
+assert "script" not in str(warnings.filters)"""
+    return json.loads(subprocess.check_output([sys.executable, "-W", "error", "-c", code]))
+
+
 def test_separate_asks_and_tells_give_the_queries_of_one_process(cli):
     cli("new s.db --feedback duel --param sugar=0:30 --param heat=80:96 --seed 7")
     whole = kpm.Study({"sugar": (0, 30), "heat": (80, 96)}, kpm.Duel(), seed=7)
     for number in range(1, 7):
         # Every command opens the file afresh. The last also has an interpreter of its own.
-        got = cli("ask s.db") if number < 6 else json.loads(process("ask", "s.db", "--json")[0])
+        got = cli("ask s.db") if number < 6 else ask_apart()
         query = whole.ask()
         assert got.pop("points") == [got["params"], got["other"]]
         assert got == {
@@ -77,7 +85,7 @@ def test_separate_asks_and_tells_give_the_queries_of_one_process(cli):
 
 
 @pytest.mark.parametrize(
-    ("line", "shown"), [("--help", "ask"), ("status s.db", "x=0.25"), ("tell s.db 1 -2", "-2")]
+    ("line", "shown"), [("--help", "demo"), ("status s.db", "x=0.25"), ("tell s.db 1 -2", "-2")]
 )
 def test_quick_commands_import_nothing_heavy(study, line, shown):
     out, modules = process(*line.split())

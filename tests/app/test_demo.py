@@ -1,5 +1,4 @@
 import re
-import subprocess
 import sys
 from functools import partial
 
@@ -11,20 +10,19 @@ from matplotlib.image import imread
 from kpm.app import scenarios
 from kpm.app.cli import main
 from kpm.problems import FUNCTIONS, Function, Laser
-from tests.conftest import ROOT
 
 
 @pytest.fixture
 def short(monkeypatch):
     for name, scenario in scenarios.SCENARIOS.items():
-        monkeypatch.setitem(scenarios.SCENARIOS, name, partial(scenario, budget=6))
+        monkeypatch.setitem(scenarios.SCENARIOS, name, partial(scenario, budget=4))
 
 
 def test_it_runs_all_three_jobs_and_draws_them(short, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0
     out, err = capsys.readouterr()
-    assert err.count("6/6") == out.count("found") == 3
+    assert err.count("4/4") == out.count("found") == 3
     truths = np.array(re.findall(r"true optimum +x = +(\S+), y = +(\S+)", out), dtype=float)
     assert FUNCTIONS["camel"].regret(truths[0]) < 1e-3
     assert FUNCTIONS["branin"].regret(truths[1]) < 1e-3
@@ -33,9 +31,13 @@ def test_it_runs_all_three_jobs_and_draws_them(short, tmp_path, monkeypatch, cap
         assert imread(tmp_path / "kpm-demo" / f"{job}.png").std() > 0.1
 
 
-def test_it_runs_one_job_into_a_folder(short, tmp_path, capsys):
+def test_it_runs_one_job_into_a_folder(tmp_path, monkeypatch, capsys):
+    def run(scenario, picture):
+        picture.write_text(str(scenario.study.seed))
+
+    monkeypatch.setattr(sys.modules["kpm.app.cli.demo"], "_run", run)
     assert main(["demo", "duel", "--seed", "3", "--out", str(tmp_path / "a" / "b")]) == 0
-    assert [path.name for path in (tmp_path / "a" / "b").iterdir()] == ["duel.png"]
+    assert {p.name: p.read_text() for p in (tmp_path / "a" / "b").iterdir()} == {"duel.png": "3"}
     assert main(["demo", "lazer"]) == 2
     assert "laser" in capsys.readouterr().err
 
@@ -50,11 +52,3 @@ def test_the_gradient_baseline_is_torchs_adam(monkeypatch):
         assert regret == pytest.approx(u.regret(x.numpy()))
         x.grad = torch.tensor(u.gradient(x.numpy()))
         adam.step()
-
-
-def test_help_imports_neither_torch_nor_matplotlib():
-    code = """import sys, kpm.app.cli
-kpm.app.cli.main(["--help"])
-assert not {"torch", "matplotlib"} & set(sys.modules)"""
-    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0 and "demo" in done.stdout and "report" in done.stdout

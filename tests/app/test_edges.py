@@ -1,7 +1,6 @@
 """The command on other people's computers, and on their tables of items."""
 
 import io
-import subprocess
 import sys
 import tomllib
 import warnings
@@ -55,11 +54,6 @@ def test_deeply_nested_files_are_refused(cli):
     assert "not JSON" in cli("classify deep", fails=True)
     Path("deep").write_text("a = " + "[" * 5000 + "]" * 5000)
     assert "not TOML" in cli("new s.db --config deep", fails=True)
-
-
-def test_loading_what_gpytorch_needs_warns_of_nothing_and_leaves_no_filter():
-    code = "import kpm, linear_operator, warnings; assert 'script' not in str(warnings.filters)"
-    subprocess.run([sys.executable, "-W", "error", "-c", code], cwd=ROOT, check=True)
 
 
 def features(cli, column, **options):

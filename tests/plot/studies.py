@@ -1,5 +1,7 @@
 """Small studies from told results, so that no picture depends on which queries a policy picks."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -41,6 +43,7 @@ def vote(a, b):
     return "a" if hill(a) > hill(b) else "b"
 
 
+@cache
 def awkward():
     """Every type of parameter, minimised, under names that mean something to HTML or TeX."""
     things = pd.DataFrame({"size": [1, 2, 3], "same": 1}, index=["</td>", "$5 or $\\6", "色"])

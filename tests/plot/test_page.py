@@ -34,7 +34,7 @@ def test_the_command_reports_a_relative_study_without_an_absolute_value(tmp_path
     assert main(["report", str(tmp_path / "a&b.db"), "--context", "hour=7.5"]) == 0
     assert capsys.readouterr().out.strip() == str(tmp_path / "a&b.html")
     page = (tmp_path / "a&b.html").read_text("utf-8")
-    assert "a&amp;b.db" in page and "no absolute value" in page and "±" not in page
+    assert "a&amp;b.db" in page and "no absolute value" in page and "objective at" not in page
     words = words_in_pictures(page)
     assert "difference from the best" in words and "objective" not in words
     assert "at hour = 7.5" in words

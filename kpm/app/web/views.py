@@ -15,7 +15,7 @@ from kpm.app.web.measuring.contexts import spelled
 from kpm.app.web.measuring.slips import Slip
 from kpm.study import Items, Observation, Query, Real, Study
 from kpm.study.checks import count, short
-from kpm.study.internal import MAX_RECORDS, Axis, Params, core_of, summary
+from kpm.study.internal import MAX_RECORDS, SIDES, Axis, Params, core_of, summary
 
 TITLE = "Which is better?"
 
@@ -96,9 +96,11 @@ class Views:
             ", ".join(f"{row['name']} = {row['text']}" for row in self._rows(point))
             for point in record.points
         ]
+        if len(points) > 1:
+            points = [f"{side.upper()}: {text}" for side, text in zip(SIDES, points, strict=False)]
         return {
             "id": record.id,
-            "setting": " against ".join(points),
+            "setting": " · ".join(points),
             "context": spelled(self.core, record.params),
             "result": forms.brief(slip.kind, record.result) if done else "failed",
             "noise": None if record.noise is None else summary.brief(record.noise),

@@ -30,6 +30,12 @@ def serve():
 
 
 @pytest.fixture
+def no_favourite(monkeypatch):
+    """Finding it after each answer is most of the work, and many tests never look at it."""
+    monkeypatch.setattr(Views, "favourite", lambda views, context: None)
+
+
+@pytest.fixture
 def client():
     with httpx.Client(timeout=60, trust_env=False, verify=False) as client:
         yield client

@@ -10,6 +10,7 @@ from tests.app.web.tab import Tab
 LOSS = kpm.Limit("<b>loss", high=0.2)
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_correction_or_an_undo_keeps_all_that_was_told(serve, client):
     heat = kpm.Limit("heat", low=1, with_gradient=True)
     study = kpm.Study({"x": (0, 1), "t": (288, 288)}, kpm.Value(), constraints=[LOSS, heat], seed=0)
@@ -67,6 +68,7 @@ def test_each_side_of_a_duel_has_its_own_reading(serve, visit):
     assert (vote.result, vote.shown, vote.readings) == ("b", [1, 0], {"<b>loss": [0.09, 0.1]})
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_knobs_moved_by_hand_outdate_the_setting_on_screen(serve, visit):
     study = kpm.Study({"x": (0, 1)}, kpm.Value(), max_step={"x": 0.05}, start={"x": 0.1}, seed=0)
     page = visit(serve(study))

@@ -88,6 +88,7 @@ def listed(tab, **more):
     return tab.call("readings", **more)["readings"][::-1]
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_any_reading_is_corrected_once_and_keeps_its_place(serve, client):
     study = kpm.Study({"x": (0, 1)}, kpm.Value(), seed=0)
     for i in range(11):
@@ -96,7 +97,7 @@ def test_any_reading_is_corrected_once_and_keeps_its_place(serve, client):
     tab.question()
     tab.call("answer", action="fail")
     assert len(listed(tab)) == 10
-    assert tab.call("reading", query=4)["entries"] == [["7993"]]
+    assert tab.call("reading", query=4)["entries"] == [["7993"], [""]]
     assert "not a number" in tab.call("answer", action="correct", query=4, entries=[["x"]])["error"]
     for number, text, repeat in ((4, "7.9", False), (4, "7.9", True), (12, "-1", False)):
         reply = tab.call("answer", action="correct", query=number, entries=[[text]])
@@ -104,12 +105,13 @@ def test_any_reading_is_corrected_once_and_keeps_its_place(serve, client):
     tab.call("answer", action="correct", query=listed(tab, count=20)[3]["id"], entries=[["3"]])
     results = [each["result"] for each in listed(tab, count=20)]
     assert results == [f"value {i}" for i in [*range(11), -1]]
-    assert tab.call("undo")["entries"] == [["-1"]]
+    assert tab.call("undo")["entries"] == [["-1"], [""]]
     assert sorted((o.params["x"], o.result) for o in study.observations) == [
         (i / 10, i) for i in range(11)
     ]
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_correction_does_not_move_the_machine(serve, client):
     study = kpm.Study({"x": (0, 1)}, kpm.Value(), max_step={"x": 0.05}, seed=0)
     for x in (0.1, 0.9):
@@ -128,6 +130,7 @@ def test_a_correction_does_not_move_the_machine(serve, client):
     assert len(listed(tab)) == 5
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_wild_number_waits_for_a_yes_but_not_for_a_broken_model(serve, client, monkeypatch):
     study = kpm.Study({"x": (0, 1)}, kpm.Value(), seed=0)
     monkeypatch.setattr(readings, "surprise", lambda core, query, result: f"{1 / result} is odd.")
@@ -143,6 +146,7 @@ def test_a_wild_number_waits_for_a_yes_but_not_for_a_broken_model(serve, client,
 
 
 @pytest.mark.parametrize(("more", "hour"), [({}, 8.5), ({"under": "asked"}, 8)])
+@pytest.mark.usefixtures("no_favourite")
 def test_after_a_restart_no_reading_is_stored_under_a_stale_context(serve, client, more, hour):
     study = kpm.Study({"x": (0, 1), "hour": kpm.Context((0, 24))}, kpm.Value(), seed=0)
     tab = Tab(client, serve(study, context=lambda: {"hour": 8}))

@@ -21,8 +21,12 @@ def test_a_simulated_voter_finds_its_optimum_by_keyboard(study, serve, visit):
     def distance(params):
         return np.hypot((params["sugar"] - 9) / 30, (params["heat"] - 91) / 16)
 
-    page, chosen, first_on_left = visit(serve(study, budget=22)), [], set()
-    for _ in range(22):
+    for pair in np.random.default_rng(0).uniform((0, 80), (30, 96), (36, 2, 2)):
+        a, b = ({"sugar": sugar, "heat": heat} for sugar, heat in pair)
+        study.add([a, b], "a" if distance(a) < distance(b) else "b")
+    page, chosen, first_on_left = visit(serve(study, budget=40)), [], set()
+    page.evaluate("Math.random = (n => () => (n++ % 4) / 4)(0)")  # each order in turn
+    for _ in range(4):
         left, right = settings(page)
         first = study.history[showing(page) - 1].params
         first_on_left.add(left == pytest.approx(first, abs=0.006))
@@ -30,19 +34,20 @@ def test_a_simulated_voter_finds_its_optimum_by_keyboard(study, serve, visit):
         press(page, "ArrowLeft" if chosen[-1] is left else "ArrowRight")
 
     expect(page.get_by_role("heading", level=1)).to_have_text("Here is your favourite")
-    expect(page.locator("#count")).to_have_text("22 of 22 votes")
+    expect(page.locator("#count")).to_have_text("40 of 40 votes")
     expect(page.locator("#favourite")).to_have_attribute("aria-busy", "false")
     assert distance(*settings(page, "#favourite")) < 0.1
     assert int(page.get_by_role("progressbar", name="How sure").get_attribute("value")) > 70
-    assert chosen == [winner(each) for each in study.observations]
+    assert chosen == [winner(each) for each in study.observations[36:]]
     assert first_on_left == {True, False}
 
     page.keyboard.press("ArrowLeft")  # no pair is on screen
     page.get_by_role("button", name="Keep going").press("Enter")
     press(page, "t")
-    assert [each.result for each in study.observations[22:]] == ["tie"]
+    assert [each.result for each in study.observations[40:]] == ["tie"]
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_undo_brings_back_the_pair_as_it_was_even_after_a_reload(study, serve, visit):
     page, pairs = visit(serve(study)), []
     for key in ("ArrowLeft", "s", "ArrowLeft"):
@@ -64,6 +69,7 @@ def test_undo_brings_back_the_pair_as_it_was_even_after_a_reload(study, serve, v
     assert [each.status for each in study.history if each.result] == ["retracted"] * 2 + ["done"]
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_double_click_a_double_press_or_a_held_key_is_one_vote(study, serve, visit):
     page = visit(serve(study))
     page.get_by_role("article", name="Option B").hover()
@@ -87,6 +93,7 @@ def test_a_double_click_a_double_press_or_a_held_key_is_one_vote(study, serve, v
     assert study.observations[-1].result == "tie"
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_vote_whose_reply_is_lost_counts_once(study, serve, window, visit):
     def lose_reply(route):
         route.fetch()
@@ -103,6 +110,7 @@ def test_a_vote_whose_reply_is_lost_counts_once(study, serve, window, visit):
     assert len(study.observations) == 1
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_two_voters_get_their_own_queries_and_undo_their_own_votes(study, serve, visit):
     link = serve(study)
     desktop, phone = visit(link), visit(link, **PHONE)
@@ -121,6 +129,7 @@ def test_two_voters_get_their_own_queries_and_undo_their_own_votes(study, serve,
     assert [each.id for each in study.observations] == [ids[1]]
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_the_command_is_killed_and_no_vote_is_lost(study, serve, visit):
     file = study._core.history.database.path
     render = "import json, sys; print('sweetness', json.load(sys.stdin)['sugar'])"
@@ -238,6 +247,7 @@ def test_the_end_fits_the_screen_and_the_favourite_can_be_taken_away(study, serv
     expect(page.get_by_role("img", name="QR code")).not_to_have_js_property("naturalWidth", 0)
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_duplicated_tab_votes_and_undoes_for_itself(study, serve, visit):
     first = visit(serve(study))
     press(first, "ArrowLeft")
@@ -254,6 +264,7 @@ def test_a_duplicated_tab_votes_and_undoes_for_itself(study, serve, visit):
     assert study.observations == kept
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_vote_for_a_hanging_server_is_reported_and_outlives_its_tab(serve, window, visit):
     study = kpm.Study({"x": (0, 1)}, kpm.Duel(), seed=0)
     link, closing = serve(study), window.context.new_page()
@@ -333,6 +344,7 @@ def test_an_operator_pastes_is_asked_undoes_and_corrects(serve, visit, monkeypat
     expect(box).to_have_value("0.5")
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_an_operator_sees_why_and_enters_readings(serve, visit):
     study = kpm.Study({"x": (0, 1), "y": (0, 10)}, kpm.Gradient(with_value=True), seed=0)
     for x in (0.1, 0.5, 0.9):
@@ -375,6 +387,7 @@ class Tasting(kpm.Feedback):
         return [f.value(x).sum(x.new_tensor([1, -1])), f.at(x[..., :1, :], offsets)]
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_the_form_of_a_users_own_kind_follows_from_its_fields(serve, visit, monkeypatch):
     monkeypatch.setattr("kpm.app.web.forms.MAX_BOXES", 4)
     study = kpm.Study({"x": (0, 1)}, Tasting(), seed=0)

@@ -31,6 +31,7 @@ def test_a_pick_of_eight_by_key_and_mouse(serve, visit):
     expect(page.locator(".ranking li")).to_have_count(10)
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_guest_gives_a_name_and_ranks_by_touch(serve, visit):
     def as_guest(route):
         route.fulfill(json={**route.fetch().json(), "host": False})
@@ -66,6 +67,7 @@ def settle(desk):
         desk._worker.submit(desk._prepare).result()
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_each_person_gets_the_question_planned_for_them_and_keeps_their_own_votes(study, desk):
     for tab in ("ann", "bo"):
         desk.question(tab, None, tab)

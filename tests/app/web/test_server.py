@@ -24,6 +24,7 @@ from kpm.app.web.views import Views
 from tests.app.web.tab import Tab
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_each_of_many_simultaneous_votes_counts_once(study, serve, client):
     link = serve(study)
     tabs = [Tab(client, link) for _ in range(4)]
@@ -36,6 +37,7 @@ def test_each_of_many_simultaneous_votes_counts_once(study, serve, client):
     assert tabs[0].answer(["a"]) == {"repeat": True, "done": 3}
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_silent_tab_gives_up_its_query_but_not_its_answer(serve, client, monkeypatch):
     study = kpm.Study({"x": (0, 1)}, kpm.Value(), seed=0)
     link = serve(study)
@@ -51,6 +53,7 @@ def test_a_silent_tab_gives_up_its_query_but_not_its_answer(serve, client, monke
     assert study.observations == [first]
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_vote_shows_the_next_pair_without_waiting_for_the_model(study, serve, client):
     tab = Tab(client, serve(study))
     tab.question()
@@ -67,6 +70,7 @@ def test_a_vote_shows_the_next_pair_without_waiting_for_the_model(study, serve, 
         assert tab.call("answer", entries=[["a"]], next=True)["next"] is None
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_panel_has_a_pair_ready_for_each_and_never_waits_for_the_model(study, serve, client):
     link = serve(study)
     tabs = [Tab(client, link) for _ in range(3)]
@@ -102,6 +106,7 @@ def test_an_answer_for_another_study_is_refused(study, serve, client):
     assert not study.observations
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_prepared_pair_is_dropped_when_the_context_or_the_bounds_change(serve, client):
     study, now = kpm.Study({"x": (0, 1), "hour": kpm.Context((0, 24))}, kpm.Duel()), {"hour": 8}
     with pytest.raises(ValueError, match="'hour' is missing"):
@@ -118,6 +123,7 @@ def test_a_prepared_pair_is_dropped_when_the_context_or_the_bounds_change(serve,
     assert all(2 <= point["x"] <= 3 for point in query.points)
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_every_move_on_the_page_obeys_the_largest_step(serve, client):
     study = kpm.Study({"x": (0, 1)}, kpm.Value(), max_step={"x": 0.05}, start={"x": 0.1}, seed=0)
     tab, moves = Tab(client, serve(study)), []
@@ -131,6 +137,7 @@ def test_every_move_on_the_page_obeys_the_largest_step(serve, client):
     assert 0 < abs(np.diff(moves)).max() <= 0.05 + 1e-9
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_polling_during_an_import_sees_all_of_it_or_none(serve, client, tmp_path):
     study = kpm.Study({"x": kpm.Integer(0, 9)}, kpm.Value(), storage=tmp_path / "s.db")
     tab, writer = Tab(client, serve(study)), kpm.Study.load(tmp_path / "s.db")

@@ -23,7 +23,8 @@ export const isContextUnsent = () => changed().length > 0;
 
 /** What the person is typing is left alone. */
 export function showContext(boxes) {
-  if (JSON.stringify(boxes) === shown || changed().length > 0) return;
+  const entering = shown && document.activeElement.matches("#context :is(input, select)");
+  if (JSON.stringify(boxes) === shown || entering || changed().length > 0) return;
   shown = JSON.stringify(boxes);
   form.hidden = boxes.length === 0;
   form.replaceChildren(label("Context now"), ...boxes.map(box), h("button", {}, "Change"));
