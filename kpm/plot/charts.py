@@ -280,6 +280,8 @@ def draw_ranking(view: View, ax: Axes, name: str, top: int = BARS) -> Axes:
     mean, std = (view.predict(view.through(scale), std) for std in (False, True))
     order = np.argsort(-view.sign * mean, kind="stable")
     order = order[view.allowed(scale)[order]][:top]
+    if not len(order):
+        return note(ax, "No option is expected to be within the limits")
     scale.keep(order)
     scale.dress(ax.yaxis)
     mean, std = mean[order], std[order]

@@ -19,8 +19,9 @@ def draw_limit(view: View, ax: Axes, name: str) -> Axes:
     entries: dict[str, Artist] = {}
     for word, colour, marker, past in (("within", BLUE, "o", False), ("past", RED, "^", True)):
         if marks := [(number, value) for number, value, passed in read if passed == past]:
+            ids, values = zip(*marks, strict=True)
             entries[word] = ax.scatter(
-                *zip(*marks, strict=True), s=22, color=colour, marker=marker, linewidths=0,
+                ids, values, s=22, color=colour, marker=marker, linewidths=0,
                 zorder=3, gid=word, rasterized=len(read) > VECTOR_MARKS,
             )  # fmt: skip
     ends = [(end, side) for side, end in enumerate((limit.low, limit.high)) if end is not None]

@@ -182,6 +182,15 @@ def test_what_passed_a_limit_is_marked_and_never_the_best():
     assert row.passed == [2, 4] and float(row.expected.split()[0]) == pytest.approx(2, abs=0.01)
 
 
+def test_a_ranking_says_so_if_every_option_passes_a_limit():
+    study = kpm.Study(
+        {"c": kpm.Choice(["a", "b"])}, kpm.Value(), constraints=kpm.Limit("l", high=0), seed=0
+    )
+    for option in "ab":
+        study.add({"c": option}, 1, readings={"l": 5})
+    assert "within the limits" in texts(kpm.plot.ranking(study, axes()))[0]
+
+
 def test_the_report_gives_a_learned_calibration():
     screen = kpm.Screen(np.linspace(-1, 1, 41), calibration=1)
     study = kpm.Study({"x": (-1, 1)}, [kpm.Value(), screen], seed=0)

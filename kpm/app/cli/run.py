@@ -1,6 +1,7 @@
 """`kpm run`: optimise what any program measures."""
 
 import json
+import math
 import os
 import shlex
 from concurrent.futures import ThreadPoolExecutor
@@ -71,7 +72,8 @@ def _measure(program: Program, study: Study, query: Query) -> Any:
     line = output.splitlines()[-1] if output else ""
     kind, result = core_of(study).definition.schema(query.feedback), cells.as_result(line)
     if limits := core_of(study).definition.measured:
-        if isinstance(result, list) and len(result) == 2 and isinstance(result[1], dict):
+        paired = isinstance(result, list) and len(result) == 2 and isinstance(result[1], dict)
+        if paired or (isinstance(result, float) and math.isnan(result)):
             return result
         example = json.dumps(dict.fromkeys(limits, 0.5), ensure_ascii=False)
         raise ValueError(f"the last line of stdout must be [RESULT, {example}], not {short(line)}")

@@ -192,7 +192,7 @@ class QueryDispatcher:
         return self._render(number)
 
     def _ask(self, name: str | None = None) -> int:
-        number = self.core.ask(self.context(), self.run, name).id
+        number = self.core.ask(self.core.definition.context(self.context()), self.run, name).id
         with self.lock:
             if number in self._free(None):
                 self._unseen.add(number)

@@ -89,6 +89,9 @@ def test_a_parameter_added_meanwhile_gets_its_box(serve, client):
     study.add_parameter("y", (0, 1), 0.5)
     assert "Reload" in tab.answer(["1"], [""])["error"]
     assert tab.question()["fields"][0]["boxes"] == ["x", "y"]
+    study.add_parameter("hour", kpm.Context((0, 24)), 8)
+    tab.call("answer", action="skip")
+    assert "'hour' is missing" in tab.call("question")["error"]
 
 
 def test_votes_under_a_clock_are_not_planned_ahead_only_to_be_dropped(serve, client):
@@ -97,6 +100,7 @@ def test_votes_under_a_clock_are_not_planned_ahead_only_to_be_dropped(serve, cli
     tab = Tab(client, serve(study, context=lambda: {"time": next(ticks)}))
     for _ in range(2):
         tab.question()
+        assert tab.call("status")["outdated"] is None
         tab.answer(["a"])
         assert not tab.favourite()["fault"]
     assert [each.status for each in study.history] == ["done", "done"]
