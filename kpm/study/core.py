@@ -99,9 +99,9 @@ class Core:
         return self.ask_batch(1, context, run, voter)[0]
 
     def ask_batch(
-        self, count: int, context: Params, run: str | None, voter: str | None
+        self, count: int, context: Params, run: str | None, voter: str | None, hurry: bool = False
     ) -> list[Query]:
-        """One at a time, until the batch is so large that a round may give several."""
+        """One at a time, but a round may give several to a large batch, or in a `hurry`."""
         from kpm.study.planning.asking import ask
 
         def now() -> tuple[Fit, Situation]:
@@ -110,7 +110,7 @@ class Core:
 
         queries: list[Query] = []
         while (done := len(queries)) < count:
-            more = min(count - done - 1, done // 2 * (done >= ONE_BY_ONE))
+            more = min(count - done - 1, count if hurry else done // 2 * (done >= ONE_BY_ONE))
             with self._computing():
                 queries += map(as_query, ask(now, self.history, run, more))
         return queries

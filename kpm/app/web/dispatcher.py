@@ -26,6 +26,9 @@ LEASE = 180.0
 MAX_AHEAD = 32
 """One question is kept ready for each tab, up to this many: each pending one slows planning."""
 
+HURRY = 4
+"""A panel that lacks twice this many ready questions gets this many from each round of planning."""
+
 log = logging.getLogger("kpm")
 
 
@@ -161,14 +164,17 @@ class QueryDispatcher:
                 self.prepare()
 
     def _restock(self) -> bool:
-        """Get one question ready, so that other work gets its turn. Says whether to go on."""
+        """Plan one round, so that other work gets its turn. Says whether to go on."""
         with self.lock:
             spares = self._spares(None)
             wanted = 1 if self._stock.full else min(max(len(self._seats), 1), MAX_AHEAD)
             bare = [number for number in spares if not self._stock.get(number)]
             name = self._unprovided(spares)
         if len(spares) < wanted:
-            self._render(self._ask(name))
+            # A round's further questions are chosen for what they tell, whatever they lose.
+            behind = wanted - len(spares) >= 2 * HURRY and self.core.definition.goal == "best"
+            for number in self._ask(name, HURRY if behind else 1):
+                self._render(number)
         elif bare:
             self._render(bare[0])
         return len(spares) < len(self._spares(None)) < wanted
@@ -187,16 +193,16 @@ class QueryDispatcher:
         self._adopt()
         number = self._choose(voter, number)
         while number is None:
-            asked = self._ask()
+            (asked,) = self._ask()
             number = asked if self.seat(voter, asked) else self._choose(voter, None)
         return self._render(number)
 
-    def _ask(self, name: str | None = None) -> int:
-        number = self.core.ask(self.core.definition.context(self.context()), self.run, name).id
+    def _ask(self, name: str | None = None, count: int = 1) -> list[int]:
+        context = self.core.definition.context(self.context())
+        numbers = [q.id for q in self.core.ask_batch(count, context, self.run, name, hurry=True)]
         with self.lock:
-            if number in self._free(None):
-                self._unseen.add(number)
-        return number
+            self._unseen |= {*numbers} & {*self._free(None)}
+        return numbers
 
     def _render(self, number: int) -> dict[str, Any]:
         """A question with a fault is not kept, so that trying again can cure it."""

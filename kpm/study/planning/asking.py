@@ -45,9 +45,11 @@ def ask(
                 history.database.put("state", fit.state.describe())
                 asked = {} if situation.voter is None else {"voter": situation.voter}
                 record = history.open(plan.feedback, points, **plan.why, **asked)
+                records = [record, *(history.open(n, x, **why, **asked) for n, x, why in others)]
                 if run is not None:
-                    history.claim(record.id, run)
-                return [record, *(history.open(n, x, **why, **asked) for n, x, why in others)]
+                    for each in records:
+                        history.claim(each.id, run)
+                return records
         salt = secrets.randbits(32)
 
 

@@ -82,6 +82,18 @@ def test_each_person_gets_the_question_planned_for_them_and_keeps_their_own_vote
     assert [vote.voter for vote in study.observations] == ["bo", "ann", "bo", "ann", None]
 
 
+@pytest.mark.usefixtures("no_favourite")
+def test_a_panel_that_has_outrun_the_planner_gets_several_pairs_from_one_round(study, monkeypatch):
+    monkeypatch.setattr(QueryDispatcher, "prepare", lambda dispatcher: None)
+    with closing(QueryDispatcher(study, Views(study), "run", dict)) as desk:
+        for tab in "abcdefgh":  # all share the one pair that is planned
+            desk.question(tab, None)
+        desk._restock()
+        assert len(desk._spares(None)) == 4
+    assert len({str(query.points) for query in study.history}) == 5
+    assert len(study.pending) == 8
+
+
 def test_careless_voters_are_named_only_to_the_host(study, serve, client, monkeypatch):
     panel = [Voter("Cy", 30, 0.1, "clicks at random"), Voter("Di", 30)]
     monkeypatch.setattr(study._core, "voters", lambda: panel)
