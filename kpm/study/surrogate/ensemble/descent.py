@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kpm.models.fitting import refit
@@ -23,9 +25,37 @@ RECENT = 512
 EXPLORE = 2
 """After that, so many queries look elsewhere before a descent starts from the best of them."""
 
-AROUND, SPANS, STEPS = 1.5, 3.0, 10
+AROUND, SPANS, STEPS = 1.5, 3.0, 30
 """Two points are compared on the results that a detour of this factor would pass, by a model whose
 lengthscale starts near their distance and is fitted in so many steps."""
+
+SURE, LIKELY = 4.0, 1.0
+"""By so many standard deviations a point must beat an optimum, or if it is one itself, so many."""
+
+NEAR = 0.02
+"""Points this near on the unit cube share a basin, and a descent of this reach has settled."""
+
+
+class Standing(NamedTuple):
+    """How far a point is behind the champion, the doubt of that, and whether it is ahead."""
+
+    deficit: float
+    doubt: float
+    ahead: bool
+
+
+def standing(point: Array, own: Member | None, champion: Member, broad: Member) -> Standing:
+    """`own` is the local model, if the point is its centre."""
+    best = np.array(champion.state.centre)
+    if np.abs(best - point).max() < NEAR:
+        judge = own or champion
+        deficit = advantage(judge, best, point, judge.state.exact)[0]
+        return Standing(deficit, 0.0, deficit < 0)
+    settled = own is not None and own.state.reach < NEAR
+    deficit, doubt = advantage(
+        _between(broad, best, point) if settled else broad, best, point, True
+    )
+    return Standing(deficit, doubt, deficit + (LIKELY if settled else SURE) * doubt < 0)
 
 
 def has_ended(member: Member, broad: Member, deficit: float) -> bool:
@@ -53,7 +83,7 @@ def advantage(broad: Member, a: Array, b: Array, exact: bool) -> tuple[float, fl
     return rows.mean.item() * abs(broad.unit), variance**0.5 * abs(broad.unit)
 
 
-def between(broad: Member, a: Array, b: Array) -> Member:
+def _between(broad: Member, a: Array, b: Array) -> Member:
     """The model by which to compare two points when no value tells their heights.
 
     One of the whole space has the scale of the steepest wall, and cannot resolve two floors.

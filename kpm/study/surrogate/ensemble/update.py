@@ -7,6 +7,7 @@ import numpy as np
 from kpm.study.space.parameters import Array
 from kpm.study.surrogate.dataset import Dataset
 from kpm.study.surrogate.ensemble import broad, descent, local, outliers, recipes, weighing
+from kpm.study.surrogate.ensemble.descent import SURE, Standing
 from kpm.study.surrogate.ensemble.member import Member
 from kpm.study.surrogate.ensemble.recipes import CHAMPION, LOCAL, PLAIN, WARPED
 from kpm.study.surrogate.fit import Fit, descends, front, local_lead
@@ -25,12 +26,6 @@ NAP, SLEEP = 1.3, 1.5
 PATIENCE = 3
 """Where one result tells the slope, a descent goes on until noise has swamped so many steps."""
 
-SURE = 4.0
-"""By so many standard deviations a point must beat an optimum, unless it is one itself."""
-
-SAME_BASIN = 0.02
-"""Two points this near on the unit cube are compared by the local model, which sees finer."""
-
 
 class Update:
     """Takes `state` to the results in `data`. The `last` fit only saves making modules anew."""
@@ -42,7 +37,7 @@ class Update:
         self.states = {name: each for name, each in state.members.items() if name in kept}
         self.members: dict[str, Member] = {}
         self.reference: Member | None = None
-        self._deficits: dict[bytes, tuple[float, float]] = {}
+        self.ahead = state.answer != CHAMPION  # whether the local model's centre beats the champion
         # With slopes of a heavy range and no value to warp by, no model of the whole space is good.
         rough = spec.dampable and spec.reads_slopes and WARPED in self.states and not spec.mixed
         self.eager = spec.descends or (rough and data.exact is not False)
@@ -170,6 +165,7 @@ class Update:
                 trusted = self.spec.votes and local_lead(self.states | {LOCAL: member.state}) > 0
                 if lead > SURE * doubt * (self.eager or trusted):
                     self._start(leader, promising, score)
+                    self.ahead = self._standing(leader, promising).ahead
                     return
         self._keep(local.moved(member, centre, wild), surprise=surprise, patience=patience)
         self._end_if_converged(leader)
@@ -200,25 +196,19 @@ class Update:
     def _patience(self) -> int:
         return PATIENCE * self.eager
 
-    def _deficit(self, leader: str, point: Array) -> tuple[float, float]:
-        """How much better the champion is than this point, and the doubt of that."""
+    def _standing(self, leader: str, point: Array) -> Standing:
+        """That of a point against the champion."""
         if CHAMPION not in self.states:
-            return -np.inf, 0.0
-        champion = np.array(self.states[CHAMPION].centre)
-        if np.abs(champion - point).max() < SAME_BASIN:
-            own = self._member(LOCAL if point.tolist() == self.states[LOCAL].centre else CHAMPION)
-            return descent.advantage(own, champion, point, own.state.exact)[0], 0.0
-        if (key := champion.tobytes() + point.tobytes()) not in self._deficits:
-            judge = descent.between(self._member(leader), champion, point)
-            self._deficits[key] = descent.advantage(judge, champion, point, True)
-        return self._deficits[key]
+            return Standing(-np.inf, 0.0, True)
+        own = self._member(LOCAL) if point.tolist() == self.states[LOCAL].centre else None
+        return descent.standing(point, own, self._member(CHAMPION), self._member(leader))
 
     def _end_if_converged(self, leader: str) -> None:
         member = self.members[LOCAL]
-        deficit, doubt = self._deficit(leader, np.array(member.state.centre))
+        deficit, doubt, self.ahead = self._standing(leader, np.array(member.state.centre))
         if descent.has_ended(member, self._member(leader), deficit - doubt):
             self.spent = self.data.told
-            if deficit + doubt / 2 < 0:
+            if self.ahead:
                 self.states[CHAMPION] = member.state
                 self.members.pop(CHAMPION, None)
 
@@ -227,19 +217,17 @@ class Update:
         centre = descent.most_promising(self._member(leader), self.spent or 0)
         if centre is None:
             return
-        deficit, doubt = self._deficit(leader, centre)
+        _, doubt, self.ahead = self._standing(leader, centre)
         explored = self.data.told >= (self.spent or 0) + descent.EXPLORE
         ventured = self.eager and doubt > 0  # the others thought another basin worth its cost
         wanted = self.spec.definition.goal == "best" or ventured
-        if deficit + SURE * doubt < 0 or (explored and wanted):
+        if self.ahead or (explored and wanted):
             self._start(leader, centre)
 
     def _answer(self) -> str:
         leader = front(self.states)
-        if CHAMPION in self.states:
-            deficit, doubt = self._deficit(leader, np.array(self.states[LOCAL].centre))
-            if deficit + doubt >= 0:
-                return CHAMPION
+        if CHAMPION in self.states and (self.spent is not None or not self.ahead):
+            return CHAMPION
         if LOCAL not in self.states:
             return leader
         # With queries of its own it is scored where the others are not. Votes judge both alike.
