@@ -70,16 +70,6 @@ def is_within_limits(core: Core, params: Params) -> bool:
         return fit.limits is None or bool(fit.limits.probability(unit_x)[0] >= PROBABLE)
 
 
-def limit_at(core: Core, name: str, params: Params) -> tuple[float, float]:
-    """The mean and standard deviation of a measured limit at a setting, in the user's units."""
-    with core.fitted({}) as (fit, _):
-        assert fit.limits is not None
-        side = next(side for side in fit.limits.sides if side.limit.name == name)
-        (excess,), (std,) = side.excess(core.definition.space.encode([params]))
-        unit, offset = side.member.unit, side.member.offset
-        return float(offset + unit * side.sign * (excess + side.edge)), float(unit * std)
-
-
 def likely_within_limits(core: Core, unit_x: Array) -> np.ndarray:
     """A mask of the unit points that are no likelier to pass a measured limit than not to."""
     with core.fitted({}) as (fit, _):

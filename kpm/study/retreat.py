@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kpm.study.core import Core
+from kpm.study.feedback.limit import is_past, values_read
 from kpm.study.records import Observation, Query
 from kpm.study.space.space import Params
 
@@ -36,7 +37,7 @@ class Retreat:
     def _is_within(self, record: Observation) -> bool:
         """Whether no reading at its last point has passed a limit."""
         limits = self._core.definition.measured.values()
-        return not any(each._is_passed_by(x) for each in limits for x in each._values(record)[-1:])
+        return not any(is_past(each, x) for each in limits for x in values_read(each, record)[-1:])
 
     def _knobs(self, point: Params) -> Params:
         return {name: point[name] for name in self._core.definition.space.chosen}

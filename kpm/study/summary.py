@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
-from kpm.study.feedback.limit import Limit
+from kpm.study.feedback.limit import Limit, is_past, values_read
 from kpm.study.feedback.offsets import offset_columns
 from kpm.study.records import Best, Observation
 from kpm.study.space.clock import Time
@@ -130,8 +130,8 @@ def panel(core: Core) -> str:
 
 def limit_values(limit: Limit, records: Iterable[Observation]) -> list[tuple[int, float, bool]]:
     """Each of its readings: the query's id, the value, and whether that passed it."""
-    read = ((record.id, x) for record in records for x in limit._values(record))
-    return [(number, x, limit._is_passed_by(x)) for number, x in read if x is not None]
+    read = ((record.id, x) for record in records for x in values_read(limit, record))
+    return [(number, x, is_past(limit, x)) for number, x in read if x is not None]
 
 
 class LimitRow(NamedTuple):
@@ -151,12 +151,20 @@ def limit_rows(core: Core, best: Best | None) -> list[LimitRow]:
         values, expected = [x for _, x, _ in read], brief(None)
         ids = list(dict.fromkeys(i for i, _, passed in read if passed))
         if best and read:
-            from kpm.study import inspection
-
-            expected = "{:.4g} ± {:.2g}".format(*inspection.limit_at(core, name, best.params))
+            expected = "{:.4g} ± {:.2g}".format(*_limit_at(core, name, best.params))
         span = f"{len(read):,}, from {min(values):.4g} to {max(values):.4g}" if read else "none"
         rows.append(LimitRow(name, ends(limit), expected, span, ids))
     return rows
+
+
+def _limit_at(core: Core, name: str, params: Params) -> tuple[float, float]:
+    """The mean and standard deviation of a measured limit at a setting, in the user's units."""
+    with core.fitted({}) as (fit, _):
+        assert fit.limits is not None
+        side = next(side for side in fit.limits.sides if side.limit.name == name)
+        (excess,), (std,) = side.excess(core.definition.space.encode([params]))
+        unit, offset = side.member.unit, side.member.offset
+        return float(offset + unit * side.sign * (excess + side.edge)), float(unit * std)
 
 
 def limits(core: Core, best: Best | None) -> str:
@@ -179,8 +187,8 @@ def limit_readings(definition: Definition, record: Observation) -> list[tuple[st
     """What each limit read in this query, and whether that passed it."""
     texts = []
     for name, limit in definition.measured.items():
-        if values := limit._values(record):
-            passed = any(map(limit._is_passed_by, values))
+        if values := values_read(limit, record):
+            passed = any(is_past(limit, value) for value in values)
             text = f"{name} {', '.join(map(brief, values))}{' (past its limit)' * passed}"
             texts.append((text, passed))
     return texts

@@ -60,16 +60,18 @@ class Limit:
                 f"safe, not {self.low} and {self.high}"
             )
 
-    def _values(self, record: Observation) -> list[float | None]:
-        """What it read at each of a record's points, without gradients; or [] if unread."""
-        if (told := (record.readings or {}).get(self.name)) is None:
-            return []
-        each = told if len(record.points) > 1 else [told]
-        return [one[0] if self.with_gradient else one for one in each]
 
-    def _is_passed_by(self, value: float | None) -> bool:
-        ends = [end for end in (self.low, value, self.high) if end is not None]
-        return ends != sorted(ends)
+def values_read(limit: Limit, record: Observation) -> list[float | None]:
+    """What it read at each of a record's points, without gradients; or [] if it was not read."""
+    if (told := (record.readings or {}).get(limit.name)) is None:
+        return []
+    each = told if len(record.points) > 1 else [told]
+    return [one[0] if limit.with_gradient else one for one in each]
+
+
+def is_past(limit: Limit, value: float | None) -> bool:
+    ends = [end for end in (limit.low, value, limit.high) if end is not None]
+    return ends != sorted(ends)
 
 
 def schema(limit: Limit, space: Space) -> ResultSchema:
