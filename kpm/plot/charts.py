@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from kpm.plot.style import BLUE, GREY, INK, Z, canvas, key, label, legend, note
+from kpm.plot.style import BLUE, GREY, INK, RED, Z, canvas, key, label, legend, note
 from kpm.plot.view import Scale, View
 from kpm.study import Choice, Study, inspection
 from kpm.study.checks import count, known_names
@@ -168,18 +168,23 @@ def draw_progress(view: View, ax: Axes) -> Axes:
     if view.best is None:
         return note(ax)
     visits = [(r, point) for r in view.records if r.status == "done" for point in r.points]
-    unit_x = view.space.encode([{**point, **view.context} for _, point in visits])
+    held = {name: value for name, value in view.context.items() if name != view.space.clock}
+    unit_x = view.space.encode([point | held for _, point in visits])
     distinct, back = np.unique(unit_x, axis=0, return_inverse=True)
     mean, ids = view.predict(distinct)[back], np.array([r.id for r, _ in visits])
     entries = _by_kind(ax, view, [r.feedback for r, _ in visits], ids, mean)
-    so_far = view.sign * np.maximum.accumulate(view.sign * mean)
+    within = inspection.likely_within_limits(view.core, distinct)[back]
+    so_far = view.sign * np.fmax.accumulate(np.where(within, view.sign * mean, np.nan))
     ends = np.diff(ids, append=0) != 0
     (entries["best so far"],) = ax.step(ids[ends], so_far[ends], where="post", color=BLUE)
     entries["recommended"] = ax.axhline(view.best.mean, color=INK, ls="--", lw=0.8)
+    if not within.all():
+        ring: dict[str, Any] = {"color": RED, "mfc": "none", "ms": 8, "gid": "past"}
+        (entries["past a limit"],) = ax.plot(ids[~within], mean[~within], "o", **ring)
     if failed := [r.id for r in view.records if r.status == "failed"]:
         foot: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": INK, "ms": 5}
         (entries["failed"],) = ax.plot(failed, [0.02] * len(failed), "X", **foot)
-    return _over_time(ax, view.quantity + ", as now estimated", entries)
+    return over_time(ax, view.quantity + ", as now estimated", entries)
 
 
 def draw_gap(view: View, ax: Axes) -> Axes:
@@ -195,7 +200,7 @@ def draw_gap(view: View, ax: Axes) -> Axes:
         ax.set_yscale("log")
     else:
         ax.set_ylim(0, 1.1 * max(gaps.max(), regret) or 1)
-    return _over_time(ax, "expected gap when asked", entries)
+    return over_time(ax, "expected gap when asked", entries)
 
 
 def draw_tradeoff(view: View, ax: Axes) -> Axes:
@@ -254,8 +259,8 @@ def draw_relevance(view: View, ax: Axes) -> Axes:
     if view.best is None:
         return note(ax)
     bars: list[tuple[str, float]] = []
-    for name in view.names:
-        prefix = f"{name}: " * (len(view.names) > 1)
+    for name in view.effects:
+        prefix = f"{name}: " * (len(view.effects) > 1)
         features = [(prefix + f, effect) for f, effect in view.feature_effects(name).items()]
         bars += features or [(name, view.effects[name])]
     names, effects = zip(*sorted(bars, key=lambda bar: -bar[1])[:BARS], strict=True)
@@ -275,6 +280,8 @@ def draw_ranking(view: View, ax: Axes, name: str, top: int = BARS) -> Axes:
     mean, std = (view.predict(view.through(scale), std) for std in (False, True))
     order = np.argsort(-view.sign * mean, kind="stable")
     order = order[view.allowed(scale)[order]][:top]
+    if not len(order):
+        return note(ax, "No option is expected to be within the limits")
     scale.keep(order)
     scale.dress(ax.yaxis)
     mean, std = mean[order], std[order]
@@ -305,7 +312,7 @@ def _by_kind(
     return entries
 
 
-def _over_time(ax: Axes, quantity: str, entries: dict[str, Artist]) -> Axes:
+def over_time(ax: Axes, quantity: str, entries: dict[str, Artist]) -> Axes:
     ax.set(xlabel="query", ylabel=quantity, xlim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     legend(ax, entries)

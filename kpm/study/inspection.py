@@ -70,6 +70,14 @@ def is_within_limits(core: Core, params: Params) -> bool:
         return fit.limits is None or bool(fit.limits.probability(unit_x)[0] >= PROBABLE)
 
 
+def likely_within_limits(core: Core, unit_x: Array) -> np.ndarray:
+    """A mask of the unit points that are no likelier to pass a measured limit than not to."""
+    with core.fitted({}) as (fit, _):
+        sides = [s for s in fit.limits.sides if s.limit.low != s.limit.high] if fit.limits else []
+        passed = [side.excess(unit_x)[0] > 0 for side in sides]
+        return ~np.any([np.zeros(len(unit_x), dtype=bool), *passed], axis=0)
+
+
 def surprise(core: Core, query: Query, result: Any) -> str:
     """Why the model finds this result of a query wild, or ""."""
     with core.fitted({}) as (fit, _):

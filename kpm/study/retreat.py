@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kpm.study.core import Core
+from kpm.study.feedback.limit import is_past, values_read
 from kpm.study.records import Observation, Query
 from kpm.study.space.space import Params
 
@@ -35,14 +36,8 @@ class Retreat:
 
     def _is_within(self, record: Observation) -> bool:
         """Whether no reading at its last point has passed a limit."""
-        for name, reading in (record.readings or {}).items():
-            limit = self._core.definition.measured[name]
-            reading = reading[-1] if len(record.points) > 1 else reading
-            value = reading[0] if limit.with_gradient else reading
-            ends = [end for end in (limit.low, value, limit.high) if end is not None]
-            if ends != sorted(ends):
-                return False
-        return True
+        limits = self._core.definition.measured.values()
+        return not any(is_past(each, x) for each in limits for x in values_read(each, record)[-1:])
 
     def _knobs(self, point: Params) -> Params:
         return {name: point[name] for name in self._core.definition.space.chosen}

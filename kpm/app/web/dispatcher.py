@@ -13,6 +13,7 @@ from typing import Any
 
 from kpm.app.web import forms
 from kpm.app.web.measuring.contexts import PresentContext
+from kpm.app.web.measuring.positions import is_out_of_reach
 from kpm.app.web.stock import Stock
 from kpm.app.web.throttle import RefreshThrottle
 from kpm.app.web.views import Views
@@ -24,6 +25,9 @@ LEASE = 180.0
 
 MAX_AHEAD = 32
 """One question is kept ready for each tab, up to this many: each pending one slows planning."""
+
+HURRY = 4
+"""A panel that lacks twice this many ready questions gets this many from each round of planning."""
 
 log = logging.getLogger("kpm")
 
@@ -44,14 +48,15 @@ class QueryDispatcher:
         self.context, self.lock = PresentContext(self.core, context), threading.RLock()
         self._seats: dict[str, tuple[int, float]] = {}  # each tab's query, and when it last called
         self._names: dict[str, str | None] = {}  # who sits at each tab, the longest waiting first
-        self._stock = Stock()
+        self._stock, self._spaces = Stock(), len(self.history.spaces)
         self._unseen: set[int] = set()
         self._checked: tuple[Any, set[int]] = None, set()  # the spares that stood, and under what
         self._favourite: tuple[str, dict[str, Any] | None] = "", None
         self.throttle = RefreshThrottle()
         definition = self.core.definition
         # Only votes are planned ahead: a reading is dear, and should inform the very next query.
-        self._ahead = all(map(forms.is_vote, definition.kinds.values())) and not definition.max_step
+        timely = definition.max_step or definition.measured or definition.space.clock
+        self._ahead = all(map(forms.is_vote, definition.kinds.values())) and not timely
         self._adopt()
         self._worker = ThreadPoolExecutor(1, "kpm-page")
         self._queued: Future[None] | None = None
@@ -90,12 +95,29 @@ class QueryDispatcher:
 
     def question(self, voter: str, showing: int | None, name: str | None = None) -> dict[str, Any]:
         """The query that this tab was `showing`, or if that is settled, another."""
-        with self.lock, self.history.current():
+        number, ready = self._next(voter, showing, name)
+        return self._shown(
+            voter, ready or self._worker.submit(self._question, voter, number).result()
+        )
+
+    def ready(self, voter: str, name: str | None) -> dict[str, Any] | None:
+        """This tab's next vote, if it takes no wait. It can then go with the reply to the last."""
+        ready = self._next(voter, None, name)[1] if self._ahead else None
+        return ready and self._shown(voter, ready)
+
+    def _next(
+        self, voter: str, showing: int | None, name: str | None
+    ) -> tuple[int | None, dict[str, Any] | None]:
+        """The query at which the tab is now seated, and its question if that is rendered."""
+        with self.lock, self.history.current() as history:
+            if self._spaces != len(history.spaces):  # a parameter may have been added
+                self._stock, self._spaces = Stock(), len(history.spaces)
             self._names = {t: n for t, n in self._names.items() if t in self._seats and t != voter}
             self._names[voter] = name
             number = self._choose(voter, showing)
-            ready = None if number is None else self._stock.get(number)
-        question = ready or self._worker.submit(self._question, voter, number).result()
+            return number, None if number is None else self._stock.get(number)
+
+    def _shown(self, voter: str, question: dict[str, Any]) -> dict[str, Any]:
         with self.lock:
             self._stock.shown(question["id"], voter)
         self.throttle.shown()
@@ -106,6 +128,7 @@ class QueryDispatcher:
         context = self.context.boxes()
         with self.history.current() as history:
             current, done, query = self._version(), self.done, history.records.get(showing or 0)
+            barred = query and query.status == "pending" and is_out_of_reach(self.core, query)
         version, favourite = self._favourite
         if version != current:
             self.prepare()
@@ -117,7 +140,7 @@ class QueryDispatcher:
             "fresh": version == current,
             "tabs": len(self._seats),
             "context": context,
-            "outdated": query.id if query and self.context.outdates(query) else None,
+            "outdated": query.id if query and (barred or self.context.outdates(query)) else None,
             **({} if version == known else {"favourite": favourite}),
         }
 
@@ -141,14 +164,17 @@ class QueryDispatcher:
                 self.prepare()
 
     def _restock(self) -> bool:
-        """Get one question ready, so that other work gets its turn. Says whether to go on."""
+        """Plan one round, so that other work gets its turn. Says whether to go on."""
         with self.lock:
             spares = self._spares(None)
             wanted = 1 if self._stock.full else min(max(len(self._seats), 1), MAX_AHEAD)
             bare = [number for number in spares if not self._stock.get(number)]
             name = self._unprovided(spares)
         if len(spares) < wanted:
-            self._render(self._ask(name))
+            # A round's further questions are chosen for what they tell, whatever they lose.
+            behind = wanted - len(spares) >= 2 * HURRY and self.core.definition.goal == "best"
+            for number in self._ask(name, HURRY if behind else 1):
+                self._render(number)
         elif bare:
             self._render(bare[0])
         return len(spares) < len(self._spares(None)) < wanted
@@ -167,16 +193,16 @@ class QueryDispatcher:
         self._adopt()
         number = self._choose(voter, number)
         while number is None:
-            asked = self._ask()
+            (asked,) = self._ask()
             number = asked if self.seat(voter, asked) else self._choose(voter, None)
         return self._render(number)
 
-    def _ask(self, name: str | None = None) -> int:
-        number = self.core.ask(self.context(), self.run, name).id
+    def _ask(self, name: str | None = None, count: int = 1) -> list[int]:
+        context = self.core.definition.context(self.context())
+        numbers = [q.id for q in self.core.ask_batch(count, context, self.run, name, hurry=True)]
         with self.lock:
-            if number in self._free(None):
-                self._unseen.add(number)
-        return number
+            self._unseen |= {*numbers} & {*self._free(None)}
+        return numbers
 
     def _render(self, number: int) -> dict[str, Any]:
         """A question with a fault is not kept, so that trying again can cure it."""
