@@ -12,10 +12,10 @@ from gpytorch.kernels import Kernel
 
 from kpm.integrations.ase.features import InverseDistances
 from kpm.integrations.ase.prior import kernel_on, likeliest_kernel
+from kpm.integrations.stopping import MOST
 from kpm.study import Best, Gradient, Study
 from kpm.study.inspection import centre, centre_slope
 from kpm.study.internal import Array, Params, core_of
-from kpm.study.surrogate.ensemble.neighbourhood import MOST
 
 STEP = 0.2
 """A coordinate moves by up to this share of the mean covalent radius. More can change the basin."""
