@@ -51,7 +51,7 @@ log = logging.getLogger("kpm")
 class Recorder(Protocol):
     """The methods of a `Study` through which a run reports."""
 
-    def tell(self, query: Query, result: Any) -> Observation: ...
+    def tell(self, query: Query, result: Any, *, readings: Any = None) -> Observation: ...
     def fail(self, query: Query, note: str) -> Observation: ...
     def best(self, *, context: Params | None) -> Best: ...
 
@@ -199,13 +199,22 @@ class Run:
         if not _finite(result):
             return self.study.fail(query, f"the result is not finite: {short(result)}")
         try:
-            return self.study.tell(query, result)
+            return self._tell(query, result)
         except ValueError as error:
             if isinstance(error, NoReading) and result is not None:  # None: a forgotten `return`
                 return self.study.fail(query, "every entry is missing")
             raise ValueError(
                 f"query {query.id} stays pending, as its result was refused: {error}"
             ) from None
+
+    def _tell(self, query: Query, result: Any) -> Observation:
+        if not self.core.definition.measured:
+            return self.study.tell(query, result)
+        if not (
+            isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping)
+        ):
+            raise ValueError(f"with a Limit, return (result, readings), not {short(result)}")
+        return self.study.tell(query, result[0], readings=result[1])
 
     def _salvage(self) -> None:
         """Keep the results of the evaluations under way. All else stays pending for the next run.
@@ -218,7 +227,7 @@ class Run:
         for future in as_completed(self.running):
             if not future.cancelled() and future.exception() is None:
                 with suppress(ValueError):
-                    self.retreat.ended(self.study.tell(self.running[future], future.result()))
+                    self.retreat.ended(self._tell(self.running[future], future.result()))
 
 
 def _finite(result: Any) -> bool:

@@ -5,17 +5,16 @@ from __future__ import annotations
 import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 from kpm.study import summary
-from kpm.study.checks import count, same_names, short, voter_name
+from kpm.study.checks import count, short, voter_name
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition, describe_policy
-from kpm.study.definition.prior import Table, tabulate
+from kpm.study.definition.prior import Table, of_function, of_study
 from kpm.study.feedback.base import Feedback
 from kpm.study.feedback.kinds import BUILT_IN
 from kpm.study.feedback.limit import Limit
@@ -63,7 +62,8 @@ class Study:
         max_step: For some parameters, the largest change from one query to the next.
         start: The setting at which the machine stands, and so the first to try.
         prior: An earlier study of these parameters or its file, or a function of `params` such as
-            a simulation, which is called at up to 256 settings. It is outvoted if it is wrong.
+            a simulation, which is called at up to 256 allowed settings. It is outvoted if it is
+            wrong. A stored study keeps the prior that it was made with.
 
     Raises:
         ValueError: For bad input, here and in every method. The study stays as it was.
@@ -104,7 +104,9 @@ class Study:
             max_step or {}, start,
         )  # fmt: skip
         definition.check_columns()
-        definition.prior = None if prior is None else _tabulated(prior, definition.space)
+        path = None if storage is None else _path(storage)
+        if prior is not None:
+            definition.prior = _stored_prior(path) or _tabulated(prior, definition)
         drawn = secrets.randbits(63) if seed is None else count("seed", seed, 0, 2**64)
         described = {**definition.describe(), "seed": drawn, "identity": secrets.token_hex(8)}
         unusual = any(k.invasive or type(k) not in BUILT_IN.values() for k in definition.feedback)
@@ -112,7 +114,7 @@ class Study:
             from kpm.study.surrogate.spec import ModelSpec
 
             ModelSpec(definition, device)
-        database = Database(None if storage is None else _path(storage))
+        database = Database(path)
         database.found(described)
         self._core = Core(database, definition, device)
         if seed is not None and drawn != self.seed:
@@ -449,7 +451,8 @@ class Study:
 
         Returns:
             A table indexed by setting: `mean` and `std` as from `predict`, and `p_best`, the
-            probability that it is the best.
+            probability that it is the best. With a `Limit` there is also `p_within`, the
+            probability of being within all, and settings where that is under 0.9 come last.
 
         Raises:
             ValueError: If the space has more than 100,000 settings, or there is no result yet.
@@ -570,8 +573,7 @@ class Study:
         from kpm.study.running import Run
 
         options = executor, workers, callback, tolerance, context, progress, restore, fatal
-        recorder = _WithReadings(self) if self._core.definition.measured else self
-        return Run(recorder, self._core, evaluate, budget, *options).run()
+        return Run(self, self._core, evaluate, budget, *options).run()
 
     def __repr__(self) -> str:
         return f"<Study: {summary.line(self._core)}>"
@@ -580,38 +582,23 @@ class Study:
         return summary.notebook(self._core)
 
 
-class _WithReadings:
-    """A study whose results come from `optimize` as `(result, readings)`."""
-
-    def __init__(self, study: Study) -> None:
-        self._study, self.fail, self.best = study, study.fail, study.best
-
-    def tell(self, query: Query, result: Any) -> Observation:
-        if (
-            not isinstance(result, tuple | list)
-            or len(result) != 2
-            or not isinstance(result[1], Mapping)
-        ):
-            raise ValueError(f"with a Limit, return (result, readings), not {short(result)}")
-        return self._study.tell(query, result[0], readings=result[1])
+def _stored_prior(path: Path | None) -> Table | None:
+    """That of the study in this file, so that reopening it does not run a simulation again."""
+    if path is None or not path.is_file() or not path.stat().st_size:
+        return None
+    if (table := Database(path, create=False).get("definition").get("prior")) is None:
+        raise ValueError("the stored study has no prior: leave it out, or store this one elsewhere")
+    return cast(Table, table)
 
 
-def _tabulated(prior: Any, space: Space) -> Table:
+def _tabulated(prior: Any, definition: Definition) -> Table:
     earlier = Study.load(prior) if isinstance(prior, str | os.PathLike) else prior
-    if not isinstance(earlier, Study):
-        if not callable(prior):
-            raise ValueError(f"prior must be a study, its file or a function, not {short(prior)}")
-        return tabulate(space, lambda points: [prior(dict(point)) for point in points])
-    same_names(
-        "parameter of the prior", core_of(earlier).definition.space.parameters, space.parameters
-    )
-    if not (done := earlier.observations):
-        raise ValueError("the prior study has no result yet")
-    known = []
-    for point in (point for record in done for point in record.points):
-        with suppress(ValueError):  # an option that is no longer offered
-            known.append(space.check(point))
-    return tabulate(space, lambda points: earlier.predict(points).mean.tolist(), known)
+    if isinstance(earlier, Study):
+        theirs = core_of(earlier).definition.space
+        return of_study(definition.limits, theirs, earlier.observations, earlier.predict)
+    if not callable(prior):
+        raise ValueError(f"prior must be a study, its file or a function, not {short(prior)}")
+    return of_function(definition.limits, prior)
 
 
 def core_of(study: Study) -> Core:

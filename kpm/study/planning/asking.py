@@ -32,7 +32,7 @@ def ask(
         definition, planner = fit.spec.definition, Planner(fit, situation, salt)
         plan = within_reach(planner, planner.plan())
         points = plan.points or definition.space.decode(plan.unit_x, situation.context)
-        if situation.number == 1:
+        if not situation.done:
             points[0] = _exact(definition, points[0])
         others = [
             (each.feedback, definition.space.decode(each.unit_x, situation.context), each.why)

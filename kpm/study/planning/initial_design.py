@@ -9,6 +9,7 @@ from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning.region import IDENTICAL, Region
 from kpm.study.planning.situation import Situation
 from kpm.study.space.parameters import Array
+from kpm.study.surrogate.ensemble.neighbourhood import FIRST_REACH
 from kpm.study.surrogate.fit import Fit, front
 
 REASON = "A first look, away from the settings so far: the model needs something to go on."
@@ -20,6 +21,9 @@ ENOUGH = 10
 
 APART = 0.1
 """A prior's best settings are tried first, if they are this far from each other."""
+
+WIDER = 1.3
+"""With each failure, the first settings of a local search spread this many times as far."""
 
 OPTIONS, FEW = 256, 16
 """A point is the best of `FEW` among so many random settings. The very best would be a corner."""
@@ -37,7 +41,10 @@ def kind(fit: Fit) -> ResultSchema | None:
         return spec.definition.kinds[next(iter(fit.beam.rig.views))] if waits else None
     rows, scale = fit.data.rows, fit.state.members[front(fit.state.members)].scaling[1]
     enough = min(len(space.chosen), ENOUGH, space.size - 1) if spec.has_units else 1
-    if (spec.definition.goal == "local" or spec.trend) and rows and (scale or not fit.limits):
+    local = spec.definition.goal == "local"
+    if local and not spec.definition.limits.holds(fit.data.tried[-OPTIONS:], {}).any():
+        rows = 0  # a descent begins at a setting that is allowed
+    if (local or spec.trend) and rows and (scale or not fit.limits):
         return None
     if scale and rows >= max(enough, 1):
         return None
@@ -47,7 +54,7 @@ def kind(fit: Fit) -> ResultSchema | None:
         for kind in spec.definition.kinds.values()
         if kind.fields and not (cautious and kind.feedback.invasive)
     ]
-    if scale:
+    if scale or (local and not spec.has_units):
         return max(kinds, key=lambda k: spec.height[k.name] / k.feedback.cost, default=None)
     numeric = [kind for kind in kinds if any(kind.has_units)]
     return min(numeric, key=lambda k: len(fit.data.asked[k.name]) * k.feedback.cost, default=None)
@@ -70,16 +77,22 @@ def goal(fit: Fit, situation: Situation) -> str:
 def points(fit: Fit, situation: Situation, count: int, rng: np.random.Generator) -> Array:
     """Each is the best of a few random settings: far from the others, and from the walls.
 
-    The very first is the study's start, or else lies near the middle.
+    The very first is the study's start, or else lies near the middle. A local search keeps them
+    all near that one, since a better reading from another basin would draw it away.
     """
     region, start = Region.of(fit, situation), fit.spec.definition.start
     space = region.space
     busy = space.encode([point for record in situation.pending for point in record.points])
     taken = np.vstack([fit.data.tried[-OPTIONS:], region.failed, busy])
     options, chosen = region.safe(region.spread(OPTIONS, rng)), []
-    if situation.number == 1 and start is not None:
+    if not len(taken) and start is not None:
         chosen = list(region.admit(space.encode([{**start, **region.context}])))
-    if fit.spec.trend and not fit.data.told and fit.limits is None:  # the prior's best come first
+    if not len(taken) and fit.limits is not None and fit.limits.guards:
+        chosen = list(region.permitted(np.array(chosen).reshape(-1, space.width)))[:1]
+    if fit.spec.definition.goal == "local" and (start is not None or len(taken) or count > 1):
+        options, origin = _nearby(fit, region, np.vstack([*chosen, taken]), options, rng)
+        chosen = chosen or list(origin[~region.same(origin, taken, IDENTICAL).any(1)])
+    elif fit.spec.trend and not fit.data.told and fit.limits is None:  # its best come first
         for point in region.safe(region.admit(fit.spec.trend.points)):
             if (
                 len(chosen) < count
@@ -101,3 +114,20 @@ def points(fit: Fit, situation: Situation, count: int, rng: np.random.Generator)
         wall = 1 - 2 * np.sqrt(((few - 0.5) ** 2 * space.continuous).mean(1))
         chosen.append(few[np.minimum(room, wall).argmax()])
     return np.array(chosen)
+
+
+def _nearby(
+    fit: Fit, region: Region, earlier: Array, options: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Settings about where a local search begins, and that place itself if it may be asked for.
+
+    It is the latest result's or, before there is one, the start or the first setting asked for.
+    """
+    space = region.space
+    start = space.encode([] if region.start is None else [region.start])
+    middle = np.where(space.continuous, 0.25 + options[:1] / 2, options[:1])
+    origin = region.limits.repair(np.vstack([fit.data.tried[-1:], start, earlier, middle])[:1], {})
+    reach = FIRST_REACH * WIDER ** min(len(region.failed), FEW) / np.sqrt(space.continuous.sum())
+    moves = reach * rng.uniform(-1, 1, (OPTIONS, space.width)) * space.continuous
+    near = region.safe(region.admit(origin + moves))
+    return near if len(near) else options, region.safe(region.admit(origin))[:1]

@@ -75,7 +75,9 @@ class LimitedSearch(CandidateSearch):
         """The best, then others drawn by their expected improvement if they are within limits."""
         rows = process.project(self.member.objective(pool))
         lead, std = self.member.mean(pool) - self._value(pool[:1]), process.variance(rows).sqrt()
-        promise = expected_improvement(lead, std.cpu().numpy()) * self.limits.probability(pool)
+        promise = expected_improvement(lead, std.cpu().numpy()) * self.limits.probability(
+            pool, wary=False
+        )
         score = np.log(promise + TINY) + self.rng.gumbel(size=len(pool))
         score[0] = np.inf
         return pool[np.argsort(-score, kind="stable")[: self.count]]
@@ -102,7 +104,7 @@ class LimitedSearch(CandidateSearch):
         mean, passed, inside = (
             self.member.mean(pool),
             self._passed(pool),
-            self.limits.probability(pool),
+            self.limits.probability(pool, wary=False),
         )
         best = np.where(inside >= min(0.5, inside.max()), mean, -np.inf).argmax()
         more = passed - passed[best]
@@ -114,7 +116,7 @@ class LimitedSearch(CandidateSearch):
         space, sides, peaks = self.region.space, self.limits.sides, [start]
         if not (free := space.continuous).any():
             return start[None]
-        reach = STEP / 2 if self.limits.havens is not None else REACH if local else 1.0
+        reach = STEP / 2 if self.limits.guards else REACH if local else 1.0
         bounds = Bounds((start - reach).clip(0)[free], (start + reach).clip(max=1)[free])
         rows, room = self.region.limits.tangents(start, self.region.context)
 

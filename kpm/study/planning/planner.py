@@ -147,6 +147,8 @@ class Planner:
         """Up to `count` more queries from the round of `plan`: the most informative, kept apart."""
         verdict, size = self._verdict, len(plan.unit_x)
         if verdict is None:
+            if self.definition.goal == "local":  # only the design keeps to the start's basin
+                return []
             fresh = self.region.safe(self.region.spread(max(count * size, 1), self.rng))
             groups = fresh[: len(fresh) // size * size].reshape(-1, *plan.unit_x.shape)[:count]
             return [
@@ -214,7 +216,10 @@ class Planner:
         sets = {name: fresh for name, (fresh, _) in options.items() if len(fresh)}
         sets = sets or {name: every for name, (_, every) in options.items() if len(every)}
         if not sets:
-            raise ValueError("only one setting is allowed, so there is nothing to compare it with")
+            allowed = (
+                "one setting is" if len(contenders) == 1 else f"{len(contenders)} settings are"
+            )
+            raise ValueError(f"only {allowed} allowed, and a query compares {self.region.needed}")
         weigh = partial(self._weigh, search, model, contenders, goal)
         wide = [name for name, each in sets.items() if each.shape[1] > 2]
         for _ in range(actions.EXCHANGES if wide else 0):  # there are too many to list them all

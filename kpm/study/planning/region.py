@@ -11,7 +11,7 @@ from scipy.stats import qmc
 
 from kpm.study.definition.definition import Definition
 from kpm.study.planning.situation import Situation
-from kpm.study.space.parameters import Array
+from kpm.study.space.parameters import ROUNDING, Array
 from kpm.study.space.space import Params
 from kpm.study.surrogate.fit import Fit
 from kpm.study.surrogate.sides.limits import Limits
@@ -88,35 +88,50 @@ class Region:
             chance = self.measured.probability(unit_x)
             return unit_x[chance >= min(self.chance, chance.max())]
         mask = self.measured.is_safe(unit_x)
-        if self.measured.havens is None or np.count_nonzero(mask) >= self.needed:
+        if not self.measured.guards or np.count_nonzero(mask) >= self.needed:
             return unit_x[mask]
-        return self.measured.safest(self._havens(self.measured.havens))[: self.needed]
+        return self.measured.safest(self._havens(self.measured))[: self.needed]
 
-    def _havens(self, havens: Array) -> Array:
-        """Those in this context, or the start."""
-        if not len(havens) and self.start is not None:
-            havens = self.space.encode([{**self.start, **self.context}])
-        if not len(havens := self.admit(havens)):
-            raise ValueError(
-                "no setting is known to be within the safe limits: give start=, or add() one"
-            )
-        return havens
+    def _havens(self, limits: Limits) -> Array:
+        """Those that may be asked for in this context or, if there are none, the start."""
+        if len(kept := self._unmoved(limits, limits.havens)):
+            return kept
+        if self.start is not None:
+            start = self._unmoved(limits, self.space.encode([{**self.start, **self.context}]))
+            if len(start) and (passed := limits.passed(start[0])):
+                raise ValueError(
+                    f"the start is beyond the safe limit {passed!r}: add() a result from a setting "
+                    "that is within it, or retract the reading if that was wrong"
+                )
+            if len(start):
+                return start
+        raise ValueError(
+            "no setting within the bounds and constraints is known to be within the safe limits: "
+            "give start=, or add() one"
+        )
+
+    def _unmoved(self, limits: Limits, unit_x: Array) -> Array:
+        """`admit`, without those that it has to move to where nothing shows them to be safe."""
+        moved = self.limits.repair(unit_x, self.context)
+        stayed = np.abs(self.space.moves(unit_x, moved))[:, self.space.decided].max(1) <= ROUNDING
+        stayed[~stayed] = limits.is_safe(moved[~stayed])
+        return self.admit(moved[stayed])
 
     def spread(self, count: int, rng: np.random.Generator) -> Array:
         """Up to `count` settings that fill the region. A small finite space is listed whole."""
-        sizes = [self.space.axes[name].size for name in self.space.chosen]
+        space, limits = self.space, self.measured
         tries: Iterable[Array]
-        if self.space.size <= count:
-            steps = np.meshgrid(*((np.arange(size) + 0.5) / size for size in sizes))
-            tries = [rng.permutation(np.stack(steps, -1).reshape(-1, len(sizes)))]
+        if space.size <= count:
+            tries = [rng.permutation(space.listing())]
         else:
-            tries = (_shifted_sobol(len(sizes), n, rng) for n in (count, 16 * count))
-        for quantiles in tries:
-            if len(unit_x := self.admit(self.space.draw(quantiles))):
-                havens = None if self.measured is None else self.measured.havens
-                if havens is None or self.space.size <= count or self.chance:
+            tries = (
+                space.draw(_shifted_sobol(len(space.chosen), n, rng)) for n in (count, 16 * count)
+            )
+        for drawn in tries:
+            if len(unit_x := self.admit(drawn)):
+                if limits is None or not limits.guards or space.size <= count or self.chance:
                     return unit_x[:count]
-                havens = self._havens(havens)  # nothing far from those is safe yet
+                havens = self._havens(limits)  # nothing far from those is safe yet
                 near = self.around(havens[rng.integers(len(havens), size=count)], unit_x, rng)
                 return np.vstack([havens[-count // 4 :], near])[:count]
         raise ValueError(

@@ -6,7 +6,8 @@ import numpy as np
 
 from kpm.study.planning.planner import Plan, Planner
 from kpm.study.planning.region import SAME
-from kpm.study.space.parameters import ROUNDING
+from kpm.study.space.parameters import ROUNDING, Array
+from kpm.study.space.space import Params
 
 LINE = 65
 """Settings tried on the way to a target, so that a step ends within 2% of a constraint."""
@@ -17,41 +18,48 @@ SCATTERED = 192, 64
 
 def within_reach(planner: Planner, plan: Plan) -> Plan:
     """`plan`, with each point replaced by the nearest within one step of those before it."""
-    definition, region = planner.definition, planner.region
-    standing = planner.situation.standing
+    definition, context = planner.definition, planner.region.context
     if not definition.max_step:
         return plan
-    points: list[np.ndarray] = []
+    points, distinct = plan.unit_x[:0], not definition.kinds[plan.feedback].feedback.allow_self
     for target in plan.unit_x:
-        before = standing + definition.space.decode(
-            np.reshape(points, (-1, len(target))), region.context
+        before = planner.situation.standing + definition.space.decode(points, context)
+        point = (
+            _step(planner, before, target, points[: len(points) * distinct]) if before else target
         )
-        if not before:
-            points.append(target)
-            continue
-        low, high = definition.limits.reach(before)
-        last = definition.space.encode([{**before[-1], **region.context}])
-        line = last + np.linspace(0, 1, LINE)[:, None] * (
-            target.clip(low + ROUNDING, high - ROUNDING) - last
-        )
-        rest = np.vstack([target, last]).repeat(SCATTERED, 0)  # a constraint may tie these too
-        box = np.where(high - low < 1, planner.rng.uniform(low, high, rest.shape), rest)
-        options = region.admit(np.vstack([target, line, box]))
-        free = (low == 0) & (high == 1)
-        options = options[(((options >= low) & (options <= high)) | free).all(1)]
-        if not len(options):
-            raise ValueError(
-                f"no feasible setting lies within max_step of {before[-1]}: "
-                "move to one yourself and add() a result"
-            )
-        if points and not definition.kinds[plan.feedback].feedback.allow_self:
-            apart = min(SAME, float((high - low).min()) / 4)
-            others = options[~region.same(options, np.array(points), apart).any(1)]
-            options = others if len(others) else options
-        options = region.safe(options)
-        points.append(options[np.linalg.norm(options - target, axis=1).argmin()])
+        points = np.vstack([points, point])
     if np.allclose(points, plan.unit_x):
-        return plan._replace(unit_x=np.array(points))
-    return Plan(
-        plan.feedback, np.array(points), {"reason": "A step toward a setting that is further off."}
-    )
+        return plan._replace(unit_x=points)
+    return Plan(plan.feedback, points, {"reason": "A step toward a setting that is further off."})
+
+
+def _step(planner: Planner, before: list[Params], target: Array, taken: Array) -> Array:
+    """The nearest to `target` within one step of those `before`, and if possible not `taken`."""
+    region, space = planner.region, planner.region.space
+    low, high = region.limits.reach(before)
+    (last,) = space.encode([{**before[-1], **region.context}])
+    free = (low == 0) & (high == 1)
+
+    def unrolled(unit_x: Array) -> Array:
+        return np.where(space.periodic & ~free, last + space.moves(last, unit_x), unit_x)
+
+    def reached(unit_x: Array) -> Array:
+        return unit_x[(((unrolled(unit_x) >= low) & (unrolled(unit_x) <= high)) | free).all(1)]
+
+    end = unrolled(target).clip(low + ROUNDING, high - ROUNDING)
+    line = last + np.linspace(0, 1, LINE)[:, None] * (end - last)
+    rest = np.vstack([target, last]).repeat(SCATTERED, 0)  # a constraint may tie these too
+    box = np.where(high - low < 1, planner.rng.uniform(low, high, rest.shape), rest)
+    options = reached(region.admit(np.vstack([target, line, box])))
+    if not len(options):
+        raise ValueError(
+            f"no feasible setting lies within max_step of {before[-1]}: "
+            "move to one yourself and add() a result"
+        )
+    others = options[~region.same(options, taken, min(SAME, float((high - low).min()) / 4)).any(1)]
+    options = others if len(others) else options
+    if len(reached(safe := region.safe(options))):
+        options = reached(safe)
+    else:  # nothing within reach is known to be safe, so head for what is
+        target = safe[0]
+    return options[space.distances(options, target[None]).argmin()]

@@ -149,6 +149,12 @@ class Constraints:
             mask[mask] = [all(f(params) for f in self.functions) for params in settings]
         return mask
 
+    def holds(self, unit_x: Array, context: Params) -> np.ndarray:
+        """`allowed`, for the points of results, which may also lie outside the bounds."""
+        mask = self.space.inside(unit_x)
+        mask[mask] = self.allowed(unit_x[mask], context)
+        return mask
+
     def tangents(self, point: Array, context: Params) -> tuple[Array, Array]:
         """A and b such that the linear constraints are b + A move ≥ 0, near this unit point."""
         x, rows, room = self._numbers(point[None], context)[0], [], []
@@ -165,23 +171,34 @@ class Constraints:
         return np.reshape(rows, (-1, self.space.width))[finite], np.array(room)[finite]
 
     def reach(self, settings: Sequence[Params]) -> tuple[Array, Array]:
-        """The corners of the part of the cube that is within one step of all these settings."""
+        """The corners of the part of the cube that is within one step of all these settings.
+
+        Along a periodic parameter it lies about the last of them, and may pass the cube's walls.
+        """
         low, high = np.zeros(self.space.width), np.ones(self.space.width)
         for name, step in self.max_step.items():
             real, values = self.numeric[name], [setting[name] for setting in settings]
+            if real.periodic:
+                turns = self.space.axes[name].encode(values)[:, 0]
+                apart = turns - turns[-1]
+                values = (real.low + (turns - apart.round()) * real._span).tolist()
             if np.ptp(values) > step * (1 + 1e-9):  # no place is near all: go on from the last
                 values = values[-1:]
             slack = step * (1e-9 if real.step else -1e-9)
-            ends = [
-                max(max(values) - step - slack, real.low),
-                min(min(values) + step + slack, real.high),
-            ]
+            ends, at = (
+                [max(values) - step - slack, min(values) + step + slack],
+                self.space.columns[name],
+            )
+            if real.periodic:
+                low[at], high[at] = (np.array(ends) - real.low) / real._span
+                continue
+            ends = [max(ends[0], real.low), min(ends[1], real.high)]
             if ends[0] > ends[1]:
                 raise ValueError(
                     f"the last setting, {name} = {values[-1]}, is more than max_step outside the "
                     "bounds: widen them, or move there yourself and add() a result"
                 )
-            low[self.space.columns[name]], high[self.space.columns[name]] = real._encode(ends)
+            low[at], high[at] = real._encode(ends)
         return low, high
 
     def _numbers(self, unit_x: Array, context: Params) -> Array:

@@ -16,6 +16,7 @@ from kpm.study.space.clock import Clock, Time
 from kpm.study.space.parameters import (
     DIGITS,
     MAX_COLUMNS,
+    ROUNDING,
     Array,
     Context,
     Integer,
@@ -41,7 +42,9 @@ class Space:
         clock: The one among them that is a `Clock`, or None.
         reals: The chosen real parameters, to which derivatives apply.
         columns: Each parameter's slice of the unit cube.
-        continuous: A mask of the columns that can take any value.
+        decided: A mask of the columns that are chosen.
+        fixed: Of those that equal bounds hold.
+        continuous: Of those that can take any value.
         periodic: And of those whose two ends are one point.
     """
 
@@ -82,6 +85,10 @@ class Space:
         self.periodic = np.zeros(self.width, dtype=bool)
         for name, p in self.parameters.items():
             self.periodic[self.columns[name]] = isinstance(p, Real) and p.periodic
+        self.decided, self.fixed = np.zeros((2, self.width), dtype=bool)
+        for name, p in self.chosen.items():
+            self.decided[self.columns[name]] = True
+            self.fixed[self.columns[name]] = isinstance(p, Real) and p.low == p.high
         if self.size == 1:
             raise ValueError("every parameter is fixed: at least one must have low below high")
         plain = {
@@ -113,6 +120,25 @@ class Space:
         """Whether what is chosen in this setting lies within the bounds."""
         numeric = {name: p for name, p in self.chosen.items() if isinstance(p, Real)}
         return all(p.low <= params[name] <= p.high for name, p in numeric.items())
+
+    def inside(self, unit_x: Array) -> np.ndarray:
+        """`contains`, as a mask of unit points. A fixed parameter's column has only the value 0."""
+        return (((unit_x >= 0) & (unit_x <= ~self.fixed)) | ~self.decided).all(1)
+
+    def on_steps(self, unit_x: Array) -> np.ndarray:
+        """A mask of the unit points with no stepped parameter between two of its values."""
+        mask = np.ones(len(unit_x), dtype=bool)
+        for name, p in self._others.items():
+            if name in self.chosen and isinstance(p, Real) and p.step is not None:
+                column = unit_x[:, self.columns[name]]
+                mask &= np.abs(p._snap(column) - column)[:, 0] <= ROUNDING
+        return mask
+
+    def listing(self) -> Array:
+        """Every unit point of a finite space. Contexts are left at 0."""
+        sizes = [p._size for p in self.chosen.values()]
+        steps = np.meshgrid(*((np.arange(size) + 0.5) / size for size in sizes))
+        return self.draw(np.stack(steps, -1).reshape(-1, len(sizes)))
 
     # Plain reals are handled all together, since there may be thousands.
 
@@ -161,6 +187,16 @@ class Space:
         """The shortest from one unit point to others, which may cross the ends of a period."""
         moves = ends - start
         return moves - self.periodic * moves.round() if self.periodic.any() else moves
+
+    def distances(self, a: Array, b: Array) -> Array:
+        """`len(a) x len(b)`: the lengths of the shortest moves between two sets of unit points."""
+        from scipy.spatial.distance import cdist
+
+        squares = cdist(a * ~self.periodic, b * ~self.periodic, "sqeuclidean")
+        for column in self.periodic.nonzero()[0]:
+            apart = a[:, column, None] - b[:, column]
+            squares += (apart - apart.round()) ** 2
+        return np.sqrt(squares)
 
     def times(self, unit_x: Array) -> Array | None:
         """The clock's time at unit points, which may lie past its bounds, or None without one."""

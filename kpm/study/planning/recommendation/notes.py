@@ -8,6 +8,7 @@ import numpy as np
 
 from kpm.functionals import layout
 from kpm.study.feedback.schema import ResultSchema
+from kpm.study.planning.candidates import LISTED
 from kpm.study.planning.recommendation.prediction import inflation
 from kpm.study.planning.region import PROBABLE
 from kpm.study.records import Voter
@@ -37,12 +38,12 @@ def note(fit: Fit, point: Array) -> str:
 
 def _reasons(fit: Fit, point: Array) -> Iterator[str]:
     data, answer, space = fit.data, fit.answer, fit.spec.definition.space
+    yield from limits(fit, point)
     if data.informative > 1 and not fit.broad.scaling.scale:
         yield "The readings have never varied, so nothing tells one setting from another."
         return
-    yield from limits(fit, point)
     if is_used_up(fit):
-        yield f"The space is used up: all {space.size:,.0f} settings have been tried."
+        yield f"The space is used up: all {_allowed(fit):,.0f} settings have been tried."
         return
     if careless := about_careless(voters(fit)):
         yield careless
@@ -55,17 +56,50 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
         yield "There are too few results to have tested the model."
     if (factor := inflation(answer)) > BADLY:
         yield f"The model has predicted badly: its errors were {factor:.0f} times what it expected."
-    if (
-        fit.spec.pointwise
-        and np.abs(space.moves(point, data.tried))[:, space.continuous].max(1, initial=0).min()
-        > FAR
-    ):
+    yield from _extrapolations(fit, point)
+
+
+def _extrapolations(fit: Fit, point: Array) -> Iterator[str]:
+    data, definition = fit.data, fit.spec.definition
+    space = definition.space
+
+    def is_new(point: Array) -> bool:
+        moves = space.moves(point, data.tried)[:, space.continuous | space.fixed]
+        return bool(np.abs(moves).max(1, initial=0).min() > FAR)
+
+    if fit.spec.pointwise and is_new(point):
         yield "This extrapolates: no setting near it has been tried."
+    if definition.goal == "local" and definition.start is not None:
+        (start,) = definition.limits.repair(space.encode([definition.start]), {})
+        if is_new(start):
+            yield "No result is near the start, so this may be another basin's optimum."
+    for name in space.contexts:
+        seen, now = data.tried[:, space.columns[name]], point[space.columns[name]]
+        if not (seen.min(0) - FAR <= now).all() or not (now <= seen.max(0) + FAR).all():
+            yield f"This extrapolates: no result has a {name!r} near this one."
 
 
 def limits(fit: Fit, point: Array) -> Iterator[str]:
-    if fit.limits is not None and (chance := fit.limits.probability(point[None])[0]) < PROBABLE:
+    if fit.limits is None:
+        return
+    if (chance := fit.limits.probability(point[None])[0]) < PROBABLE:
         yield f"No setting is known to be within the limits: this one has a chance of {chance:.0%}."
+    for name, member in fit.limits.members.items():
+        if inflation(member) > BADLY and not (member.data.tried == point).all(1).any():
+            yield f"The limit {name!r} has been predicted badly, and was not read at this setting."
+    if fit.limits.guards and fit.data.told > 1:
+        space, tried = fit.spec.definition.space, fit.data.tried
+        stuck = [
+            repr(name)
+            for name in space.chosen
+            if 1 < space.axes[name].size < np.inf
+            and not np.ptp(tried[:, space.columns[name]], 0).any()
+        ]
+        if stuck:
+            yield (
+                f"Only one value of {', '.join(stuck)} has been tried, as no other is known to be "
+                "safe: add() a result from one that is."
+            )
 
 
 def about_careless(panel: list[Voter]) -> str:
@@ -81,7 +115,16 @@ def is_used_up(fit: Fit) -> bool:
     data, space = fit.data, fit.spec.definition.space
     if space.contexts or not fit.spec.has_units or data.exact is False:
         return False
-    return int(np.count_nonzero(((data.tried >= 0) & (data.tried <= 1)).all(1))) >= space.size
+    if space.size > max(len(data.tried), LISTED):
+        return False
+    read = fit.spec.definition.limits.holds(data.tried, {}) & space.on_steps(data.tried)
+    return 0 < _allowed(fit) <= np.count_nonzero(read)
+
+
+def _allowed(fit: Fit) -> int:
+    """How many settings of a small space meet the known constraints."""
+    definition = fit.spec.definition
+    return int(np.count_nonzero(definition.limits.allowed(definition.space.listing(), {})))
 
 
 def surprise(fit: Fit, kind: ResultSchema, unit_x: Array, readings: list[Array]) -> str:

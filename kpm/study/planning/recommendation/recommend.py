@@ -51,7 +51,7 @@ def _best(fit: Fit, situation: Situation) -> Best:
     )
     params = region.space.decode(at, situation.context)[0]
     if tried is not None and (region.space.encode([tried]) == point).all():
-        params = dict(tried)
+        params = dict(tried) if region.space.contains(tried) else params
         read = fit.data.values[fit.data.owners[(fit.data.points == point).all(1)]]
         if fit.data.exact and len(read) and not np.isnan(read[-1]):
             mean, std = read[-1], 0.0
@@ -72,6 +72,8 @@ def _recommended(
     if tried is None or not fit.spec.pointwise or not fit.spec.definition.fit:
         return peak, tried
     safe = region.space.encode([tried])
+    if not region.space.on_steps(safe)[0]:  # between two steps
+        safe = region.permitted(np.vstack([region.admit(safe), peak]))[:1]
     way = np.vstack(
         [
             peak,
@@ -102,9 +104,7 @@ def _best_tried(fit: Fit, situation: Situation) -> Params | None:
     space, member = definition.space, fit.answer
     settings = [{**point, **context} for record in situation.done for point in record.points]
     unit_x = space.encode(settings) if context else data.points
-    chosen = np.r_[tuple(space.columns[name] for name in space.chosen)]
-    allowed = ((unit_x >= 0) & (unit_x <= 1))[:, chosen].all(1)
-    allowed &= definition.limits.allowed(unit_x, context)
+    allowed = definition.limits.holds(unit_x, context)
     if fit.limits is not None:
         allowed &= fit.limits.probability(unit_x) >= PROBABLE
     ran = np.array([not definition.kinds[r.feedback].feedback.invasive for r in situation.done])
@@ -130,7 +130,7 @@ def _best_tried(fit: Fit, situation: Situation) -> Params | None:
 
 def sureness(fit: Fit, situation: Situation, best: Best) -> float:
     """The recommendation's expected share of the way from an average setting to the optimum."""
-    region = Region.of(fit, situation)
+    region = Region.of(fit, situation, POSSIBLE)
     points = np.vstack(
         [region.space.encode([best.params]), region.spread(256, np.random.default_rng(0))]
     )

@@ -50,7 +50,7 @@ def most_promising(broad: Member, since: int) -> Array | None:
     """The point with the best mean among those of the results from `since` on."""
     data = broad.data
     fresh = (data.owners >= since) & ~data.mask(broad.state.wild)[data.owners]
-    inside = ((data.points >= 0) & (data.points <= 1)).all(1)
+    inside = broad.spec.definition.space.inside(data.points)
     points = data.points[fresh & inside][-RECENT:]
     if not len(points):
         return None

@@ -90,7 +90,8 @@ def best_point(member: Member) -> Array:
         for r in state.window or ()
         if not state.exact or r >= state.seen or not member.data.told > state.seen
     ]
-    points = np.vstack([np.array(state.centre), _points(member, rivals)])
+    points, limits = _points(member, rivals), member.spec.definition.limits
+    points = np.vstack([np.array(state.centre), points[limits.holds(points, {})]])
     if state.exact:
         read = [data.values[data.owners[(data.points == x).all(1).argmax()]] for x in points]
         if not np.isnan(read).any():

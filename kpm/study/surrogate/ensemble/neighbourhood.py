@@ -59,7 +59,8 @@ def around(member: Member, wild: list[int]) -> Neighbourhood:
     order = order[: max(enough, d + FEWEST if spec.definition.kernel is None else MOST)]
     others = order[min(np.count_nonzero(distance[order] == 0), 2) :]  # the centre, and its check
     nearest = others[: int(worth[others].cumsum().searchsorted(0.9 * d)) + 1]
-    widest = np.inf if spec.definition.goal == "local" else FIRST_REACH * (1 + np.sqrt(d))
+    unbounded = spec.definition.goal == "local" and spec.has_units
+    widest = np.inf if unbounded else FIRST_REACH * (1 + np.sqrt(d))
     reach = FIRST_REACH if spec.definition.goal == "local" else widest / 2
     if strides(spec) and spec.definition.kernel is not None:  # its mean says where to stop
         reach = FIRST_REACH * np.sqrt(d)

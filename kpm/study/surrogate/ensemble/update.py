@@ -246,8 +246,10 @@ class Update:
         if not data.fields:
             self.states[LOCAL] = MemberState(window=[], span=1.0)
             return
-        if state is None or state.centre is None:
-            member = local.started(spec, data, data.points[0], MemberState(), [])
+        holds = spec.definition.limits.holds
+        if state is None or state.centre is None or not holds(np.array([state.centre]), {})[0]:
+            first = data.points[holds(data.points, {}).argmax()]
+            member = local.started(spec, data, first, MemberState(), [])
             for _ in range(data.told):  # walk to the best of many results that came at once
                 if ((centre := local.best_point(member)) == member.state.centre).all():
                     break

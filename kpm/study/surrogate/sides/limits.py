@@ -10,9 +10,10 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
 from kpm.models.likelihoods import precision_of
+from kpm.models.linalg import TINY
 from kpm.study.feedback.limit import Limit
 from kpm.study.records import Observation, observation
-from kpm.study.space.parameters import Array
+from kpm.study.space.parameters import Array, Real
 from kpm.study.surrogate.collector import Collector
 from kpm.study.surrogate.ensemble import broad, weighing
 from kpm.study.surrogate.ensemble.member import Member
@@ -30,8 +31,14 @@ STEP = 0.12
 SHORTEST = 0.4
 """From a setting with less room than the safest, the step is shorter, down to this share."""
 
+BEYOND = 1.0
+"""A start is given up once it lies this many standard deviations beyond a safe limit."""
+
 RESOLVED = 0.3
 """A safe limit is never taken as known to better than this share of its readings' noise."""
+
+FLAG = 4
+"""A limit that has read only two values at so many settings is a flag, such as a trip."""
 
 EQUAL = 1e-3
 """An equality is met to this share of the size of its readings."""
@@ -54,6 +61,33 @@ class Side(NamedTuple):
             variance += RESOLVED**2 * self._noise(unit_x)
         return self.sign * rows.mean.cpu().numpy() - self.edge, np.sqrt(variance + 1e-18)
 
+    def kept(self) -> Array:
+        """The unit points whose own readings settle that they are not beyond this end.
+
+        A model alone gives a setting on the limit an even chance. A reading that hits the limit to
+        the last digit is a count or a level, and has no noise.
+        """
+        data, room = self.member.data, self._room()
+        kept = data.points[room >= 0 if data.exact else (room == 0) & (data.exact is None)]
+        return kept[~(cdist(kept, data.points[room < 0]) == 0).any(1)]
+
+    def short_of_edge(self, unit_x: Array) -> Array | float:
+        """If the limit reads as a flag, the chance that its edge lies beyond each setting. Else 1.
+
+        A smooth model would put the edge halfway between two readings, but it may be anywhere.
+        """
+        data, room = self.member.data, self._room()
+        levels = np.unique(room)
+        if len(data.tried) < FLAG or len(levels) != 2 or not levels[0] < 0 <= levels[1]:
+            return 1.0
+        within, beyond = (cdist(unit_x, data.points[m]).min(1) for m in (room >= 0, room < 0))
+        return beyond / (within + beyond).clip(TINY)
+
+    def _room(self) -> Array:
+        """For each reading, how far it was within this end, in the user's units."""
+        data, end = self.member.data, self.limit.high if self.sign > 0 else self.limit.low
+        return self.sign * (end - data.values[data.owners])
+
     def _noise(self, unit_x: Array) -> float:
         """The variance of a reading's value."""
         x = self.member.spec.tensor(unit_x[:1, None])
@@ -68,7 +102,8 @@ class Limits:
     Attributes:
         sides: Their ends.
         may_be_exact: Whether nothing has yet told if some limit's readings are noisy.
-        havens: If any limit is safe, the unit points that are known to be within all safe ones.
+        guards: Whether any limit is safe.
+        havens: The unit points that are known to be within all of those.
     """
 
     def __init__(self, spec: ModelSpec, members: Mapping[str, Member]) -> None:
@@ -81,23 +116,55 @@ class Limits:
                     self.sides.append(Side(limit, member, sign, edge))
         self.may_be_exact = any(each.data.exact is None for each in members.values())
         self._safe = [side for side in self.sides if side.limit.safe]
-        self.havens: Array | None = None
-        if self._safe:
+        self.guards, self._space = bool(self._safe), definition.space
+        self._kept = [side.kept() for side in self.sides]
+        self.havens = np.zeros((0, self._space.width))
+        if self.guards:
             read = self._safe[0].member.data.tried
             self.havens = read[self._margin(read) > 0] if len(read) else read
             self._steps = self._steps_from(self.havens)
 
-    def probability(self, unit_x: Array) -> Array:
-        """That each setting is within every limit, with a safe limit's doubt counted twice."""
-        ends = ((side.limit.safe, *side.excess(unit_x)) for side in self.sides)
-        return np.prod([ndtr(-excess / std / (1 + safe)) for safe, excess, std in ends], 0)
+    def probability(self, unit_x: Array, wary: bool = True) -> Array:
+        """That each setting is within every limit, with a safe limit's doubt counted twice.
+
+        If `wary`, as for a recommendation, another's doubt is as large as its errors have been.
+        """
+        chance = np.ones(len(unit_x))
+        for side, kept in zip(self.sides, self._kept, strict=True):
+            excess, std = side.excess(unit_x)
+            read = (cdist(unit_x, kept) == 0).any(1)
+            wider = (
+                2 if side.limit.safe else max(wary * (side.member.state.surprise or 1), 1) ** 0.5
+            )
+            own = np.minimum(ndtr(-excess / std / wider), side.short_of_edge(unit_x) if wary else 1)
+            chance *= np.where(read, 1, own)
+        return chance
+
+    def passed(self, point: Array) -> str:
+        """The name of a safe limit that this unit point is believed to pass, or ""."""
+        ends = ((side.limit.name, *side.excess(point[None])) for side in self._safe)
+        return next((name for name, excess, std in ends if excess[0] > BEYOND * std[0]), "")
 
     def is_safe(self, unit_x: Array) -> np.ndarray:
         """A mask of the settings that may be asked for."""
-        if self.havens is None or not len(unit_x):
+        if not self.guards or not len(unit_x):
             return np.ones(len(unit_x), dtype=bool)
-        near = (cdist(unit_x, self.havens) < self._steps).any(1)
-        return near & (self._margin(unit_x) > SAFE)
+        return self._is_near(unit_x) & (self._margin(unit_x) > SAFE)
+
+    def _is_near(self, unit_x: Array) -> np.ndarray:
+        """Within a step of a haven. One notch of a stepped parameter never counts as too far."""
+        space, havens = self._space, self.havens
+        near = space.distances(unit_x, havens) < self._steps
+        for name, real in space.chosen.items():
+            if isinstance(real, Real) and real.step is not None:
+                own, theirs = (
+                    np.array(space.axes[name].decode(x[:, space.columns[name]]))
+                    for x in (unit_x, havens)
+                )
+                rest = np.arange(space.width) != space.columns[name].start
+                next_to = np.rint(np.abs(own[:, None] - theirs) / real.step) == 1
+                near |= next_to & (space.distances(unit_x * rest, havens * rest) < self._steps)
+        return near.any(1)
 
     def safest(self, unit_x: Array) -> Array:
         """These settings, those furthest within the safe limits first."""

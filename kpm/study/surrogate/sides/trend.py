@@ -19,7 +19,7 @@ from kpm.study.surrogate.ensemble.recipes import PLAIN
 from kpm.study.surrogate.scaling import Scaling
 from kpm.study.surrogate.sides.spec import beside
 from kpm.study.surrogate.spec import ModelSpec, Trend
-from kpm.study.surrogate.state import MemberState
+from kpm.study.surrogate.state import MemberState, pack
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,18 @@ class _Mean:
 
 
 def trend(spec: ModelSpec) -> Trend | None:
-    """A model of the definition's table, whose mean stands for it between its settings."""
+    """A model of the definition's table, whose mean stands for it between its settings.
+
+    It is constant along what the table does not vary: a clock, or a parameter that came later.
+    """
     if (table := spec.definition.prior) is None:
         return None
     own = beside(spec, Value(), spec.definition.objective)
     rows = enumerate(zip(table["points"], table["values"], strict=True))
     data = Collector(own).collect([observation(i, "value", [p], result=v) for i, (p, v) in rows])
-    member = refitted(Member(own, data, PLAIN, MemberState()))
+    varied = np.ptp(data.points, axis=0) > 0
+    metric = None if varied.all() else pack(np.diag(varied))
+    member = refitted(Member(own, data, PLAIN, MemberState(metric=metric)))
     points = data.points[np.argsort(-spec.sign * data.values, kind="stable")]
     if spec.has_units:
         return Trend(_Mean(member.process, spec.sign), member.scaling, points)
