@@ -32,18 +32,6 @@ MARGIN = 1e-9
 NOISE = 0.1**2, 3.0
 """The prior's median and spread for a variance: a tenth of the readings' size, or far from it."""
 
-TIE = 0.4, 1.0
-"""The same for the threshold: between equal options, three answers in ten are ties."""
-
-VOTER_NOISE = 0.3, 1.0
-"""And for the scale beside readings of unit size: a person is less exact than an instrument."""
-
-LAPSE_ODDS = 0.004, 1.5
-"""The prior's median and spread for each side: about one answer in a hundred is a slip."""
-
-REACH = 10
-"""The site of an upset lies at most this many standard deviations from its cavity."""
-
 
 class Sites(NamedTuple):
     precision: Tensor
@@ -280,93 +268,6 @@ class Gaussian(Likelihood):
         return Sites(precision, readings.values), -normaliser.sum(-1) / 2
 
 
-class Probit(Likelihood):
-    """A difference d wins with probability Φ((d − t)/s), loses with Φ((−d − t)/s), or else ties.
-
-    Args:
-        threshold: t/s. It must be positive if there are ties; None learns it.
-        scale: s. None learns it, which makes sense beside readings that have units.
-        lapse: The share of answers that are given without looking, half to each side. None learns
-            a share for each side.
-
-    Raises:
-        ValueError: If one is negative, or `lapse` is 1 or more.
-
-    Example:
-        >>> certain = torch.tensor(9.0), torch.tensor(0.0)
-        >>> slips = kpm.models.Probit(lapse=0.1)
-        >>> round(slips.log_probability(torch.tensor(-1), *certain).exp().item(), 3)
-        0.05
-    """
-
-    def __init__(
-        self, threshold: float | None = 0.0, scale: float | None = 1.0, lapse: float | None = 0.0
-    ) -> None:
-        super().__init__()
-        if lapse is not None and not 0 <= lapse < 1:
-            raise ValueError(f"lapse must be at least 0 and below 1, not {lapse}")
-        self._lapses = lapse != 0
-        odds = None if lapse is None else lapse / 2 / (1 - lapse)
-        for side in ("first", "second") if self._lapses else ():
-            self._positive(f"lapse_{side}", odds, LogScalePrior(*LAPSE_ODDS))
-        self._positive("threshold", threshold, LogScalePrior(*TIE))
-        self._positive("scale", scale, LogScalePrior(*VOTER_NOISE))
-
-    def log_probability(self, outcome: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
-        """log P(outcome) for a difference d ~ N(mean, variance). The shapes broadcast."""
-        return self._tilt(outcome, mean, variance)[0]
-
-    def _check(self, values: Tensor) -> None:
-        if not ((values.abs() == 1) | ((values == 0) & self.raw_threshold.isfinite())).all():
-            raise ValueError(
-                "a duel reads 1 (the first won) or -1 (the second); 0 is a tie, "
-                "which needs a threshold: Probit(threshold=None) learns one"
-            )
-
-    def _tilt(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
-        log_p, slope, curvature = self._attentive(values, mean, variance)
-        if not self._lapses:
-            return log_p, slope, curvature
-        first, second = self.raw_lapse_first, self.raw_lapse_second
-        mixed = log_p.logaddexp(torch.where(values > 0, first, second).where(values != 0, -1e3))
-        looked = (log_p - mixed).exp()
-        curvature = looked * (curvature - (1 - looked) * slope.square())
-        slope = looked * slope
-        # An upset widens the posterior, which no site can do: it only shifts it, and not far.
-        least = slope.abs() / (REACH * (variance + self.raw_scale.exp().square()).sqrt())
-        return mixed - (first.exp() + second.exp()).log1p(), slope, curvature.maximum(least)
-
-    def _attentive(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
-        """Every outcome is an interval of a standard normal.
-
-        A tie is mirrored into the lower tail, where its probability is computed accurately.
-        """
-        scale, tie = self.raw_scale.exp(), values == 0
-        threshold, total = self.raw_threshold.exp() * scale, (variance + scale.square()).sqrt()
-        sign = torch.where(tie, torch.where(mean > 0, -1.0, 1.0), values)
-        low = (sign * mean - threshold) / total
-        log_p = log_low = torch.special.log_ndtr(low)
-        if not tie.any():
-            slope = density_over(low, log_p)
-            return log_p, sign * slope / total, slope * (slope + low) / total.square()
-        high = low + (2 * threshold / total).clamp_min(1e-9)
-        log_high = torch.special.log_ndtr(high)
-        inside = -torch.expm1((log_low - log_high).where(tie, -1.0))
-        log_p = torch.where(tie, log_high + inside.log(), log_low)
-        at_low = density_over(low, log_p) * (1 - 2 * tie.to(mean.dtype))
-        at_high = density_over(high, log_p) * tie
-        slope = at_low + at_high
-        curvature = slope.square() + low * at_low + high * at_high
-        return log_p, sign * slope / total, curvature / total.square()
-
-    def _precision(self, mean: Tensor, variance: Tensor) -> Tensor:
-        """1/(1/J − v), where J = Σ (∂P/∂m)²/P is the Fisher information of the outcome."""
-        outcomes = mean.new_tensor([1, -1, 0] if self.raw_threshold.isfinite() else [1, -1])
-        log_p, slope, _ = self._tilt(outcomes, mean[..., None], variance[..., None])
-        fisher = (log_p.exp() * slope.square()).sum(-1).clamp_min(1e-200)
-        return fisher / (1 - fisher * variance).clamp_min(MARGIN)
-
-
 def _on(device: torch.device, held: Any) -> Any:
     """A tensor, or a named tuple of them."""
     if isinstance(held, tuple):
@@ -400,8 +301,3 @@ def noise_of(likelihood: Likelihood) -> float | None:
 def reads_numbers(likelihood: Likelihood) -> bool:
     """Whether its readings are in the units of f, and do not just compare."""
     return likelihood._for_new_value() is not None
-
-
-def density_over(z: Tensor, log_p: Tensor) -> Tensor:
-    """φ(z)/p."""
-    return (-0.5 * z.square() - log_p - 0.5 * math.log(2 * math.pi)).exp()

@@ -13,17 +13,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from kpm.models.likelihoods import (
-    FAINT,
-    LAPSE_ODDS,
-    MARGIN,
-    TIE,
-    VOTER_NOISE,
-    Likelihood,
-    Sites,
-    density_over,
-)
+from kpm.models.likelihoods import FAINT, MARGIN, Likelihood, Sites
 from kpm.models.priors import LogScalePrior
+from kpm.models.probit import LAPSE_ODDS, TIE, VOTER_NOISE, density_over
 
 LOGIT = 1.7
 """A logistic function of this many times z is within 0.01 of Φ(z)."""

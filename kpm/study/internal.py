@@ -9,6 +9,7 @@ from kpm.study.definition.definition import Definition
 from kpm.study.feedback.choices import Order
 from kpm.study.feedback.fields import OUTCOMES, Field, Symmetric
 from kpm.study.feedback.kinds import BUILT_IN
+from kpm.study.feedback.limit import is_within
 from kpm.study.feedback.schema import SIDES, NoReading, ResultSchema
 from kpm.study.records import Voter
 from kpm.study.space.axis import Axis

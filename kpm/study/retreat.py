@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kpm.study.core import Core
+from kpm.study.feedback.limit import is_within
 from kpm.study.records import Observation, Query
 from kpm.study.space.space import Params
 
@@ -38,9 +39,7 @@ class Retreat:
         for name, reading in (record.readings or {}).items():
             limit = self._core.definition.measured[name]
             reading = reading[-1] if len(record.points) > 1 else reading
-            value = reading[0] if limit.with_gradient else reading
-            ends = [end for end in (limit.low, value, limit.high) if end is not None]
-            if ends != sorted(ends):
+            if not is_within(limit, reading[0] if limit.with_gradient else reading):
                 return False
         return True
 

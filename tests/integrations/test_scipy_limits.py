@@ -73,3 +73,9 @@ def test_keep_feasible_holds_at_every_point():
     )
     tried = np.array([[*each.params.values()] for each in result.study.observations])
     assert np.square(tried).sum(1).max() <= 1 and result.x.sum() < 0.4
+
+
+def test_keep_feasible_refuses_a_start_that_is_not():
+    disc = optimize.NonlinearConstraint(lambda x: x @ x, 0, 1, keep_feasible=True)
+    with pytest.raises(ValueError, match="x0 must meet"):
+        kpm.minimize(np.sum, [1, 1], constraints=disc)

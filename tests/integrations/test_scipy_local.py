@@ -88,3 +88,12 @@ def test_a_sparse_hessian_is_read_and_unknown_options_only_warn():
             hess=lambda x: 2 * sparse.eye_array(2),
         )  # fmt: skip
     assert result.success and result.nhev < 8
+
+
+@pytest.mark.parametrize("x0", [[0.0, 0.0], [0.3, 0.3]])
+def test_a_start_that_breaks_a_linear_constraint_is_no_answer_however_low(x0):
+    line = optimize.LinearConstraint([[1, 1]], 2, 2)
+    result = kpm.minimize(
+        lambda x: (x - 0.3) @ (x - 0.3), x0, jac=lambda x: 2 * (x - 0.3), constraints=line, seed=0
+    )
+    assert result.success and result.x == pytest.approx([1, 1], abs=1e-4)

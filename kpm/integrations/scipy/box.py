@@ -91,6 +91,11 @@ class Box:
         normals = np.vstack([normals, axes[above], -axes[below]])
         return gradient + nnls(normals.T, -gradient)[0] @ normals
 
+    def meets(self, x: Array) -> bool:
+        """Whether x meets the linear constraints, as only x0 may fail to."""
+        within = np.abs(self._normals) @ (ON * np.ptp(self._walls(), axis=0))
+        return bool((self._normals @ x[self.free] - self._offsets <= within).all())
+
     def linear(self, constraints: list[Any]) -> list[Linear]:
         """The study's form of SciPy's constraints, which `projected` heeds from now on."""
         rows, fixed = [], self.point(dict.fromkeys(self.names, 0.0))

@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from kpm.integrations.scipy.box import Box
 from kpm.study import Limit
 from kpm.study.checks import plain, short
-from kpm.study.internal import Array
+from kpm.study.internal import Array, is_within
 
 Parts = tuple[Array, ...]
 
@@ -89,6 +89,12 @@ class Monitors:
             each.limits(f"c{i}", len(first))
             for i, (each, first) in enumerate(zip(self._each, self._first, strict=True))
         ]
+        for first, limits in zip(self._first, self._limits, strict=True):
+            for i, limit in limits.items():
+                if limit.safe and not is_within(limit, first[i][0]):
+                    raise ValueError(
+                        f"with keep_feasible, x0 must meet {limit.name}, not give {first[i][0]:g}"
+                    )
         self.limits = [limit for each in self._limits for limit in each.values()]
 
     def read(self, x: Array) -> dict[str, Any] | None:

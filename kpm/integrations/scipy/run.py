@@ -86,14 +86,17 @@ class Run:
         return best.regret <= tol and is_within_limits(self.core, best.params)
 
     def _is_flat(self, tol: float) -> bool:
-        noise, last = self._noise(), self.readings[-1]
+        readings = self.readings[not self.box.meets(self.readings[0].x) :]
+        if not readings:
+            return False
+        noise, last = self._noise(), readings[-1]
         count = stopping.averaged(tol, noise) if np.any(noise) else 1
-        slopes = np.array([self.box.projected(x, p["jac"]) for x, p in self.readings[-count:]])
+        slopes = np.array([self.box.projected(x, p["jac"]) for x, p in readings[-count:]])
         if np.any(noise):
             if len(slopes) == count and stopping.beyond_noise(slopes, noise).max() <= tol:
-                self._middle = np.mean([each.x for each in self.readings[-count:]], axis=0)
+                self._middle = np.mean([each.x for each in readings[-count:]], axis=0)
             return self._middle is not None
-        values = np.array([parts.get("fun", 0.0) for _, parts in self.readings])
+        values = np.array([parts.get("fun", 0.0) for _, parts in readings])
         lowest = values[-1] - values.min() <= tol * max(np.ptp(values), 1)  # not a high plateau
         if lowest and np.abs(slopes).max() <= tol:
             self.flat = last

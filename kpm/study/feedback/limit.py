@@ -60,6 +60,12 @@ class Limit:
             )
 
 
+def is_within(limit: Limit, value: float | None) -> bool:
+    """Whether this reading, if there is one, has passed neither end."""
+    ends = [end for end in (limit.low, value, limit.high) if end is not None]
+    return ends == sorted(ends)
+
+
 def schema(limit: Limit, space: Space) -> ResultSchema:
     """How one of its readings is told."""
     common = {"name": limit.name, "noise": limit.noise}

@@ -77,11 +77,7 @@ class Aim:
 
     def _within(self, unit_x: Array) -> Array | float:
         """The chance of being within the measured limits. Beyond them, nothing is earned."""
-        return (
-            1.0
-            if self.region.measured is None
-            else self.region.measured.probability(unit_x, wary=False)
-        )
+        return 1.0 if self.region.measured is None else self.region.measured.probability(unit_x)
 
     def _some(self, count: int) -> np.ndarray:
         return self.rng.choice(DRAWS, count, p=self.weight)

@@ -75,9 +75,7 @@ class LimitedSearch(CandidateSearch):
         """The best, then others drawn by their expected improvement if they are within limits."""
         rows = process.project(self.member.objective(pool))
         lead, std = self.member.mean(pool) - self._value(pool[:1]), process.variance(rows).sqrt()
-        promise = expected_improvement(lead, std.cpu().numpy()) * self.limits.probability(
-            pool, wary=False
-        )
+        promise = expected_improvement(lead, std.cpu().numpy()) * self.limits.probability(pool)
         score = np.log(promise + TINY) + self.rng.gumbel(size=len(pool))
         score[0] = np.inf
         return pool[np.argsort(-score, kind="stable")[: self.count]]
@@ -104,7 +102,7 @@ class LimitedSearch(CandidateSearch):
         mean, passed, inside = (
             self.member.mean(pool),
             self._passed(pool),
-            self.limits.probability(pool, wary=False),
+            self.limits.probability(pool),
         )
         best = np.where(inside >= min(0.5, inside.max()), mean, -np.inf).argmax()
         more = passed - passed[best]

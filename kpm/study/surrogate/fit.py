@@ -53,6 +53,8 @@ class Fit:
         self.relative = not (any(map(any, levels)) if data.fields else spec.observes_level)
 
     def member(self, name: str) -> Member:
+        if name == PLAIN and name not in {*self._built, *self.state.members}:
+            self._built[name] = refitted(Member(self.spec, self.data, PLAIN, MemberState()))
         if name not in self._built:
             member = Member(self.spec, self.data, name, self.state.members[name])
             self._built[name] = member if self.beam is None else refitted(member)
@@ -70,8 +72,6 @@ class Fit:
     @property
     def plain(self) -> Member:
         """The unwarped model of the whole space. A local search only fits it when asked."""
-        if PLAIN not in self.state.members and PLAIN not in self._built:
-            self._built[PLAIN] = refitted(Member(self.spec, self.data, PLAIN, MemberState()))
         return self.member(PLAIN)
 
     @property

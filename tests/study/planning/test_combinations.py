@@ -111,6 +111,13 @@ def test_a_local_search_takes_duels():
     assert max(point["x"] for point in second.points) < 0.5
 
 
+def test_a_local_search_answers_for_each_voter_anywhere():
+    study = local(kpm.Duel())
+    for voter in "ab":
+        study.add({"x": 0.1}, voter, other={"x": 0.15}, voter=voter)
+    assert study.predict({"x": 1}, voter="a").std[0] > 0
+
+
 def test_best_keeps_to_a_parameter_that_was_fixed_later():
     study = kpm.Study({"x": (0, 1), "y": (0, 1)}, kpm.Value(noise=0), seed=0)
     for x, y in [(0.8, 0.5), (0.5, 0.2), (0.6, 0.9)]:

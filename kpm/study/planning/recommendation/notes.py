@@ -113,7 +113,7 @@ def about_careless(panel: list[Voter]) -> str:
 def is_used_up(fit: Fit) -> bool:
     """Whether every setting has been read, with no sign of noise."""
     data, space = fit.data, fit.spec.definition.space
-    if space.contexts or not fit.spec.has_units or data.exact is False:
+    if space.contexts or not fit.spec.has_units or data.exact is False or data.has_panel:
         return False
     if space.size > max(len(data.tried), LISTED):
         return False

@@ -124,20 +124,15 @@ class Limits:
             self.havens = read[self._margin(read) > 0] if len(read) else read
             self._steps = self._steps_from(self.havens)
 
-    def probability(self, unit_x: Array, wary: bool = True) -> Array:
-        """That each setting is within every limit, with a safe limit's doubt counted twice.
-
-        If `wary`, as for a recommendation, another's doubt is as large as its errors have been.
-        """
+    def probability(self, unit_x: Array) -> Array:
+        """That each setting is within every limit, with a safe limit's doubt counted twice."""
         chance = np.ones(len(unit_x))
         for side, kept in zip(self.sides, self._kept, strict=True):
             excess, std = side.excess(unit_x)
-            read = (cdist(unit_x, kept) == 0).any(1)
-            wider = (
-                2 if side.limit.safe else max(wary * (side.member.state.surprise or 1), 1) ** 0.5
+            own = np.minimum(
+                ndtr(-excess / std / (1 + side.limit.safe)), side.short_of_edge(unit_x)
             )
-            own = np.minimum(ndtr(-excess / std / wider), side.short_of_edge(unit_x) if wary else 1)
-            chance *= np.where(read, 1, own)
+            chance *= np.where((cdist(unit_x, kept) == 0).any(1), 1, own)
         return chance
 
     def passed(self, point: Array) -> str:
