@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -30,6 +30,14 @@ ONE_BY_ONE = 32
 
 MAX_RANKED = 100_000
 """The most settings of a ranking: each costs a prediction."""
+
+
+def try_model(definition: Definition, device: Any) -> None:
+    """Refuse a definition under which no query could be asked, before it is stored."""
+    if definition.needs_trial or device is not None:
+        from kpm.study.surrogate.spec import ModelSpec
+
+        ModelSpec(definition, device)
 
 
 class Core:
@@ -75,13 +83,17 @@ class Core:
                 new = within(old, space, added)
                 new.check_columns()
                 shapes = grown_shapes(old, new)
-                if new.has_own_code:
-                    from kpm.study.surrogate.spec import ModelSpec
-
-                    ModelSpec(new, self._device)
+                try_model(new, self._device)
             except ValueError as error:
                 raise ValueError(f"cannot add {name!r} to this study: {error}") from None
             self.history.extend(new.describe(), added, shapes)
+
+    def set_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> None:
+        with self.history.transaction():
+            old = self.definition
+            new = replace(old, space=old.space.with_bounds(bounds))
+            try_model(new, self._device)
+            self.history.rebound(new.space)
 
     def enter(self, points: Sequence[Params], feedback: str | None) -> Observation:
         """Open a query that the study did not choose."""

@@ -6,17 +6,15 @@ import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
 from kpm.study import summary
 from kpm.study.checks import count, short, voter_name
-from kpm.study.core import Core
+from kpm.study.core import Core, try_model
 from kpm.study.definition.definition import Definition, describe_policy
 from kpm.study.definition.prior import Table, of_function, of_study
 from kpm.study.feedback.base import Feedback
-from kpm.study.feedback.kinds import BUILT_IN
 from kpm.study.feedback.limit import Limit
 from kpm.study.feedback.offsets import Stencil
 from kpm.study.records import Best, Comparison, Imported, Observation, Prediction, Query, as_query
@@ -109,11 +107,7 @@ class Study:
             definition.prior = _stored_prior(path) or _tabulated(prior, definition)
         drawn = secrets.randbits(63) if seed is None else count("seed", seed, 0, 2**64)
         described = {**definition.describe(), "seed": drawn, "identity": secrets.token_hex(8)}
-        unusual = any(k.invasive or type(k) not in BUILT_IN.values() for k in definition.feedback)
-        if unusual or not (policy is kernel is device is None):  # checks that need torch
-            from kpm.study.surrogate.spec import ModelSpec
-
-            ModelSpec(definition, device)
+        try_model(definition, device)
         database = Database(path)
         database.found(described)
         self._core = Core(database, definition, device)
@@ -296,13 +290,10 @@ class Study:
             bounds: `(low, high)` by name. Equal bounds hold a parameter fixed.
 
         Raises:
-            ValueError: If a name is not that of a number, or no parameter would be left to choose.
+            ValueError: If a name is not that of a number, a period would change, or no parameter
+                would be left to choose.
         """
-        with self._core.history.transaction():
-            space = self._core.definition.space.with_bounds(bounds)
-            self._core.history.rebound(
-                replace(self._core.definition, space=space).space
-            )  # checks it
+        self._core.set_bounds(bounds)
 
     def set_position(self, params: Params) -> None:
         """Say where the knobs are now, without a reading, so that `max_step` counts from there.

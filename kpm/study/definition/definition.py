@@ -93,11 +93,10 @@ class Definition:
         return next(iter(self.kinds.values())) if name is None else self.kinds[name]
 
     @property
-    def has_own_code(self) -> bool:
-        """Whether a kernel or a kind is the user's, so that only a model can tell if it fits."""
-        return self.kernel is not None or any(
-            type(kind) not in BUILT_IN.values() for kind in self.feedback
-        )
+    def needs_trial(self) -> bool:
+        """Whether only a model, which needs torch, can tell if its parts fit each other."""
+        unusual = any(k.invasive or type(k) not in BUILT_IN.values() for k in self.feedback)
+        return unusual or self.kernel is not None or self.policy is not None
 
     def limit_readings(self, told: Any, points: int) -> dict[str, Any]:
         """The field of an `Observation` that has these readings of the limits, checked."""

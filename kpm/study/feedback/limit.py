@@ -8,7 +8,7 @@ from typing import Any
 
 from kpm.study.checks import as_json, flag, known_names, number, plain, short
 from kpm.study.feedback.kinds import Gradient, Value
-from kpm.study.feedback.schema import ResultSchema
+from kpm.study.feedback.schema import NoReading, ResultSchema
 from kpm.study.space.space import Space
 
 
@@ -86,6 +86,10 @@ def parse(schemas: Mapping[str, ResultSchema], told: Any, points: int) -> dict[s
             raise ValueError(f"give {name} as a list of {points} readings, one for each point")
         try:
             each = [schemas[name].parse(one) for one in (given if points > 1 else [given])]
+        except NoReading:
+            raise ValueError(
+                f"limit {name!r} lacks a reading: give each, or leave it out"
+            ) from None
         except ValueError as error:
             raise ValueError(f"limit {name!r}: {error}") from None
         parsed[name] = each if points > 1 else each[0]

@@ -225,7 +225,13 @@ class Space:
                 if math.isfinite(span := self.axes[name].span):  # results keep their distances
                     entry["parameter"]["_former"] = span
                 entry["parameter"].update(zip(("low", "high"), bounds[name], strict=True))
-        return Space.restore(description)
+        new = Space.restore(description)
+        for name in (name for name in bounds if self.periodic[self.columns[name]].any()):
+            if not math.isclose(new.axes[name].span, period := self.axes[name].span):
+                raise ValueError(
+                    f"{name!r} is periodic, so its bounds must stay one period of {period:g} apart"
+                )
+        return new
 
     def with_parameter(self, name: str, spec: Any) -> Space:
         """With one more, which comes last."""

@@ -171,3 +171,32 @@ def test_a_simulation_is_run_once_and_only_where_it_is_allowed(tmp_path):
     kpm.Study(LINE, kpm.Value(), storage=tmp_path / "b.db", constraints=left)
     with pytest.raises(ValueError, match="has no prior"):
         kpm.Study(LINE, kpm.Value(), storage=tmp_path / "b.db", **options)
+
+
+def test_a_change_under_which_nothing_could_be_asked_is_refused():
+    screen = kpm.Screen(np.linspace(-1, 1, 41), calibration=0.3)
+    study = kpm.Study(LINE, [kpm.Value(), screen], seed=0)
+    with pytest.raises(ValueError, match="cannot add 'n'"):
+        study.add_parameter("n", kpm.Integer(0, 1), 0)
+    assert list(study.ask().params) == ["x"]
+
+
+def test_new_bounds_may_shift_a_period_but_not_change_it():
+    study = kpm.Study({"a": kpm.Real(0, 360, periodic=True)}, kpm.Value())
+    study.set_bounds({"a": (-180, 180)})
+    with pytest.raises(ValueError, match="one period of 360"):
+        study.set_bounds({"a": (0, 90)})
+
+
+def test_a_limit_too_steep_to_model_gives_way_to_its_readings():
+    study = kpm.Study(LINE, kpm.Value(), constraints=kpm.Limit("stress", high=1), seed=0)
+    for x in (0.5, 0.83, 0, 0.63, 1, 0.87, 0.9, 0.91):
+        study.add({"x": x}, x, readings={"stress": np.exp(40 * (x - 0.6))})
+    assert study.best().params["x"] == 0.5
+
+
+def test_a_result_at_another_value_of_a_fixed_parameter_is_named():
+    study = kpm.Study({**LINE, "heat": (2, 2)}, kpm.Value(), seed=0)
+    study.add({"x": 0.2, "heat": 2}, 1.0), study.add({"x": 0.9, "heat": 50}, 7.0)
+    best = study.best()
+    assert best.params["heat"] == 2 and "Query 2 counts as if 'heat'" in best.note

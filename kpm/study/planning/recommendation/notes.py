@@ -11,8 +11,9 @@ from kpm.study.feedback.schema import ResultSchema
 from kpm.study.planning.candidates import LISTED
 from kpm.study.planning.recommendation.prediction import inflation
 from kpm.study.planning.region import PROBABLE
+from kpm.study.planning.situation import Situation
 from kpm.study.records import Voter
-from kpm.study.space.parameters import Array
+from kpm.study.space.parameters import Array, Real
 from kpm.study.surrogate.ensemble.panel import voters
 from kpm.study.surrogate.fit import Fit
 
@@ -100,6 +101,20 @@ def limits(fit: Fit, point: Array) -> Iterator[str]:
                 f"Only one value of {', '.join(stuck)} has been tried, as no other is known to be "
                 "safe: add() a result from one that is."
             )
+
+
+def unheld(fit: Fit, situation: Situation) -> str:
+    """A parameter that has always been fixed has no scale, so the model cannot see it change."""
+    space = fit.spec.definition.space
+    for name, real in space.chosen.items():
+        if isinstance(real, Real) and np.isinf(space.axes[name].span):
+            for record in situation.done:
+                if any(point[name] != real.low for point in record.points):
+                    return (
+                        f"Query {record.id} counts as if {name!r} had its fixed value {real.low:g}: "
+                        "if the difference matters, retract it or widen the bounds."
+                    )
+    return ""
 
 
 def about_careless(panel: list[Voter]) -> str:

@@ -26,6 +26,9 @@ SURE = 3.0
 WORTH = 0.1
 """Nor is any setting left for a gain that is less than this share of its own doubt."""
 
+GUESS = 0.7
+"""If no setting is this likely to be within the limits, their readings are the better guide."""
+
 WAY = np.linspace(1, 0, 9)[:, None]
 """The shares of the way from the best setting tried to the model's peak that are weighed."""
 
@@ -35,7 +38,12 @@ def best(fit: Fit, situation: Situation) -> Best:
     if fit.beam is not None and fit.data.fields:
         return steering.best(fit, fit.beam, situation, missed)
     found, (note, size) = _best(fit, situation), instruments.contradiction(fit)
-    note = " ".join(filter(None, [missed or instruments.unlearned(fit), note, found.note]))
+    note = " ".join(
+        filter(
+            None,
+            [missed or instruments.unlearned(fit), note, found.note, notes.unheld(fit, situation)],
+        )
+    )
     return replace(found, std=max(found.std, size), regret=max(found.regret, size), note=note)
 
 
@@ -69,6 +77,10 @@ def _recommended(
         raise ValueError("there is no result yet: tell at least one before asking what is best")
     member, tried = fit.answer, _best_tried(fit, situation)
     peak = limited.search(member, region, rng).pool(STARTS, STEPS)[0]
+    if tried is None and fit.limits and fit.limits.probability(peak[None])[0] < GUESS:
+        tried = _best_tried(fit, situation, by_readings=True)
+        peak = peak if tried is None else region.space.encode([tried])[0]
+        return peak, tried
     if tried is None or not fit.spec.pointwise or not fit.spec.definition.fit:
         return peak, tried
     safe = region.space.encode([tried])
@@ -98,14 +110,19 @@ def _has_exact_values(fit: Fit) -> bool:
     return fit.data.exact is not False and not np.isnan(fit.data.values).all()
 
 
-def _best_tried(fit: Fit, situation: Situation) -> Params | None:
-    """Among the settings at which production ran, or failing that, all."""
+def _best_tried(fit: Fit, situation: Situation, by_readings: bool = False) -> Params | None:
+    """Among the settings at which production ran, or failing that, all.
+
+    It is probably within the limits or, `by_readings`, was read to be.
+    """
     definition, context, data = fit.spec.definition, situation.context, fit.data
     space, member = definition.space, fit.answer
     settings = [{**point, **context} for record in situation.done for point in record.points]
     unit_x = space.encode(settings) if context else data.points
     allowed = definition.limits.holds(unit_x, context)
-    if fit.limits is not None:
+    if fit.limits is not None and by_readings:
+        allowed &= fit.limits.were_read_within(unit_x)
+    elif fit.limits is not None:
         allowed &= fit.limits.probability(unit_x) >= PROBABLE
     ran = np.array([not definition.kinds[r.feedback].feedback.invasive for r in situation.done])
     allowed &= (ran | ~ran.any())[data.owners] & ~data.mask(fit.broad.state.wild)[data.owners]

@@ -67,23 +67,27 @@ class Side(NamedTuple):
         A model alone gives a setting on the limit an even chance. A reading that hits the limit to
         the last digit is a count or a level, and has no noise.
         """
-        data, room = self.member.data, self._room()
-        kept = data.points[room >= 0 if data.exact else (room == 0) & (data.exact is None)]
-        return kept[~(cdist(kept, data.points[room < 0]) == 0).any(1)]
+        exact, room = self.member.data.exact, self.room()
+        return self.read_within(room >= 0 if exact else (room == 0) & (exact is None))
+
+    def read_within(self, readings: np.ndarray) -> Array:
+        """The unit points of this mask of readings, but for those where another passed this end."""
+        points = self.member.data.points
+        return points[readings & ~_among(points, points[self.room() < 0])]
 
     def short_of_edge(self, unit_x: Array) -> Array | float:
         """If the limit reads as a flag, the chance that its edge lies beyond each setting. Else 1.
 
         A smooth model would put the edge halfway between two readings, but it may be anywhere.
         """
-        data, room = self.member.data, self._room()
+        data, room = self.member.data, self.room()
         levels = np.unique(room)
         if len(data.tried) < FLAG or len(levels) != 2 or not levels[0] < 0 <= levels[1]:
             return 1.0
         within, beyond = (cdist(unit_x, data.points[m]).min(1) for m in (room >= 0, room < 0))
         return beyond / (within + beyond).clip(TINY)
 
-    def _room(self) -> Array:
+    def room(self) -> Array:
         """For each reading, how far it was within this end, in the user's units."""
         data, end = self.member.data, self.limit.high if self.sign > 0 else self.limit.low
         return self.sign * (end - data.values[data.owners])
@@ -132,8 +136,13 @@ class Limits:
             own = np.minimum(
                 ndtr(-excess / std / (1 + side.limit.safe)), side.short_of_edge(unit_x)
             )
-            chance *= np.where((cdist(unit_x, kept) == 0).any(1), 1, own)
+            chance *= np.where(_among(unit_x, kept), 1, own)
         return chance
+
+    def were_read_within(self, unit_x: Array) -> np.ndarray:
+        """A mask of the settings at which every limit has been read, and none was ever passed."""
+        masks = [_among(unit_x, side.read_within(side.room() >= 0)) for side in self.sides]
+        return np.all(masks, 0)
 
     def passed(self, point: Array) -> str:
         """The name of a safe limit that this unit point is believed to pass, or ""."""
@@ -212,3 +221,9 @@ class LimitFitter:
         member = broad.refitted(member) if broad.is_due(member) else member
         member.state = member.settled(seen=data.told, surprise=surprise)
         return member
+
+
+def _among(unit_x: Array, points: Array) -> np.ndarray:
+    """A mask of the rows of `unit_x` that are one of `points`."""
+    known = {row.tobytes() for row in points + 0.0}
+    return np.array([row.tobytes() in known for row in unit_x + 0.0], dtype=bool)
