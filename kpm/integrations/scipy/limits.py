@@ -91,7 +91,7 @@ class Monitors:
         ]
         for first, limits in zip(self._first, self._limits, strict=True):
             for i, limit in limits.items():
-                if limit.safe and not is_within(limit, first[i][0]):
+                if limit.safe and not is_within(limit, float(first[i][0])):
                     raise ValueError(
                         f"with keep_feasible, x0 must meet {limit.name}, not give {first[i][0]:g}"
                     )

@@ -123,7 +123,7 @@ class Space:
 
     def inside(self, unit_x: Array) -> np.ndarray:
         """`contains`, as a mask of unit points. A fixed parameter's column has only the value 0."""
-        return (((unit_x >= 0) & (unit_x <= ~self.fixed)) | ~self.decided).all(1)
+        return np.all(((unit_x >= 0) & (unit_x <= ~self.fixed)) | ~self.decided, axis=1)
 
     def on_steps(self, unit_x: Array) -> np.ndarray:
         """A mask of the unit points with no stepped parameter between two of its values."""

@@ -111,7 +111,7 @@ def unheld(fit: Fit, situation: Situation) -> str:
             for record in situation.done:
                 if any(point[name] != real.low for point in record.points):
                     return (
-                        f"Query {record.id} counts as if {name!r} had its fixed value {real.low:g}: "
+                        f"Query {record.id} counts as if {name!r} were fixed at {real.low:g}: "
                         "if the difference matters, retract it or widen the bounds."
                     )
     return ""
@@ -133,7 +133,7 @@ def is_used_up(fit: Fit) -> bool:
     if space.size > max(len(data.tried), LISTED):
         return False
     read = fit.spec.definition.limits.holds(data.tried, {}) & space.on_steps(data.tried)
-    return 0 < _allowed(fit) <= np.count_nonzero(read)
+    return 0 < _allowed(fit) <= int(np.count_nonzero(read))
 
 
 def _allowed(fit: Fit) -> int:

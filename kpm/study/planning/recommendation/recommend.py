@@ -79,8 +79,8 @@ def _recommended(
     peak = limited.search(member, region, rng).pool(STARTS, STEPS)[0]
     if tried is None and fit.limits and fit.limits.probability(peak[None])[0] < GUESS:
         tried = _best_tried(fit, situation, by_readings=True)
-        peak = peak if tried is None else region.space.encode([tried])[0]
-        return peak, tried
+        read = region.admit(region.space.encode([] if tried is None else [tried]))
+        return np.vstack([read, peak])[0], tried
     if tried is None or not fit.spec.pointwise or not fit.spec.definition.fit:
         return peak, tried
     safe = region.space.encode([tried])

@@ -90,6 +90,7 @@ class Side(NamedTuple):
     def room(self) -> Array:
         """For each reading, how far it was within this end, in the user's units."""
         data, end = self.member.data, self.limit.high if self.sign > 0 else self.limit.low
+        assert end is not None
         return self.sign * (end - data.values[data.owners])
 
     def _noise(self, unit_x: Array) -> float:
@@ -168,7 +169,7 @@ class Limits:
                 rest = np.arange(space.width) != space.columns[name].start
                 next_to = np.rint(np.abs(own[:, None] - theirs) / real.step) == 1
                 near |= next_to & (space.distances(unit_x * rest, havens * rest) < self._steps)
-        return near.any(1)
+        return np.any(near, axis=1)
 
     def safest(self, unit_x: Array) -> Array:
         """These settings, those furthest within the safe limits first."""
