@@ -59,6 +59,7 @@ def test_deeply_nested_files_are_refused(cli):
 
 def test_loading_what_gpytorch_needs_warns_of_nothing_and_leaves_no_filter():
     code = "import kpm, linear_operator, warnings; assert 'script' not in str(warnings.filters)"
+    code += "; import torch; torch.func.jvp(torch.sin, (torch.ones(1),), (torch.ones(1),))"
     subprocess.run([sys.executable, "-W", "error", "-c", code], cwd=ROOT, check=True)
 
 

@@ -12,7 +12,7 @@ from kpm.models.gp import process_of
 from kpm.models.posterior.process import Process, Projection
 from kpm.study.planning import climb
 from kpm.study.planning.region import IDENTICAL, SAME, Region, distinct
-from kpm.study.space.parameters import Array
+from kpm.study.space.parameters import ROUNDING, Array
 from kpm.study.surrogate.ensemble.member import Member
 
 POOL = 512
@@ -114,6 +114,10 @@ class LocalSearch(CandidateSearch):
             region.space.continuous,
         )
         way = climb.path(member, region, centre, max(steps, LOCAL_STEPS))
+        if len(region.failed) and member.spec.definition.goal == "local":
+            clear = _shortened(region, centre, way[0])
+            if clear is not None and not region.same(clear, way[:1], ROUNDING).any():
+                way, reach = clear, float(member.distance(clear[0]))
         basis = np.eye(len(free)) if member.metric is None else np.linalg.inv(member.metric)
         width = (
             STEP_SHARE * max(float(member.distance(way[0])), reach / 10)
@@ -134,11 +138,15 @@ class LocalSearch(CandidateSearch):
 
 
 def stride(member: Member, region: Region) -> Array | None:
-    """The step to a local model's peak, halved until it is clear of failures. None if it is nil."""
+    """The step to a local model's peak, as `_shortened` leaves it."""
     centre = np.array(member.state.centre)
-    move = climb.path(member, region, centre, climb.FULL_STEPS)[0] - centre
+    return _shortened(region, centre, climb.path(member, region, centre, climb.FULL_STEPS)[0])
+
+
+def _shortened(region: Region, centre: Array, peak: Array) -> Array | None:
+    """The end of a step that is halved until it is clear of failures. None if it is nil."""
     shares = 0.5 ** np.arange(HALVINGS if len(region.failed) else 1)
-    way = region.admit(centre + shares[:, None] * move)
+    way = region.admit(centre + shares[:, None] * (peak - centre))
     way = way[~region.same(way, centre[None], 1e-15)[:, 0]]
     return region.safe(way, IDENTICAL)[:1] if len(way) else None
 

@@ -200,3 +200,22 @@ def test_a_result_at_another_value_of_a_fixed_parameter_is_named():
     study.add({"x": 0.2, "heat": 2}, 1.0), study.add({"x": 0.9, "heat": 50}, 7.0)
     best = study.best()
     assert best.params["heat"] == 2 and "Query 2 counts as if 'heat'" in best.note
+
+
+def test_a_local_search_backs_off_from_failures_and_knows_when_it_is_under_way():
+    options = {"goal": "local", "start": {"x": 0.1}, "seed": 0}
+    study = kpm.Study(LINE, kpm.Gradient(), **options)
+    for _ in range(8):
+        x = (query := study.ask()).params["x"]
+        study.fail(query) if x > 0.5 else study.tell(query, [1.6 - 2 * x])
+    assert study.best().tried["x"] > 0.45 and study.best().params["x"] < 0.52
+    slow = kpm.Study(LINE, kpm.Gradient(), max_step={"x": 0.05}, **options)
+    play(slow, 3, lambda query: [1.6 - 2 * query.params["x"]])
+    assert slow.best().regret > -bowl(slow.best().params) / 3
+
+
+def test_many_votes_on_few_options_are_not_too_few():
+    study = kpm.Study({"tea": kpm.Choice(["green", "black"])}, kpm.Duel(), seed=0)
+    for winner in "aaab" * 3:
+        study.add({"tea": "green"}, winner, other={"tea": "black"})
+    assert study.best().note == ""

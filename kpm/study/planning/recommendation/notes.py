@@ -53,7 +53,8 @@ def _reasons(fit: Fit, point: Array) -> Iterator[str]:
         yield f"The model cannot explain queries {', '.join(map(str, wild))}, and leaves them out."
     else:
         yield from (f"Outvoted: query {number} disagrees with the rest." for number in wild)
-    if answer.state.surprise is None and data.rows <= space.width + 1:
+    tests = data.informative if len(data.tried) >= space.size else 0  # only repeats are left
+    if answer.state.surprise is None and max(data.rows, tests) <= space.width + 1:
         yield "There are too few results to have tested the model."
     if (factor := inflation(answer)) > BADLY:
         yield f"The model has predicted badly: its errors were {factor:.0f} times what it expected."

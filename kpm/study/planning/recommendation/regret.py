@@ -13,6 +13,7 @@ from kpm.study.planning.recommendation import curvature
 from kpm.study.planning.recommendation.prediction import inflation
 from kpm.study.planning.region import Region
 from kpm.study.space.parameters import Array
+from kpm.study.surrogate.ensemble.member import Member
 from kpm.study.surrogate.fit import Fit
 
 SAMPLES = 1024
@@ -20,6 +21,9 @@ SAMPLES = 1024
 
 POSSIBLE = 0.2
 """A rival counts if it has this chance of being within the measured limits, as one on them has."""
+
+EDGE, ONWARD = 0.9, 2.0 ** np.arange(1, 7)[:, None]
+"""A step of this share of the reach was cut short by it, so these multiples of it are rivals."""
 
 OVERHANG = 0.15
 """Settings are drawn this far past each wall and moved onto it, since maxima often lie there."""
@@ -33,7 +37,10 @@ def regret(fit: Fit, region: Region, point: Array, rng: np.random.Generator) -> 
     local = fit.spec.definition.goal == "local"
     if answer.state.window is not None or local:
         search = limited.search(answer, region, rng)
-        total += _expected(fit, search, point, [search.pool()] * len(fit.samples(answer)))
+        pool = search.pool()
+        if local and answer.state.centre is not None:
+            pool = np.vstack([pool, _onward(answer, region, pool[0])])
+        total += _expected(fit, search, point, [pool] * len(fit.samples(answer)))
     if not local:
         search = limited.search(broad, region, rng)
         edge = [] if region.measured is None else [search.pool()[:1]]
@@ -42,6 +49,14 @@ def regret(fit: Fit, region: Region, point: Array, rng: np.random.Generator) -> 
             pools = [pool[answer.distance(pool) > answer.state.span] for pool in pools]
         total += _expected(fit, search, point, pools)
     return total
+
+
+def _onward(member: Member, region: Region, peak: Array) -> Array:
+    """Settings further along a descent whose `peak` is only the edge of its reach."""
+    if member.distance(peak) < EDGE * member.state.reach:
+        return peak[None][:0]
+    centre = np.array(member.state.centre)
+    return region.admit(centre + ONWARD * region.space.moves(centre, peak))
 
 
 def _expected(fit: Fit, search: CandidateSearch, point: Array, pools: list[Array]) -> float:
