@@ -6,9 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from kpm.study.core import Core
+from kpm.study.definition.definition import Definition
+from kpm.study.feedback.limit import Limit, is_past, values_read
+from kpm.study.feedback.offsets import offset_columns
 from kpm.study.records import Best, Observation
 from kpm.study.space.clock import Time
 from kpm.study.space.parameters import Choice, Items, Parameter, Real
@@ -19,6 +22,9 @@ MOST = 30
 
 RANKED = 10
 """The most settings in a ranking: each is also compared with the first."""
+
+WHOLE = 1e13
+"""Numbers below this, such as the milliseconds since 1970, keep all their whole digits."""
 
 QUICK = 500
 """The most readings to which a model is fitted just to show a study in a notebook."""
@@ -73,6 +79,7 @@ def overview(core: Core, best: Best | None) -> str:
         rows.append([f"and {len(space.parameters) - MOST:,} more"])
     kinds = Counter(r.feedback for r in standing(core) if r.status == "done")
     facts = [f"Results: {', '.join(f'{n:,} {k}' for k, n in kinds.items())}."] * (len(kinds) > 1)
+    facts += ["It had a head start from a prior."] * bool(core.definition.prior)
     if best is not None:
         facts.append(
             "The feedback tells differences only, so the objective has no absolute value."
@@ -121,13 +128,100 @@ def panel(core: Core) -> str:
     return table(["voter", "answers", "given with care", "habit"], rows) if rows else ""
 
 
+def limit_values(limit: Limit, records: Iterable[Observation]) -> list[tuple[int, float, bool]]:
+    """Each of its readings: the query's id, the value, and whether that passed it."""
+    read = ((record.id, x) for record in records for x in values_read(limit, record))
+    return [(number, x, is_past(limit, x)) for number, x in read if x is not None]
+
+
+class LimitRow(NamedTuple):
+    """One limit, in words: its ends, the model's value at the recommendation, and its record."""
+
+    name: str
+    ends: str
+    expected: str
+    read: str
+    passed: list[int]
+
+
+def limit_rows(core: Core, best: Best | None) -> list[LimitRow]:
+    rows, records = [], standing(core)
+    for name, limit in core.definition.measured.items():
+        read = limit_values(limit, records)
+        values, expected = [x for _, x, _ in read], brief(None)
+        ids = list(dict.fromkeys(i for i, _, passed in read if passed))
+        if best and read:
+            expected = "{:.4g} ± {:.2g}".format(*_limit_at(core, name, best.params))
+        span = f"{len(read):,}, from {min(values):.4g} to {max(values):.4g}" if read else "none"
+        rows.append(LimitRow(name, ends(limit), expected, span, ids))
+    return rows
+
+
+def _limit_at(core: Core, name: str, params: Params) -> tuple[float, float]:
+    """The mean and standard deviation of a measured limit at a setting, in the user's units."""
+    with core.fitted({}) as (fit, _):
+        assert fit.limits is not None
+        side = next(side for side in fit.limits.sides if side.limit.name == name)
+        (excess,), (std,) = side.excess(core.definition.space.encode([params]))
+        unit, offset = side.member.unit, side.member.offset
+        return float(offset + unit * side.sign * (excess + side.edge)), float(unit * std)
+
+
+def limits(core: Core, best: Best | None) -> str:
+    """HTML: each measured limit; or "" if there is none."""
+    header = ["limit", "must be", "at the recommendation", "readings", "passed in query"]
+    rows = []
+    for *texts, ids in limit_rows(core, best):
+        more = f" and {len(ids) - MOST:,} earlier" * (len(ids) > MOST)
+        rows.append([*texts, ", ".join(map(str, ids[-MOST:])) + more or "none"])
+    return table(header, rows) if rows else ""
+
+
+def ends(limit: Limit) -> str:
+    if limit.low is None or limit.high is None:
+        return f"at most {limit.high:.9g}" if limit.low is None else f"at least {limit.low:.9g}"
+    return f"{limit.low:.9g}" + f" to {limit.high:.9g}" * (limit.low != limit.high)
+
+
+def limit_readings(definition: Definition, record: Observation) -> list[tuple[str, bool]]:
+    """What each limit read in this query, and whether that passed it."""
+    texts = []
+    for name, limit in definition.measured.items():
+        if values := values_read(limit, record):
+            passed = any(is_past(limit, value) for value in values)
+            text = f"{name} {', '.join(map(brief, values))}{' (past its limit)' * passed}"
+            texts.append((text, passed))
+    return texts
+
+
+def mountings(core: Core) -> str:
+    """HTML: the map of each screen whose calibration is learned; or "" if there is none."""
+    learned = {
+        name: offset_columns(kind.offsets, core.definition.space)
+        for name, kind in core.definition.kinds.items()
+        if kind.calibration and kind.offsets is not None
+    }
+    if not learned:
+        return ""
+    from kpm.study.planning.recommendation.steering import calibration
+
+    with core.fitted({}) as (fit, _):
+        maps, rows = calibration(fit), []
+    for name, knobs in learned.items():
+        for knob, row in zip(knobs, maps[name].round(3) + 0.0, strict=True):
+            moves = (f"{entry:g} along {each}" for each, entry in zip(knobs, row, strict=True))
+            rows.append([name, f"1 along {knob}", ", ".join(moves)])
+    return table(["screen", "an offset of", "is really"], rows)
+
+
 def latest(core: Core, count: int) -> str:
     """HTML: the last `count` queries, newest first."""
-    records = standing(core)[: -count - 1 : -1]
-    rows = [
-        [str(r.id), r.feedback, " vs ".join(map(brief, r.points)), _outcome(r), brief(r.gap)]
-        for r in records
-    ]
+    rows, definition = [], core.definition
+    for r in standing(core)[: -count - 1 : -1]:
+        outcome = "; ".join([_outcome(r), *(text for text, _ in limit_readings(definition, r))])
+        rows.append(
+            [str(r.id), r.feedback, " vs ".join(map(brief, r.points)), outcome, brief(r.gap)]
+        )
     return table(["id", "feedback", "setting", "result", "expected gap"], rows) if rows else ""
 
 
@@ -155,9 +249,9 @@ def brief(value: Any, digits: int = 5) -> str:
         return _some([f"{name} = {brief(entry, digits)}" for name, entry in value.items()])
     if isinstance(value, list):
         return f"[{_some([brief(entry, digits) for entry in value[:7]])}]"
-    return (
-        "–" if value is None else f"{value:.{digits}g}" if isinstance(value, float) else str(value)
-    )
+    if isinstance(value, float):  # a clock's seconds differ only in their last digits
+        return f"{value:.0f}" if 10**digits <= abs(value) < WHOLE else f"{value:.{digits}g}"
+    return "–" if value is None else str(value)
 
 
 def _some(texts: list[str]) -> str:
@@ -166,7 +260,8 @@ def _some(texts: list[str]) -> str:
 
 def _outcome(record: Observation) -> str:
     if record.status == "done":
-        return brief(record.result) + (f" ({record.voter})" if record.voter else "")
+        noise = "" if record.noise is None else f" ± {brief(record.noise)}"
+        return brief(record.result) + noise + (f" ({record.voter})" if record.voter else "")
     return f"{record.status}: {record.note}" if record.note else record.status
 
 

@@ -1,6 +1,7 @@
 """What the page can ask of the server."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,9 +11,11 @@ from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import AfterValidator, BaseModel, Field
 
-from kpm.app.web import forms, invitation
+from kpm.app.web import invitation
 from kpm.app.web.dispatcher import QueryDispatcher
+from kpm.app.web.measuring import positions
 from kpm.app.web.measuring.readings import Readings
+from kpm.app.web.measuring.slips import Slip
 from kpm.app.web.recorder import Answer as Answered
 from kpm.app.web.recorder import Recorder
 from kpm.study.checks import voter_name
@@ -51,7 +54,7 @@ class Undo(About):
 
 
 class Answer(About):
-    """The fields are those of `recorder.Answer`."""
+    """The fields of `recorder.Answer`, and whether the reply may bring the `next` question."""
 
     action: Literal["tell", "skip", "fail", "correct"] = "tell"
     entries: list[list[str]] = []
@@ -59,6 +62,7 @@ class Answer(About):
     sure: bool = False
     under: Literal["asked", "present"] | None = None
     shown: list[int] | None = None
+    next: bool = False
 
 
 class Paste(About):
@@ -70,7 +74,7 @@ class Listing(Visit):
     count: Annotated[int, Field(ge=1)] = LISTED
 
 
-class NewContext(Visit):
+class NewValues(Visit):
     values: dict[str, str]
 
 
@@ -103,9 +107,13 @@ def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
         return dispatcher.question(visit.voter, query_of(visit), visit.name)
 
     @app.post("/api/answer")
-    def answer(visit: Answer) -> dict[str, Any]:
-        given = Answered(**visit.model_dump(exclude={"voter", "study", "query"}))
+    def answer(visit: Answer, afterwards: BackgroundTasks) -> dict[str, Any]:
+        given = Answered(**visit.model_dump(exclude={"voter", "study", "query", "next"}))
         reply = Recorder(dispatcher).answer(visit.voter, required(visit), given)
+        if visit.next and "doubt" not in reply:
+            with suppress(ValueError, OSError):  # the answer is stored: let the next call be told
+                reply["next"] = dispatcher.ready(visit.voter, visit.name)
+            afterwards.add_task(dispatcher.prepare)
         return {**reply, "done": dispatcher.done}
 
     @app.post("/api/undo")
@@ -136,12 +144,16 @@ def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
     @app.post("/api/paste")
     def paste(visit: Paste) -> dict[str, Any]:
         with dispatcher.history.current() as history:
-            kind = dispatcher.core.definition.schema(history.find(required(visit)).feedback)
-        return {"cells": forms.pasted(kind, visit.field, visit.text)}
+            slip = Slip(dispatcher.core.definition, history.find(required(visit)).feedback)
+        return {"cells": slip.pasted(visit.field, visit.text)}
 
     @app.post("/api/context")
-    def context(visit: NewContext) -> None:
+    def context(visit: NewValues) -> None:
         dispatcher.context.change(visit.values)
+
+    @app.post("/api/position")
+    def position(visit: NewValues) -> None:
+        positions.move(dispatcher.study, visit.values)
 
     @app.post("/api/invitation")
     def invite(request: Request) -> dict[str, str]:

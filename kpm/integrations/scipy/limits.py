@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from kpm.integrations.scipy.box import Box
 from kpm.study import Limit
 from kpm.study.checks import plain, short
-from kpm.study.internal import Array, is_within
+from kpm.study.internal import Array, is_past
 
 Parts = tuple[Array, ...]
 
@@ -91,7 +91,7 @@ class Monitors:
         ]
         for first, limits in zip(self._first, self._limits, strict=True):
             for i, limit in limits.items():
-                if limit.safe and not is_within(limit, float(first[i][0])):
+                if limit.safe and is_past(limit, float(first[i][0])):
                     raise ValueError(
                         f"with keep_feasible, x0 must meet {limit.name}, not give {first[i][0]:g}"
                     )

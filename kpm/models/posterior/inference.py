@@ -18,6 +18,7 @@ from kpm.models.posterior.panel import ByVoter, blocks_of
 from kpm.models.posterior.process import Process
 from kpm.models.posterior.propagation import Propagated, Solver, propagate
 from kpm.models.posterior.solvers import Basis, Dense, LowRank
+from kpm.models.posterior.streamed import SAMPLE, Streamed
 from kpm.models.voters import NOBODY
 
 DENSE_ROWS = 2000
@@ -25,6 +26,9 @@ DENSE_ROWS = 2000
 
 FEATURE_ROWS = 1000
 """As `DENSE_ROWS`, for gradients under a kernel on features, whose matrix is slower to fill."""
+
+FEATURE_AXES = 150
+"""With so many partials a point, iterating is quicker than filling it for even two points."""
 
 GRID_AXES = 10
 """With fewer partials a point than this, many gradients are closer to low rank than to a grid."""
@@ -118,7 +122,9 @@ def has_few_atoms(readings: Sequence[Readings]) -> bool:
 def suits_features(process: Process, readings: Readings) -> bool:
     """Whether these are many gradients under a kernel on features, with a solver of their own."""
     rows = readings.functionals
-    return _is_long(process, readings, FEATURE_ROWS) and is_feature_grid(process.gram, rows)
+    width = max((term.per_point for term in layout.terms(rows)), default=0)
+    most = FEATURE_ROWS if width < FEATURE_AXES else width
+    return _is_long(process, readings, most) and is_feature_grid(process.gram, rows)
 
 
 def _suits_grid(process: Process, readings: Readings) -> bool:
@@ -152,6 +158,8 @@ def _solver(process: Process, readings: Sequence[Readings]) -> Solver:
     small = len(rows.functionals) <= (DENSE_ROWS if exact else DENSE_ROWS // 2)
     if readings[0]._batched or (small and (voters is not None or not has_few_atoms(readings))):
         return partial(Dense, rows, process.covariance(rows, rows))
+    if exact and voters is None and len(rows.functionals) > SAMPLE:
+        return partial(Streamed, process, rows)
     zeros = [torch.zeros_like(r.values) for r in readings]
     sharpest = [
         r.likelihood._precision(z, z) * r._repeats for r, z in zip(readings, zeros, strict=True)

@@ -31,6 +31,7 @@ def test_a_pick_of_eight_by_key_and_mouse(serve, visit):
     expect(page.locator(".ranking li")).to_have_count(10)
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_a_guest_gives_a_name_and_ranks_by_touch(serve, visit):
     def as_guest(route):
         route.fulfill(json={**route.fetch().json(), "host": False})
@@ -66,6 +67,7 @@ def settle(desk):
         desk._worker.submit(desk._prepare).result()
 
 
+@pytest.mark.usefixtures("no_favourite")
 def test_each_person_gets_the_question_planned_for_them_and_keeps_their_own_votes(study, desk):
     for tab in ("ann", "bo"):
         desk.question(tab, None, tab)
@@ -78,6 +80,18 @@ def test_each_person_gets_the_question_planned_for_them_and_keeps_their_own_vote
     assert study.history[number - 1].voter == "ann"
     Recorder(desk).answer("other", number, Answer("tell", [["b"]]))
     assert [vote.voter for vote in study.observations] == ["bo", "ann", "bo", "ann", None]
+
+
+@pytest.mark.usefixtures("no_favourite")
+def test_a_panel_that_has_outrun_the_planner_gets_several_pairs_from_one_round(study, monkeypatch):
+    monkeypatch.setattr(QueryDispatcher, "prepare", lambda dispatcher: None)
+    with closing(QueryDispatcher(study, Views(study), "run", dict)) as desk:
+        for tab in "abcdefgh":  # all share the one pair that is planned
+            desk.question(tab, None)
+        desk._restock()
+        assert len(desk._spares(None)) == 4
+    assert len({str(query.points) for query in study.history}) == 5
+    assert len(study.pending) == 8
 
 
 def test_careless_voters_are_named_only_to_the_host(study, serve, client, monkeypatch):

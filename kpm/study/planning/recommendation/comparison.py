@@ -62,6 +62,9 @@ def ranking(fit: Fit, situation: Situation) -> pd.DataFrame:
     (allowed,) = definition.limits.allowed(unit_x, context).nonzero()
     if not len(allowed):
         raise ValueError("no setting meets the constraints: loosen them or the bounds")
+    if fit.limits is not None:  # as for the recommendation: probably within, or else the likeliest
+        chance = fit.limits.probability(unit_x[allowed])
+        allowed = allowed[chance >= min(PROBABLE, chance.max())]
     leads = fit.spec.sign * prediction.means(fit, unit_x[allowed], None)
     within = np.ones(len(leads)) if fit.limits is None else fit.limits.probability(unit_x[allowed])
     places = np.lexsort([-leads, within < PROBABLE])
