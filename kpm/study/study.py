@@ -442,8 +442,7 @@ class Study:
 
         Returns:
             A table indexed by setting: `mean` and `std` as from `predict`, and `p_best`, the
-            probability that it is the best. With a `Limit` there is also `p_within`, the
-            probability of being within all, and settings where that is under 0.9 come last.
+            probability that it is the best. Settings that may well pass a `Limit` are left out.
 
         Raises:
             ValueError: If the space has more than 100,000 settings, or there is no result yet.

@@ -99,7 +99,7 @@ def ranking(core: Core, context: Params) -> str:
         return ""
     found, rows = core.ranking(context), []
     settings = found.index[:RANKED].to_frame(index=False).to_dict("records")
-    for setting, (mean, std, p_best, *_) in zip(settings, found.to_numpy(), strict=False):
+    for setting, (mean, std, p_best) in zip(settings, found.to_numpy(), strict=False):
         beats = core.compare(setting | context, settings[0] | context).probability
         name = brief(setting if len(setting) > 1 else next(iter(setting.values())))
         rows.append([name, f"{mean:.3g} ± {std:.2g}", f"{p_best:.0%}", f"{beats:.0%}"])

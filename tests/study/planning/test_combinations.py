@@ -43,8 +43,8 @@ def test_a_reading_on_the_limit_is_within_it_and_a_ranking_agrees(noise):
     for n in range(6):
         study.add({"n": n}, n, readings={"count": n})
     table = study.ranking()
-    assert study.best().params == {"n": 3} and list(table.index) == [3, 2, 1, 0, 5, 4]
-    assert table["p_best"][3] > 0.99 and table["p_within"][4] < 0.01
+    assert study.best().params == {"n": 3} and list(table.index) == [3, 2, 1, 0]
+    assert table["p_best"][3] > 0.99
 
 
 def test_a_limit_that_is_a_flag_is_not_interpolated():

@@ -53,7 +53,7 @@ def _leads(fit: Fit, pair: Array) -> list[float]:
 
 
 def ranking(fit: Fit, situation: Situation) -> pd.DataFrame:
-    """Every allowed setting of a finite space, best first. Those that may pass a limit follow."""
+    """Every allowed setting of a finite space, best first."""
     _require_results(fit)
     definition, context = fit.spec.definition, situation.context
     space, names = definition.space, list(definition.space.chosen)
@@ -66,18 +66,15 @@ def ranking(fit: Fit, situation: Situation) -> pd.DataFrame:
         chance = fit.limits.probability(unit_x[allowed])
         allowed = allowed[chance >= min(PROBABLE, chance.max())]
     leads = fit.spec.sign * prediction.means(fit, unit_x[allowed], None)
-    within = np.ones(len(leads)) if fit.limits is None else fit.limits.probability(unit_x[allowed])
-    places = np.lexsort([-leads, within < PROBABLE])
-    order, within = allowed[places], within[places]
+    order = allowed[np.argsort(-leads, kind="stable")]
     unit_x = unit_x[order]
     origins = unit_x[:1].repeat(len(order), 0) if fit.relative else None
     mean, std = (f(fit, unit_x, origins) for f in (prediction.means, prediction.stds))
-    rivals = np.lexsort([-fit.spec.sign * mean - OPTIMISM * std, within < 1 - PROBABLE])[:RIVALS]
-    p_best, rng = np.zeros(len(order)), np.random.default_rng([situation.seed, 0])
-    p_best[rivals] = _chances(fit, unit_x[rivals], within[rivals], rng)
+    rivals = np.argsort(-fit.spec.sign * mean - OPTIMISM * std, kind="stable")[:RIVALS]
+    p_best = np.zeros(len(order))
+    p_best[rivals] = _chances(fit, unit_x[rivals], np.random.default_rng([situation.seed, 0]))
     index = pd.DataFrame([rows[i] for i in order], columns=names).set_index(names).index
-    table = pd.DataFrame({"mean": mean, "std": std, "p_best": p_best}, index)
-    return table if fit.limits is None else table.assign(p_within=within)
+    return pd.DataFrame({"mean": mean, "std": std, "p_best": p_best}, index)
 
 
 def _values(space: Space, name: str) -> list[object]:
@@ -87,11 +84,8 @@ def _values(space: Space, name: str) -> list[object]:
     return list(axis.decode(axis.draw((np.arange(axis.size) + 0.5) / axis.size)))
 
 
-def _chances(fit: Fit, unit_x: Array, within: Array, rng: np.random.Generator) -> Array:
-    """The probability that each is the best, with the doubt about the hyperparameters.
-
-    Each takes part with its chance of being `within` the limits, as if those were independent.
-    """
+def _chances(fit: Fit, unit_x: Array, rng: np.random.Generator) -> Array:
+    """The probability that each is the best, with the doubt about the hyperparameters."""
     member, wins = fit.broad, np.zeros(len(unit_x))
     samples = fit.samples(member)
     for sample in samples:
@@ -99,10 +93,8 @@ def _chances(fit: Fit, unit_x: Array, within: Array, rng: np.random.Generator) -
         factor = root(sample.process.covariance(rows, rows)).cpu().numpy()
         noise = rng.standard_normal((SAMPLES // len(samples), len(unit_x))) @ factor.T
         draws = rows.mean.cpu().numpy() + prediction.inflation(member) * noise
-        if (within < 1).any():
-            draws[rng.random(draws.shape) >= within] = -np.inf
-        wins += np.bincount(draws.argmax(1), np.isfinite(draws).any(1), len(wins))
-    return wins / max(wins.sum(), 1)
+        wins += np.bincount(draws.argmax(1), minlength=len(wins))
+    return wins / wins.sum()
 
 
 def _require_results(fit: Fit) -> None:
