@@ -56,9 +56,10 @@ def process(*arguments):
 
 
 def ask_apart():
-    """Loading what GPyTorch needs must warn of nothing, and leave no filter behind."""
+    """Loading GPyTorch and forward differentiation must warn of nothing, and leave no filter behind."""
     code = """import warnings, kpm.app.cli
 kpm.app.cli.main(["ask", "s.db", "--json"])
+import torch; torch.func.jvp(torch.sin, (torch.ones(1),), (torch.ones(1),))
 assert "script" not in str(warnings.filters)"""
     return json.loads(subprocess.check_output([sys.executable, "-W", "error", "-c", code]))
 
