@@ -56,7 +56,7 @@ def process(*arguments):
 
 
 def ask_apart():
-    """Loading GPyTorch and forward differentiation must warn of nothing, and leave no filter behind."""
+    """Loading GPyTorch and forward-mode autograd must warn of nothing, and leave no filter."""
     code = """import warnings, kpm.app.cli
 kpm.app.cli.main(["ask", "s.db", "--json"])
 import torch; torch.func.jvp(torch.sin, (torch.ones(1),), (torch.ones(1),))
