@@ -19,6 +19,10 @@ from kpm.study.planning.region import PROBABLE
 from kpm.study.records import Best, Observation, Query, Voter
 from kpm.study.space.parameters import Array
 from kpm.study.space.space import Params
+from kpm.study.surrogate.ensemble import neighbourhood
+
+WINDOW = neighbourhood.MOST
+"""The most results that a local model under a user's kernel holds."""
 
 
 def means(core: Core, unit_x: Array, origins: Array | None) -> Array:

@@ -13,9 +13,8 @@ from gpytorch.kernels import Kernel
 from kpm.integrations.ase.features import InverseDistances
 from kpm.integrations.ase.prior import kernel_on, likeliest_kernel
 from kpm.study import Best, Gradient, Study
-from kpm.study.inspection import centre, centre_slope
+from kpm.study.inspection import WINDOW, centre, centre_slope
 from kpm.study.internal import Array, Params, core_of
-from kpm.study.surrogate.ensemble.neighbourhood import MOST
 
 STEP = 0.2
 """A coordinate moves by up to this share of the mean covalent radius. More can change the basin."""
@@ -125,7 +124,7 @@ class Frame:
 
     def _averaging(self, noise: float, pairs: InverseDistances) -> Study:
         """A study of the last readings, in which large forces, far from the minimum, count less."""
-        latest = [each for each in self._told.values() if each.gradient is not None][-MOST:]
+        latest = [each for each in self._told.values() if each.gradient is not None][-WINDOW:]
         stds = np.hypot(noise, [SHARE[1] * self._size(each) for each in latest])
         read = np.array([(each.x - self.origin, each.gradient) for each in latest])[..., self.free]
         in_cube = 0.5 + read[:, 0] / self.width, read[:, 1] * self.width, stds * self.width
