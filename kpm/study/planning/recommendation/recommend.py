@@ -26,6 +26,9 @@ SURE = 3.0
 WORTH = 0.1
 """Nor is any setting left for a gain that is less than this share of its own doubt."""
 
+GUESS = 0.7
+"""If no setting is this likely to be within the limits, their readings are the better guide."""
+
 WAY = np.linspace(1, 0, 9)[:, None]
 """The shares of the way from the best setting tried to the model's peak that are weighed."""
 
@@ -35,7 +38,12 @@ def best(fit: Fit, situation: Situation) -> Best:
     if fit.beam is not None and fit.data.fields:
         return steering.best(fit, fit.beam, situation, missed)
     found, (note, size) = _best(fit, situation), instruments.contradiction(fit)
-    note = " ".join(filter(None, [missed or instruments.unlearned(fit), note, found.note]))
+    note = " ".join(
+        filter(
+            None,
+            [missed or instruments.unlearned(fit), note, found.note, notes.unheld(fit, situation)],
+        )
+    )
     return replace(found, std=max(found.std, size), regret=max(found.regret, size), note=note)
 
 
@@ -51,7 +59,7 @@ def _best(fit: Fit, situation: Situation) -> Best:
     )
     params = region.space.decode(at, situation.context)[0]
     if tried is not None and (region.space.encode([tried]) == point).all():
-        params = dict(tried)
+        params = dict(tried) if region.space.contains(tried) else params
         read = fit.data.values[fit.data.owners[(fit.data.points == point).all(1)]]
         if fit.data.exact and len(read) and not np.isnan(read[-1]):
             mean, std = read[-1], 0.0
@@ -69,9 +77,15 @@ def _recommended(
         raise ValueError("there is no result yet: tell at least one before asking what is best")
     member, tried = fit.answer, _best_tried(fit, situation)
     peak = limited.search(member, region, rng).pool(STARTS, STEPS)[0]
+    if tried is None and fit.limits and fit.limits.probability(peak[None])[0] < GUESS:
+        tried = _best_tried(fit, situation, by_readings=True)
+        read = region.admit(region.space.encode([] if tried is None else [tried]))
+        return np.vstack([read, peak])[0], tried
     if tried is None or not fit.spec.pointwise or not fit.spec.definition.fit:
         return peak, tried
     safe = region.space.encode([tried])
+    if not region.space.on_steps(safe)[0]:  # between two steps
+        safe = region.permitted(np.vstack([region.admit(safe), peak]))[:1]
     way = np.vstack(
         [
             peak,
@@ -96,16 +110,19 @@ def _has_exact_values(fit: Fit) -> bool:
     return fit.data.exact is not False and not np.isnan(fit.data.values).all()
 
 
-def _best_tried(fit: Fit, situation: Situation) -> Params | None:
-    """Among the settings at which production ran, or failing that, all."""
+def _best_tried(fit: Fit, situation: Situation, by_readings: bool = False) -> Params | None:
+    """Among the settings at which production ran, or failing that, all.
+
+    It is probably within the limits or, `by_readings`, was read to be.
+    """
     definition, context, data = fit.spec.definition, situation.context, fit.data
     space, member = definition.space, fit.answer
     settings = [{**point, **context} for record in situation.done for point in record.points]
     unit_x = space.encode(settings) if context else data.points
-    chosen = np.r_[tuple(space.columns[name] for name in space.chosen)]
-    allowed = ((unit_x >= 0) & (unit_x <= 1))[:, chosen].all(1)
-    allowed &= definition.limits.allowed(unit_x, context)
-    if fit.limits is not None:
+    allowed = definition.limits.holds(unit_x, context)
+    if fit.limits is not None and by_readings:
+        allowed &= fit.limits.were_read_within(unit_x)
+    elif fit.limits is not None:
         allowed &= fit.limits.probability(unit_x) >= PROBABLE
     ran = np.array([not definition.kinds[r.feedback].feedback.invasive for r in situation.done])
     allowed &= (ran | ~ran.any())[data.owners] & ~data.mask(fit.broad.state.wild)[data.owners]
@@ -130,7 +147,7 @@ def _best_tried(fit: Fit, situation: Situation) -> Params | None:
 
 def sureness(fit: Fit, situation: Situation, best: Best) -> float:
     """The recommendation's expected share of the way from an average setting to the optimum."""
-    region = Region.of(fit, situation)
+    region = Region.of(fit, situation, POSSIBLE)
     points = np.vstack(
         [region.space.encode([best.params]), region.spread(256, np.random.default_rng(0))]
     )
