@@ -206,7 +206,11 @@ def draw_gap(view: View, ax: Axes) -> Axes:
 def draw_tradeoff(view: View, ax: Axes) -> Axes:
     if view.best is None:
         return note(ax)
-    if (verdict := inspection.next_round(view.core, view.context)) is None:
+    try:
+        verdict = inspection.next_round(view.core, view.context)
+    except ValueError:
+        return note(ax, "No setting may be asked for")
+    if verdict is None:
         return note(ax, "The next query is a first look, chosen by distance")
     probability, gaps, gains = verdict.decision
     if gaps is None or gains is None:

@@ -114,7 +114,7 @@ class LimitedSearch(CandidateSearch):
         space, sides, peaks = self.region.space, self.limits.sides, [start]
         if not (free := space.continuous).any():
             return start[None]
-        reach = STEP / 2 if self.limits.havens is not None else REACH if local else 1.0
+        reach = STEP / 2 if self.limits.guards else REACH if local else 1.0
         bounds = Bounds((start - reach).clip(0)[free], (start + reach).clip(max=1)[free])
         rows, room = self.region.limits.tangents(start, self.region.context)
 
