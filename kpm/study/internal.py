@@ -19,4 +19,4 @@ from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.storage.run_lock import present
 from kpm.study.study import core_of
 from kpm.study.tables import cells, sheets
-from kpm.study.tables.columns import STATUSES
+from kpm.study.tables.reader import STATUSES

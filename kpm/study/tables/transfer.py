@@ -19,7 +19,8 @@ from kpm.study.definition.definition import Definition
 from kpm.study.records import Imported, Observation
 from kpm.study.storage.history import History
 from kpm.study.tables import sheets
-from kpm.study.tables.columns import Columns, Reader
+from kpm.study.tables.columns import Columns
+from kpm.study.tables.reader import Reader
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +50,9 @@ def export_table(
         records = [history.records[i] for i in (*history.closed, *history.pending)]
     columns = Columns(definition)
     cells = [row for record in records for row in columns.rows(record)]
-    names = columns.names + [name for name in columns.optional if any(name in c for c in cells)]
+    names = columns.names + [
+        name for name in columns.optional.values() if any(name in c for c in cells)
+    ]
     rows = [[row.get(name) for name in names] for row in cells]
     if path is not None:
         sheets.write(Path(path).expanduser(), [names, *rows])

@@ -120,3 +120,13 @@ def test_a_filled_sheet_answers_a_pending_pick():
     sheet = study.export_table().assign(chosen=[None, 1, None], voter="bo")
     assert study.import_table(sheet) == kpm.Imported(done=1)
     assert [(o.result, o.voter) for o in study.history] == [(1, "bo")]
+
+
+def test_parameters_named_like_optional_columns_cost_no_detail():
+    space, kinds = dict.fromkeys(["noise", "Voter", "shown"], (0, 1)), [kpm.Value(), kpm.Duel()]
+    study, copy = kpm.Study(space, kinds), kpm.Study(space, kinds)
+    a, b = dict.fromkeys(space, 0.25), dict.fromkeys(space, 0.5)
+    study.add(a, 1.0, feedback="value", noise=0.1, voter="ann")
+    study.add([a, b], "a", feedback="duel", voter="bo", shown=[1, 0])
+    copy.import_table(study.export_table())
+    assert copy.history == study.history
