@@ -12,7 +12,6 @@ from gpytorch.kernels import Kernel
 
 from kpm.integrations.ase.features import InverseDistances
 from kpm.integrations.ase.prior import kernel_on, likeliest_kernel
-from kpm.integrations.stopping import MOST
 from kpm.study import Best, Gradient, Study
 from kpm.study.inspection import WINDOW, centre, centre_slope
 from kpm.study.internal import Array, Params, core_of
