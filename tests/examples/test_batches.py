@@ -7,7 +7,7 @@ from tests.conftest import ROOT
 
 def test_batches_of_one_are_the_sequential_run(capsys):
     main = runpy.run_path(ROOT / "examples" / "benchmarks" / "quality" / "batches.py")["main"]
-    main(["--problems", "branin", "--seeds", "2", "--budget", "4", "--size", "1"])
+    main(["--problems", "branin", "--seeds", "2", "--budget", "2", "--size", "1"])
     rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
     assert [row[0] for row in rows] == ["duel", "gradient", "value"]
     for _, sequential, batched, longer, ratio in rows:

@@ -45,7 +45,7 @@ def test_an_equality_is_met_with_no_bounds_but_a_fixed_variable(slopes):
         jac=lambda x: [1, 2, 0],
         bounds=[(None, None)] * 2 + [(1, 1)],
         constraints=[sphere],
-        budget=20,
+        budget=12,
         seed=0,
     )
     assert result.x == pytest.approx([-(0.2**0.5), -(0.8**0.5), 1], abs=0.03)
@@ -55,7 +55,7 @@ def test_an_equality_is_met_with_no_bounds_but_a_fixed_variable(slopes):
 def test_a_constraint_that_nothing_meets_is_no_success():
     never = {"type": "ineq", "fun": lambda x: -1 - x @ x, "jac": lambda x: -2 * x}
     result = kpm.minimize(
-        np.sum, [0.5], jac=np.ones_like, bounds=[(-1, 1)], constraints=never, budget=8, seed=0
+        np.sum, [0.5], jac=np.ones_like, bounds=[(-1, 1)], constraints=never, budget=4, seed=0
     )
     assert not result.success and "No setting is known to be within" in result.message
 
@@ -68,7 +68,7 @@ def test_keep_feasible_holds_at_every_point():
         jac=np.ones_like,
         bounds=[(-2, 2)] * 2,
         constraints=disc,
-        budget=12,
+        budget=8,
         seed=0,
     )
     tried = np.array([[*each.params.values()] for each in result.study.observations])

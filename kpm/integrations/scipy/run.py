@@ -19,6 +19,9 @@ GTOL, REGRET = 1e-5, 1e-6
 PROGRESS = 2e-3
 """Under nonlinear constraints it is this share of the progress made, which a model resolves."""
 
+STILL = 0.02
+"""It is only estimated once steps are this share of the box, since that costs more than a round."""
+
 SETTLED = 3
 """The regret must be below `tol` at so many points in a row, since one estimate may be lucky."""
 
@@ -79,11 +82,19 @@ class Run:
         """Whether the recommendation is within the limits, and expected to be the minimum."""
         from kpm.study.inspection import is_within_limits
 
+        if self._relative and self._last_step() > STILL:
+            return False
         best = self.study.best()
         if self._relative:
             first = dict(zip(self.box.names, self.readings[0].x[self.box.free], strict=True))
             tol = max(tol, PROGRESS * abs(self.study.compare(first, best.params).mean))
         return best.regret <= tol and is_within_limits(self.core, best.params)
+
+    def _last_step(self) -> float:
+        """The way from the latest point to the nearest earlier one, as a share of the box."""
+        *earlier, last = (each.x[self.box.free] for each in self.readings)
+        widths = np.ptp([*self.box.space.values()], axis=1)
+        return min((np.abs((last - x) / widths).max() for x in earlier), default=np.inf)
 
     def _is_flat(self, tol: float) -> bool:
         readings = self.readings[not self.box.meets(self.readings[0].x) :]

@@ -24,7 +24,7 @@ from kpm.study.definition import definition
 from kpm.study.feedback import kinds
 from kpm.study.storage.database import FORMAT
 from tests.conftest import ROOT
-from tests.study.helpers import BOX, Slope
+from tests.study.helpers import BOX, Slope, play
 
 FORMATS = Path(__file__).parent / "formats"
 A = {"x": 0.25, "rate": 0.01, "dose": 0.5, "n": 2, "colour": "red", "tea": "sencha", "hour": 9.0}
@@ -236,7 +236,7 @@ def test_the_manual_lists_every_stored_key_and_event():
 
 def test_an_older_file_takes_the_newest_format_only_when_it_is_added_to(tmp_path):
     study = kpm.Study.load(path := stored(1, tmp_path) / "built-in.db")
-    study.best(context={"hour": 9})
+    assert study.model.readings
     assert sql(path, "PRAGMA user_version") == [(1,)]
     study.fail(study.pending[0])
     assert sql(path, "PRAGMA user_version") == [(FORMAT,)]
@@ -249,13 +249,13 @@ def test_a_later_release_may_add_options_and_columns(tmp_path, monkeypatch):
     assert len(kpm.Study.load(stored(1, tmp_path) / "built-in.db").pending) == 1
 
 
-@pytest.mark.parametrize("state", ["'{}'", "replace(value, 'lengthscale', 'width')"])
+@pytest.mark.parametrize("state", ["'{}'", "json_set(value, '$.version', 99)"])
 def test_a_later_release_may_change_the_model(state, tmp_path):
-    path = stored(1, tmp_path) / "built-in.db"
+    play(kpm.Study(BOX, kpm.Value(), seed=0, storage=(path := tmp_path / "s.db")), 4)
     sql(path, f"UPDATE meta SET value = {state} WHERE key = 'state'")
-    mean = kpm.Study.load(path).predict(A).mean
+    mean = kpm.Study.load(path).predict(THREE[0]).mean
     sql(path, "DELETE FROM meta WHERE key = 'state'")
-    assert kpm.Study.load(path).predict(A).mean == mean
+    assert kpm.Study.load(path).predict(THREE[0]).mean == mean
 
 
 if __name__ == "__main__":

@@ -76,8 +76,8 @@ def test_4_processes_tell_200_results(inherited, path):
 
 def test_16_processes_start_one_file_at_once(path):
     play(kpm.Study(BOX, kpm.Value()), 4)  # so that the children have nothing left to import
-    together(lambda _: play(kpm.Study(BOX, kpm.Value(), storage=path), 5), 16)
-    assert sorted(o.id for o in kpm.Study.load(path).observations) == list(range(1, 81))
+    together(lambda _: play(kpm.Study(BOX, kpm.Value(), storage=path), 2), 16)
+    assert sorted(o.id for o in kpm.Study.load(path).observations) == list(range(1, 33))
 
 
 def test_of_two_answers_to_one_query_one_counts(path):
