@@ -137,7 +137,7 @@ class ConfidenceGap(_AverageGap):
     Raises:
         ValueError: If `delta` is not between 0 and 1, or another number is not positive.
 
-    Example:
+    Examples:
         >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
         >>> noise = kpm.models.Gaussian(0.01)
         >>> readings = kpm.models.Readings(kpm.functionals.value(x), x[:, 0], noise)
@@ -168,7 +168,7 @@ class RelaxedGap(ConfidenceGap):
 
     The arguments and errors are those of `ConfidenceGap`.
 
-    Example:
+    Examples:
         >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
         >>> noise = kpm.models.Gaussian(0.01)
         >>> readings = kpm.models.Readings(kpm.functionals.value(x), x[:, 0], noise)
@@ -192,7 +192,7 @@ class PosteriorGap(_AverageGap):
     Raises:
         ValueError: If `cap` is not positive.
 
-    Example:
+    Examples:
         >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
         >>> noise = kpm.models.Gaussian(0.01)
         >>> readings = kpm.models.Readings(kpm.functionals.value(x), x[:, 0], noise)
@@ -229,7 +229,7 @@ class InformationGain(Gain, Anticipating):
     Raises:
         ValueError: If `cost` is not positive, or `X_pending` holds part of an action.
 
-    Example:
+    Examples:
         >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
         >>> noise = kpm.models.Gaussian(0.01)
         >>> readings = kpm.models.Readings(kpm.functionals.value(x), x[:, 0], noise)
@@ -295,7 +295,7 @@ class InformationRatio(Anticipating):
         gap: Δ. The ratio's pending readings shrink it too, in place of any of its own.
         information: I. It holds the ratio's `X_pending`.
 
-    Example:
+    Examples:
         >>> x = torch.tensor([[0.0], [1.0]], dtype=torch.float64)
         >>> noise = kpm.models.Gaussian(0.01)
         >>> readings = kpm.models.Readings(kpm.functionals.value(x), x[:, 0], noise)

@@ -33,7 +33,7 @@ def ids_distribution(
     Raises:
         ValueError: If the lengths differ, a number is negative or not finite, or a cost is 0.
 
-    Example:
+    Examples:
         >>> kpm.acquisition.ids_distribution([1, 5], [0, 1]).tolist()
         [0.75, 0.25]
     """

@@ -69,7 +69,7 @@ class IDS(Policy):
     Raises:
         ValueError: If an option is none of its choices, or a number is out of range.
 
-    Example:
+    Examples:
         >>> papers = kpm.IDS(gap="confidence", information="full", cap=1)
         >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
         >>> int(kpm.games.simulate(game, [0, 1], papers, 20, seed=0).actions[-1])
@@ -139,7 +139,7 @@ class UCB(Policy):
     Raises:
         ValueError: If `delta` is not between 0 and 1, or another number is not positive.
 
-    Example:
+    Examples:
         >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
         >>> int(kpm.games.simulate(game, [0, 1], kpm.UCB(), 20, seed=0).actions[-1])
         1

@@ -17,7 +17,7 @@ from kpm.games import checks
 class Greedy(Policy):
     """Play the best posterior mean.
 
-    Example:
+    Examples:
         >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
         >>> int(kpm.games.simulate(game, [0, 1], kpm.games.Greedy(), 20, seed=0).actions[-1])
         1
@@ -33,7 +33,7 @@ class Greedy(Policy):
 class Thompson(Policy):
     """Play the best action for one sample from the posterior.
 
-    Example:
+    Examples:
         >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
         >>> int(kpm.games.simulate(game, [0, 1], kpm.games.Thompson(), 20, seed=0).actions[-1])
         1
@@ -56,7 +56,7 @@ class ExploreThenCommit(Policy):
     Raises:
         ValueError: If `rounds` is not a whole number of at least 1.
 
-    Example:
+    Examples:
         >>> policy = kpm.games.ExploreThenCommit(10)
         >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
         >>> int(kpm.games.simulate(game, [0, 1], policy, 20, seed=0).actions[-1])

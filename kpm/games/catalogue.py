@@ -60,7 +60,7 @@ def bandit(arms: ArrayLike, noise: Noise = 1.0) -> LinearGame:
         arms: `k x d`, one row for each.
         noise: As for `LinearGame`.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.bandit(np.eye(2)).classify().regime
         'local'
     """
@@ -75,7 +75,7 @@ def full_information(arms: ArrayLike, noise: Noise = 1.0) -> LinearGame:
         arms: `k x d`, one row for each.
         noise: As for `LinearGame`.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.full_information(np.eye(3)).operators[0].shape
         (3, 3)
     """
@@ -91,7 +91,7 @@ def semi_bandit(
     Args:
         subsets: The sets of arms that may be played, or a size for all sets of that size.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.semi_bandit(np.eye(3), 2).names
         ['0+1', '0+2', '1+2']
     """
@@ -111,7 +111,7 @@ def batch(game: LinearGame, size: int) -> LinearGame:
         game: A linear game, but no `MatrixGame`.
         size: From 1 to 100.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.batch(kpm.games.catalogue.bandit(np.eye(2)), 2).names
         ['0+0', '0+1', '1+1']
     """
@@ -142,7 +142,7 @@ def duels(
         reward: A duel earns the "average" of its arms (appendix C.5), or its "first" (C.6).
         edges: The pairs that may be compared. By default, all.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.duels(np.eye(2)).names
         ['0 against 0', '0 against 1', '1 against 1']
     """
@@ -172,7 +172,7 @@ def transductive(targets: ArrayLike, probes: ArrayLike, noise: Noise = 1.0) -> L
         probes: `j x d` arms that are read.
         noise: As for `LinearGame`.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.transductive(np.eye(2), [[1, 1], [1, -1]]).classify().regime
         'global'
     """
@@ -195,7 +195,7 @@ def starved(
         probabilities: `k`, by default equal.
         noise: The standard deviation of the reading.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.starved(np.eye(2)).probabilities.tolist()
         [0.5, 0.5]
     """
@@ -214,7 +214,7 @@ def blind_bandit(arms: ArrayLike, seeing: float = 0.5, noise: Noise = 1.0) -> Co
     Args:
         seeing: The probability of context 1. α(ν) is the bandit's α over this (Lemma 21 ii).
 
-    Example:
+    Examples:
         >>> game = kpm.games.catalogue.blind_bandit(np.eye(2), seeing=0.1)
         >>> game.locally_observable(), round(game.alignment())
         (True, 40)
@@ -232,7 +232,7 @@ def costly_look(arms: ArrayLike, noise: float = 1.0) -> LinearGame:
         arms: `k x d`, one row for each.
         noise: The standard deviation of each reading.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.costly_look(np.eye(2)).classify().regime
         'global'
     """
@@ -248,7 +248,7 @@ def sphere(count: int, dimension: int = 2) -> Array:
         count: How many arms.
         dimension: At least 2. In 2 they are evenly spaced, and in more quasi-random.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.sphere(8, dimension=3).shape
         (8, 3)
     """
@@ -268,7 +268,7 @@ def laser(variant: Literal["direct", "transductive"] = "direct") -> LinearGame:
     For each of 9 settings, actions 0 to 8 insert a screen, which earns nothing and reads the
     energy at 9 points. Actions 9 to 17 earn the mean of those, and read it if the game is "direct".
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.laser("transductive")
         LinearGame(18 actions in 25 dimensions)
     """
@@ -287,7 +287,7 @@ def laser(variant: Literal["direct", "transductive"] = "direct") -> LinearGame:
 def laser_theta() -> Array:
     """The paper's beam, exp(−‖z − (0.5, 0.5)‖²), in the features of `laser`.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.laser_theta().shape
         (25,)
     """
@@ -297,7 +297,7 @@ def laser_theta() -> Array:
 def apple_tasting() -> MatrixGame:
     """An apple is bad or good. Selling a bad one loses 1, and so does tasting a good one.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.apple_tasting().classify().regime
         'local'
     """
@@ -307,7 +307,7 @@ def apple_tasting() -> MatrixGame:
 def label_efficient(cost: float = 1.0) -> MatrixGame:
     """Guess heads or tails and learn nothing, or pay `cost` to see the coin.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.label_efficient().classify().regime
         'global'
     """
@@ -320,7 +320,7 @@ def dynamic_pricing(prices: int = 4, cost: float = 2.0) -> MatrixGame:
 
     A sale loses what more could have been asked, and no sale loses `cost`.
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.dynamic_pricing(3).names
         ['ask 0', 'ask 1', 'ask 2']
     """
@@ -333,7 +333,7 @@ def dynamic_pricing(prices: int = 4, cost: float = 2.0) -> MatrixGame:
 def two_by_four() -> MatrixGame:
     """Its losses cannot be estimated, but their difference can (Bandit Algorithms, 37.2).
 
-    Example:
+    Examples:
         >>> kpm.games.catalogue.two_by_four().classify().regime
         'local'
     """

@@ -33,7 +33,7 @@ class ContextualGame:
     Raises:
         ValueError: If the games differ in kind or dimension, or the probabilities do not sum to 1.
 
-    Example:
+    Examples:
         >>> blind = kpm.games.LinearGame(np.eye(2), [[], []])
         >>> game = kpm.games.ContextualGame([blind, kpm.games.catalogue.bandit(np.eye(2))])
         >>> game.globally_observable(), round(game.alignment())
@@ -122,7 +122,7 @@ class ContextualIDS(IDS):
     Raises:
         ValueError: As for `IDS`, and if `deterministic` is set.
 
-    Example:
+    Examples:
         >>> game = kpm.games.catalogue.blind_bandit(np.eye(2), noise=0.1)
         >>> run = kpm.games.simulate(game, [0, 1], kpm.games.ContextualIDS(), 20, seed=0)
         >>> int(run.player.ask(context=0))

@@ -40,7 +40,7 @@ class KernelGame(LinearGame):
     Raises:
         ValueError: If the rows are not finite float64 functionals, or involve too many points.
 
-    Example:
+    Examples:
         >>> from gpytorch.kernels import RBFKernel
         >>> x, value = torch.tensor([[0.0], [1.0]], dtype=torch.float64), kpm.functionals.value
         >>> kpm.games.KernelGame(RBFKernel().double(), value(x), [value(x), None]).classify().regime

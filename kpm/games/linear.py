@@ -30,7 +30,7 @@ class LinearGame:
     Raises:
         ValueError: If a shape is wrong, a number not finite, or the game too large.
 
-    Example:
+    Examples:
         >>> kpm.games.LinearGame([[1, 0], [0, 1]], [[1, -1], []]).classify().regime
         'local'
     """

@@ -31,7 +31,7 @@ class MatrixGame(LinearGame):
     Raises:
         ValueError: If the two tables differ in shape, or a loss is not finite.
 
-    Example:
+    Examples:
         >>> game = kpm.games.MatrixGame([[1, 0], [0, 1]], [["-", "-"], ["bad", "good"]])
         >>> game.classify().regime
         'local'

@@ -38,7 +38,7 @@ class Player:
         ValueError: If `policy` is no policy, or a method is given an action, result or context
             that the game does not have.
 
-    Example:
+    Examples:
         >>> player = kpm.games.Player(kpm.games.catalogue.bandit(np.eye(2)), seed=0)
         >>> player.tell(1, 3.0)
         >>> player.means().round(2).tolist()
@@ -121,7 +121,7 @@ class Player:
 class Simulation(NamedTuple):
     """For each round the cumulative `regret`, the action and the context; and the final player.
 
-    Example:
+    Examples:
         >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
         >>> run = kpm.games.simulate(game, [0, 1], rounds=5, seed=0)
         >>> run.regret.shape, run.player.rounds
@@ -156,7 +156,7 @@ def simulate(
     Raises:
         ValueError: If `theta` does not fit the game, or `rounds` is not positive.
 
-    Example:
+    Examples:
         >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
         >>> int(kpm.games.simulate(game, [0, 1], kpm.IDS(), 20, seed=0).actions[-1])
         1

@@ -47,7 +47,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
     Raises:
         ValueError: The VOCS has several objectives, or a kind is a duel.
 
-    Example:
+    Examples:
         >>> from gest_api.vocs import VOCS
         >>> from kpm.integrations.gest import Generator
         >>> vocs = VOCS(variables={"x": [0, 1]}, objectives={"f": "MINIMIZE"})

@@ -37,7 +37,7 @@ class FeatureKernel(Kernel):
     Raises:
         ValueError: If `features` is neither a function nor a matrix.
 
-    Example:
+    Examples:
         >>> from gpytorch.kernels import RBFKernel
         >>> from kpm.kernels import FeatureKernel
         >>> circle = FeatureKernel(lambda x: torch.cat([x.cos(), x.sin()], -1), RBFKernel())

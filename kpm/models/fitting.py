@@ -55,7 +55,7 @@ class Evidence(MarginalLogLikelihood):
     Raises:
         ValueError: If the model has no readings, or a batch of them.
 
-    Example:
+    Examples:
         >>> from botorch.fit import fit_gpytorch_mll
         >>> from kpm.functionals import value
         >>> from kpm.models import Evidence, FunctionalGP, Gaussian, Readings

@@ -50,7 +50,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
     Raises:
         ValueError: If it has neither readings nor a kernel, or the mean is of another kind.
 
-    Example:
+    Examples:
         >>> from kpm.functionals import difference
         >>> from kpm.models import FunctionalGP, Probit, Readings
         >>> a, b = torch.tensor([[0.2]]).double(), torch.tensor([[0.8]]).double()

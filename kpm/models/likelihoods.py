@@ -57,7 +57,7 @@ class Readings:
     Raises:
         ValueError: If the shapes disagree, or a value cannot occur under the likelihood.
 
-    Example:
+    Examples:
         >>> from kpm.functionals import gradient
         >>> from kpm.models import Gaussian, Readings
         >>> x = torch.zeros(1, 2, dtype=torch.float64)
@@ -226,7 +226,7 @@ class Gaussian(Likelihood):
     Raises:
         ValueError: If it is negative.
 
-    Example:
+    Examples:
         >>> round(kpm.models.Gaussian(0.2**2).variance.item(), 2)
         0.04
     """

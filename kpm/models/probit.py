@@ -35,7 +35,7 @@ class Probit(Likelihood):
     Raises:
         ValueError: If one is negative, or `lapse` is 1 or more.
 
-    Example:
+    Examples:
         >>> certain = torch.tensor(9.0), torch.tensor(0.0)
         >>> slips = kpm.models.Probit(lapse=0.1)
         >>> round(slips.log_probability(torch.tensor(-1), *certain).exp().item(), 3)

@@ -42,7 +42,7 @@ def progress(study: Study, ax: Axes | None = None, *, context: Params | None = N
     Raises:
         ValueError: If `ax` is not one Axes, or `context` does not fit the study.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
         >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
         >>> kpm.plot.progress(study).get_xlabel()
@@ -65,7 +65,7 @@ def gap(study: Study, ax: Axes | None = None, *, context: Params | None = None) 
     Raises:
         ValueError: If `ax` is not one Axes, or `context` does not fit the study.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
         >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
         >>> kpm.plot.gap(study).texts[0].get_text()
@@ -90,7 +90,7 @@ def tradeoff(study: Study, ax: Axes | None = None, *, context: Params | None = N
     Raises:
         ValueError: If `ax` is not one Axes, or `context` does not fit the study.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
         >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
         >>> kpm.plot.tradeoff(study).get_ylabel()
@@ -115,7 +115,7 @@ def relevance(study: Study, ax: Axes | None = None, *, context: Params | None = 
     Raises:
         ValueError: If `ax` is not one Axes, or `context` does not fit the study.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
         >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
         >>> kpm.plot.relevance(study).get_xlabel()
@@ -147,7 +147,7 @@ def ranking(
     Raises:
         ValueError: If `over` names no `Items` or `Choice`, or another argument does not fit.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": kpm.Choice(["tea", "coffee"])}, kpm.Value())
         >>> _ = study.add({"x": "tea"}, 1.0), study.add({"x": "coffee"}, 2.0)
         >>> kpm.plot.ranking(study).get_yticklabels()[0].get_text()

@@ -60,7 +60,7 @@ def posterior(
         ValueError: If `over` names a parameter that is unknown or whose effect cannot be told, or
             another argument does not fit.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
         >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
         >>> kpm.plot.posterior(study).get_xlabel()
@@ -92,7 +92,7 @@ def slices(
         ValueError: If `over` names a parameter that is unknown or whose effect cannot be told, or
             another argument does not fit.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
         >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.7}, 2.0)
         >>> [ax.get_xlabel() for ax in kpm.plot.slices(study)]

@@ -42,7 +42,7 @@ def report(study: Study, path: str | os.PathLike[str], *, context: Params | None
     Raises:
         ValueError: If `path` is the study's own file, or does not end in .html.
 
-    Example:
+    Examples:
         >>> kpm.plot.report(kpm.Study({"x": (0, 1)}, kpm.Value()), "report.html").name
         'report.html'
     """

@@ -47,7 +47,7 @@ class Bench:
     Raises:
         ValueError: If `centre` is not two numbers within 1 of the origin.
 
-    Example:
+    Examples:
         >>> kpm.problems.Bench(centre=(0.5, 0.0)).best_params()
         {'x': 0.5, 'y': 0.0}
     """

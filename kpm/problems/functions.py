@@ -32,7 +32,7 @@ class Function:
     Raises:
         ValueError: From any method, if a point is not in the unit cube of its dimension.
 
-    Example:
+    Examples:
         >>> branin = kpm.problems.FUNCTIONS["branin"]
         >>> branin.vote(branin.argmax, [0, 0], np.random.default_rng(0))
         'a'

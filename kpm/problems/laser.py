@@ -37,7 +37,7 @@ class Laser:
     Raises:
         ValueError: If `centre` is not two numbers between −1 and 1.
 
-    Example:
+    Examples:
         >>> laser = kpm.problems.Laser(centre=(0.5, 0.0))
         >>> laser.regret({"x": 0.5, "y": 0.0})
         0.0

@@ -42,7 +42,7 @@ class Steering:
     Raises:
         ValueError: If there are not two knobs or four.
 
-    Example:
+    Examples:
         >>> kpm.problems.Steering(centre=(0.5, 0.0)).power({"k1": 0.5, "k2": 0.0})
         1.0
     """

@@ -67,7 +67,7 @@ class Study:
         ValueError: For bad input, here and in every method. The study stays as it was.
         OSError: If its file cannot be used.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 2)}, kpm.Gradient(), goal="best", seed=0)
         >>> for _ in range(6):
         ...     query = study.ask()
@@ -139,7 +139,7 @@ class Study:
         Raises:
             ValueError: If the file is no study, or something of your own is missing.
 
-        Example:
+        Examples:
             >>> _ = kpm.Study({"x": (0, 1)}, kpm.Value(), storage="s.db").ask()
             >>> len(kpm.Study.load("s.db").pending)
             1
@@ -173,7 +173,7 @@ class Study:
         Raises:
             ValueError: If no setting meets the constraints.
 
-        Example:
+        Examples:
             >>> [query.id for query in kpm.Study({"x": (0, 1)}, kpm.Value()).ask(2)]
             [1, 2]
         """
@@ -209,7 +209,7 @@ class Study:
         Raises:
             ValueError: If the query is not pending, or the result has the wrong form.
 
-        Example:
+        Examples:
             >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
             >>> study.tell(study.ask(), 1.5, noise=0.2).status
             'done'
@@ -247,7 +247,7 @@ class Study:
         Raises:
             ValueError: If a setting or the result has the wrong form.
 
-        Example:
+        Examples:
             >>> study = kpm.Study({"x": (0, 1)}, kpm.Duel())
             >>> study.add({"x": 0.2}, "b", other={"x": 0.7}).id
             1
@@ -304,7 +304,7 @@ class Study:
         Raises:
             ValueError: If the setting lacks a parameter, or has an impossible value.
 
-        Example:
+        Examples:
             >>> study = kpm.Study({"x": (0, 1)}, kpm.Value(), max_step={"x": 0.1})
             >>> study.set_position({"x": 0.95})
             >>> study.ask().params["x"] >= 0.85
@@ -328,7 +328,7 @@ class Study:
             ValueError: If the name is taken, the value is impossible, or the kernel or a kind's
                 `noise` fits only the old parameters.
 
-        Example:
+        Examples:
             >>> study = kpm.Study({"x": (0, 1)}, kpm.Gradient())
             >>> _ = study.add({"x": 0.5}, [2.0])
             >>> study.add_parameter("heat", (10, 40), 21)
@@ -350,7 +350,7 @@ class Study:
         Raises:
             ValueError: If there is no result yet.
 
-        Example:
+        Examples:
             >>> study = kpm.Study({"n": kpm.Integer(0, 1)}, kpm.Value(noise=0))
             >>> _ = study.add({"n": 0}, 1.0), study.add({"n": 1}, 3.0)
             >>> study.best().params, study.best().note
@@ -373,7 +373,7 @@ class Study:
         Raises:
             ValueError: If a setting lacks a parameter, or has an impossible value.
 
-        Example:
+        Examples:
             >>> study = kpm.Study({"x": (0, 1)}, kpm.Value(noise=0))
             >>> _ = study.add({"x": 0.2}, 1.0), study.add({"x": 0.8}, 3.0)
             >>> study.predict({"x": 0.8}).mean.round(2)
@@ -397,7 +397,7 @@ class Study:
             By the screen's name, the matrix M for which its true offsets are `offsets @ M`. It is
             the identity where the offsets are taken as they are.
 
-        Example:
+        Examples:
             >>> screen = kpm.Screen(np.linspace(-1, 1, 41), calibration=1)
             >>> study = kpm.Study({"x": (-1, 1)}, [kpm.Value(), screen])
             >>> for x in (0.0, 0.4):  # the camera is the wrong way round
@@ -425,7 +425,7 @@ class Study:
         Raises:
             ValueError: If a setting is impossible, or there is no result yet.
 
-        Example:
+        Examples:
             >>> study = kpm.Study({"tea": kpm.Choice(["green", "black"])}, kpm.Duel())
             >>> _ = [study.add({"tea": "green"}, "a", other={"tea": "black"}) for _ in range(5)]
             >>> study.compare("green", "black").probability > 0.9
@@ -447,7 +447,7 @@ class Study:
         Raises:
             ValueError: If the space has more than 100,000 settings, or there is no result yet.
 
-        Example:
+        Examples:
             >>> study = kpm.Study({"tea": kpm.Choice(["green", "black", "mint"])}, kpm.Rank(3))
             >>> _ = study.add([{"tea": "green"}, {"tea": "black"}, {"tea": "mint"}], [2, 0, 1])
             >>> list(study.ranking().index)

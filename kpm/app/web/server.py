@@ -57,7 +57,7 @@ def serve(
         ValueError: An argument is wrong, or an item's picture is missing.
         OSError: The port is taken, or the server could not start or stopped by itself.
 
-    Example:
+    Examples:
         >>> kpm.serve(study, title="Which tastes better?", budget=30)  # doctest: +SKIP
     """
     views = Views(study, render, assets, title, budget)

@@ -53,7 +53,7 @@ class Classification:
         pair: In a global or hopeless game, two actions that are hard or impossible to tell apart.
         observers: In a global game, costly actions that together tell that pair apart.
 
-    Example:
+    Examples:
         >>> result = kpm.games.catalogue.label_efficient().classify()
         >>> result.regime, result.rate, result.observers
         ('global', 'n^(2/3)', [2])

@@ -44,7 +44,7 @@ class InverseDistances(torch.nn.Module):
     Raises:
         ValueError: If two atoms coincide, or no moving atom has a neighbour.
 
-    Example:
+    Examples:
         >>> from ase.build import molecule
         >>> from kpm.integrations.ase import InverseDistances
         >>> water = molecule("H2O")
@@ -142,7 +142,7 @@ class PairSums(torch.nn.Module):
     Args:
         pairs: The pairs to sum over.
 
-    Example:
+    Examples:
         >>> from ase.build import molecule
         >>> from kpm.integrations.ase import InverseDistances, PairSums
         >>> water = molecule("H2O")

@@ -53,7 +53,7 @@ class KPMin(Optimizer):
         ValueError: If `noise` or `maxstep` is not a positive number.
         RestartError: If the `restart` file is not KPMin's, or is of other atoms.
 
-    Example:
+    Examples:
         >>> from ase.calculators.emt import EMT
         >>> from ase.cluster import Icosahedron
         >>> from kpm.integrations.ase import KPMin

@@ -84,7 +84,7 @@ def minimize(
     Raises:
         ValueError: If an argument, or what a function returns, has the wrong form.
 
-    Example:
+    Examples:
         >>> result = kpm.minimize(lambda x: (x - 3) @ (x - 3), [0, 0], jac=lambda x: 2 * (x - 3))
         >>> result.success, result.x.round(3)
         (True, array([3., 3.]))

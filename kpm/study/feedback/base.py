@@ -38,7 +38,7 @@ class Feedback(ABC):
     Raises:
         ValueError: If the name is not text, or the cost is not positive.
 
-    Example:
+    Examples:
         >>> class Mean(kpm.Feedback):
         ...     def observe(self, f, x):
         ...         return f.at(x, [[-0.1], [0.1]]).mean()

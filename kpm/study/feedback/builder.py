@@ -22,7 +22,7 @@ class FunctionalBuilder:
 
     The chain rule goes into the functionals, so readings and their noise keep the user's units.
 
-    Example:
+    Examples:
         >>> class Rise(kpm.Feedback):
         ...     def observe(self, f, x):
         ...         return f.at(x, [[0.1]]) - f.value(x)

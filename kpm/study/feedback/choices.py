@@ -119,7 +119,7 @@ class Pick(_Several):
     Raises:
         ValueError: If `k` is out of range or, in `Study`, more than the space has settings.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Pick(4))
         >>> query = study.ask()
         >>> len(query.points), study.tell(query, 2).result
@@ -139,7 +139,7 @@ class Rank(_Several):
     Raises:
         ValueError: If `k` is out of range or, in `Study`, more than the space has settings.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Rank(4))
         >>> study.tell(study.ask(), [2, 0]).result
         [2, 0]

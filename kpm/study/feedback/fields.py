@@ -87,7 +87,7 @@ class Numbers(Field):
     Raises:
         ValueError: If it has too many numbers, or `columns` does not name each once.
 
-    Example:
+    Examples:
         >>> kpm.Numbers("field", labels=["north", "south"]).shape
         (2,)
     """
@@ -194,7 +194,7 @@ class Outcome(Field):
     Raises:
         ValueError: If `likelihood` is neither.
 
-    Example:
+    Examples:
         >>> kpm.Outcome("rising").columns
         ['rising']
     """

@@ -32,7 +32,7 @@ CAMERA_CALIBRATION, MAX_CALIBRATION = 0.1, 3.0
 class Value(Feedback):
     """The objective at `params`, told as a number. Its arguments are those of `Feedback`.
 
-    Example:
+    Examples:
         >>> kpm.Study({"x": (0, 1)}, kpm.Value(noise=0.1)).add({"x": 0.5}, 3).result
         3.0
     """
@@ -44,7 +44,7 @@ class Value(Feedback):
 class Silent(Feedback):
     """Earns the reward and observes nothing. It is told as None.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, [kpm.Silent(), kpm.Screen([0.0, 0.1])])
         >>> study.add({"x": 0.5}, feedback="silent").status
         'done'
@@ -68,7 +68,7 @@ class Gradient(Feedback):
     Raises:
         ValueError: In `Study`, if `wrt` names anything but real parameters.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1), "y": (0, 1)}, kpm.Gradient(with_value=True))
         >>> study.tell(study.ask(), (3, {"x": 1, "y": None})).result
         [3.0, [1.0, None]]
@@ -114,7 +114,7 @@ class Hessian(Feedback):
     Raises:
         ValueError: In `Study`, if there are too many real parameters, or none.
 
-    Example:
+    Examples:
         >>> kpm.Study({"x": (0, 1)}, kpm.Hessian()).add({"x": 0.5}, [[-2]]).result
         [[-2.0]]
     """
@@ -163,7 +163,7 @@ class Duel(Feedback):
     Raises:
         ValueError: If `likelihood` or `reward` is none of those.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Duel())
         >>> study.tell(study.ask(), "tie").result
         'tie'
@@ -223,7 +223,7 @@ class Screen(Feedback):
         ValueError: If the offsets are not rows of finite numbers, or are too many. In `Study`, if
             a `calibration` cannot be learned there.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1)}, [kpm.Value(), kpm.Screen([-0.1, 0.0, 0.1])])
         >>> study.add({"x": 0.5}, [1, 3, 2], feedback="screen").result
         [1.0, 3.0, 2.0]

@@ -31,7 +31,7 @@ class Limit:
     Raises:
         ValueError: If it limits nothing, or nothing could be within it.
 
-    Example:
+    Examples:
         >>> loss = kpm.Limit("loss", high=0.2, noise=0.01)
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Value(), constraints=[loss])
         >>> study.tell(study.ask(), 3.0, readings={"loss": 0.07}).readings

@@ -30,7 +30,7 @@ class Stencil:
     Raises:
         ValueError: If there is not one finite weight for each offset, or there are over 256.
 
-    Example:
+    Examples:
         >>> kpm.Stencil([[-0.1], [0.1]]).weights
         array([0.5, 0.5])
     """

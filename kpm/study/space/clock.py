@@ -49,7 +49,7 @@ class Clock(Context):
     Raises:
         ValueError: In `Study`, if the space has two.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1), "time": kpm.Clock()}, kpm.Value())
         >>> study.ask(context={"time": 1.7e9}).params["time"]
         1700000000.0

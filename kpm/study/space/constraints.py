@@ -25,7 +25,7 @@ class Linear:
     Raises:
         ValueError: If it limits nothing, or nothing could meet it.
 
-    Example:
+    Examples:
         >>> budget = kpm.Linear({"a": 1, "b": 1}, upper=1)
         >>> study = kpm.Study({"a": (0, 1), "b": (0, 1)}, kpm.Value(), constraints=budget)
         >>> sum(study.ask().params.values()) <= 1

@@ -85,7 +85,7 @@ class Real(Parameter):
     Raises:
         ValueError: If the bounds are in the wrong order, or do not suit the options.
 
-    Example:
+    Examples:
         >>> kpm.Real(0, 360, periodic=True).high
         360.0
     """
@@ -173,7 +173,7 @@ class Integer(Real):
     Raises:
         ValueError: If a bound is not whole, or they are in the wrong order.
 
-    Example:
+    Examples:
         >>> kpm.Integer(1, 4)
         Integer(1, 4)
     """
@@ -203,7 +203,7 @@ class Choice(Parameter):
     Raises:
         ValueError: If there are fewer than two or too many, or one is listed twice.
 
-    Example:
+    Examples:
         >>> kpm.Choice(["red", "green"]).options
         ['red', 'green']
     """
@@ -272,7 +272,7 @@ class Items(Choice):
     Raises:
         ValueError: If a feature is missing or is a time, or two items have one name.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> kpm.Items(pd.DataFrame({"sugar": [0.1, 0.7]}, index=["mint", "toffee"]))
         Items(2 items, 1 features)
@@ -356,7 +356,7 @@ class Context:
     Args:
         parameter: `(low, high)`, whose bounds only set its scale, or any kind of parameter.
 
-    Example:
+    Examples:
         >>> study = kpm.Study({"x": (0, 1), "hour": kpm.Context((0, 24))}, kpm.Value())
         >>> study.ask(context={"hour": 9}).params["hour"]
         9.0
