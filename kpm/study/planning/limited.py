@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -35,6 +38,9 @@ REACH = 0.2
 
 OPTIONS = {"maxiter": 20, "ftol": 1e-7}
 """For SLSQP, whose answer is only a candidate."""
+
+STILL = 1e-5
+"""After a step this short, SLSQP only chases the rounding errors of the mean."""
 
 WEIGHT = 2.0
 """Passing a limit costs this many times what the objective seems to gain by it."""
@@ -149,13 +155,28 @@ class LimitedSearch(CandidateSearch):
                 "fun": lambda x, kept=kept: at(x.tobytes())[0][1:] - kept,
                 "jac": lambda x: at(x.tobytes())[1][1:],
             }
-            found = minimize(
-                lambda x: tuple(-part[0] for part in at(x.tobytes())), peaks[-1][free], jac=True,
-                method="SLSQP", bounds=bounds, constraints=inside, options=OPTIONS,
-            )  # fmt: skip
+            found = _lowest(
+                lambda x: tuple(-p[0] for p in at(x.tobytes())), peaks[-1][free], bounds, inside
+            )
             peaks.append(start.copy())
-            peaks[-1][free] = np.nan_to_num(found.x, nan=0.5).clip(bounds.lb, bounds.ub)
+            peaks[-1][free] = np.nan_to_num(found, nan=0.5).clip(bounds.lb, bounds.ub)
         return np.array(peaks[1:])
+
+
+def _lowest(descent: Callable, start: Array, bounds: Bounds, inside: dict[str, Any]) -> Array:
+    path = [start]
+
+    def stop_if_still(x: Array) -> None:
+        path.append(x.copy())
+        if np.abs(x - path[-2]).max() < STILL:
+            raise StopIteration
+
+    with suppress(StopIteration):  # the SLSQP of older SciPy passes it on
+        return minimize(
+            descent, start, jac=True, method="SLSQP", bounds=bounds, constraints=inside,
+            options=OPTIONS, callback=stop_if_still,
+        ).x  # fmt: skip
+    return path[-1]
 
 
 def _measure(side: Side, x: Tensor) -> list[Measurement]:
