@@ -49,11 +49,12 @@ def stds(fit: Fit, unit_x: Array, origins: Array | None) -> Array:
 def errors(fit: Fit, member: Member, unit_x: Array, origins: Array | None) -> Array:
     """The root mean square error of one member's mean, in its own units."""
     x = fit.spec.tensor(unit_x[:, None] if origins is None else np.stack([unit_x, origins], 1))
-    signs = x.new_tensor([1, -1][: x.shape[1]])
+    signs, functionals = x.new_tensor([1, -1][: x.shape[1]]), fit.spec.objective(x)
 
     def moments(sample: Member) -> tuple[Tensor, Tensor]:
-        joint = sample.model.posterior(x).distribution  # type: ignore[attr-defined]
-        return joint.mean @ signs, (signs @ joint.covariance_matrix @ signs).clamp_min(0)
+        rows = sample.process.project(functionals)
+        covariance = sample.process.covariance(rows, rows)
+        return rows.mean @ signs, (signs @ covariance @ signs).clamp_min(0)
 
     centre, each = moments(member)[0], map(moments, fit.samples(member))
     squares = torch.stack([variance + (mean - centre) ** 2 for mean, variance in each])
