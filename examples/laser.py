@@ -16,7 +16,7 @@ study = kpm.Study(
 )
 
 lost = 0.0
-for _ in range(60):
+for _ in range(40):
     query = study.ask()
     if query.feedback == "screen":  # production stops, and nine intensities are read
         print(f"Round {query.id}, screen. {query.reason}")
@@ -31,5 +31,5 @@ print("Found x = {x:.2f}, y = {y:.2f}".format(**best.params), f"with power {best
 print(
     "True  x = {x:.2f}, y = {y:.2f}".format(**beam.best_params), f"with power {beam.best_power:.2f}"
 )
-print(f"Lost {lost / beam.best_power:.1f} rounds' worth of power in 60")
+print(f"Lost {lost / beam.best_power:.1f} rounds' worth of power in 40")
 print("Report:", kpm.plot.report(study, "laser.html"))

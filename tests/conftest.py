@@ -13,6 +13,8 @@ os.environ["MPLBACKEND"] = "Agg"
 # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+gc.set_threshold(50_000)  # the default of 700 spends a fortieth of the suite on collections
+
 ROOT = Path(__file__).parent.parent
 
 

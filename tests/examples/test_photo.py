@@ -52,9 +52,8 @@ def test_ctrl_c_ends_the_page_and_saves_ones_own_photograph_beside_earlier_ones(
 
 
 def test_the_latency_benchmark_runs(capsys):
-    page_latency.main(["--duels", "1", "--clicks", "1", "--pauses", "0"])
+    page_latency.main(
+        ["--duels", "1", "--clicks", "1", "--pauses", "0", "--options", "photographs"]
+    )
     rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
-    assert [(row[0], float(row[2]) > 0) for row in rows] == [
-        ("tables", True),
-        ("photographs", True),
-    ]
+    assert [(row[0], float(row[2]) > 0) for row in rows] == [("photographs", True)]

@@ -47,16 +47,6 @@ def test_running_reads_the_power_only_in_the_direct_variant():
     assert Laser((0.6, -0.4), direct=False).measure(query("silent"), rng) is None
 
 
-@pytest.mark.parametrize("direct", [True, False])
-def test_its_study_aligns_it(direct):
-    laser, rng = Laser((0.6, -0.4), direct), np.random.default_rng(0)
-    study = laser.study(seed=0)
-    for _ in range(10):
-        asked = study.ask()
-        study.tell(asked, laser.measure(asked, rng))
-    assert laser.regret(study.best().params) < 0.05
-
-
 def test_a_beam_out_of_reach_is_refused():
     with pytest.raises(ValueError, match="between -1 and 1"):
         Laser((2.0, 0.0))

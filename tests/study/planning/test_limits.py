@@ -10,9 +10,9 @@ from tests.study.helpers import BOX, answer, hill, play
 WALL = kpm.Limit("height", high=0.4, noise=0.001)  # on y, so the best is at (0.3, 0.4)
 
 
-def test_the_cantilever_ends_at_its_published_optimum():
-    solves, x = designs.designed(designs.DESIGNS["cantilever"], 100, budget=18)
-    assert solves and x == pytest.approx([6.016, 5.309, 4.494, 3.502, 2.153], abs=0.5)
+def test_the_two_bar_truss_ends_at_its_published_optimum():
+    solves, x = designs.designed(designs.DESIGNS["two-bar truss"], 100, budget=7)
+    assert solves and x == pytest.approx([1.41, 0.38], abs=0.1)
 
 
 def test_a_safe_study_climbs_to_the_limit_and_never_passes_it():

@@ -109,11 +109,11 @@ def test_an_optimum_in_a_corner():
 
 @pytest.mark.parametrize("direct", [True, False])
 def test_the_screen_is_used_but_sparingly(direct):
-    laser, rng = Laser((0.5, -0.4), direct), np.random.default_rng(0)
-    study = run(laser.study(0), lambda query: laser.measure(query, rng), 15)
+    laser, rng = Laser((0.6, -0.4), direct), np.random.default_rng(0)
+    study = run(laser.study(0), lambda query: laser.measure(query, rng), 10)
     assert [o.feedback for o in study.observations[:2]] == ["screen", "screen"]
     assert 2 <= sum(o.feedback == "screen" for o in study.observations) <= 6
-    assert laser.regret(study.best().params) < 0.08
+    assert laser.regret(study.best().params) < 0.05
 
 
 def test_ucb_never_stops_production():
