@@ -29,4 +29,3 @@ for _ in range(12):
 
 best = study.best()
 print(f"Power {best.mean:.2f} ± {best.std:.2f}, truly {machine.power(best.params):.2f}", best.note)
-print("The near camera's map:", study.calibration()["near"].round(2), sep="\n")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -393,6 +394,8 @@ class Study:
     def calibration(self) -> dict[str, Array]:
         """What has been learned of how each `Screen` is mounted.
 
+        Aligning may need only a part of a map. If the rest is a guess, a warning is logged.
+
         Returns:
             By the screen's name, the matrix M for which its true offsets are `offsets @ M`. It is
             the identity where the offsets are taken as they are.
@@ -406,9 +409,11 @@ class Study:
             >>> study.calibration()["screen"].round(1)
             array([[-1.]])
         """
-        from kpm.study.planning.recommendation.steering import calibration
+        from kpm.study.planning.recommendation.steering import calibration, unsettled
 
         with self._core.fitted({}) as (fit, _):
+            if doubt := unsettled(fit):
+                logging.getLogger("kpm").warning("%s", doubt)
             return calibration(fit)
 
     def compare(self, a: Params | Any, b: Params | Any, *, voter: str | None = None) -> Comparison:

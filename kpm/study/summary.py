@@ -203,15 +203,16 @@ def mountings(core: Core) -> str:
     }
     if not learned:
         return ""
-    from kpm.study.planning.recommendation.steering import calibration
+    from kpm.study.planning.recommendation.steering import calibration, unsettled
 
     with core.fitted({}) as (fit, _):
-        maps, rows = calibration(fit), []
+        maps, doubt, rows = calibration(fit), unsettled(fit), []
     for name, knobs in learned.items():
         for knob, row in zip(knobs, maps[name].round(3) + 0.0, strict=True):
             moves = (f"{entry:g} along {each}" for each, entry in zip(knobs, row, strict=True))
             rows.append([name, f"1 along {knob}", ", ".join(moves)])
-    return table(["screen", "an offset of", "is really"], rows)
+    warning = doubt and f"<p>{escape(doubt)}</p>"
+    return warning + table(["screen", "an offset of", "is really"], rows)
 
 
 def latest(core: Core, count: int) -> str:

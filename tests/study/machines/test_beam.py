@@ -6,6 +6,7 @@ import pytest
 import kpm
 from kpm.problems import Steering
 from kpm.problems.steering import PIXELS
+from kpm.study import summary
 from kpm.study.surrogate.beam.mixture import Mixture, nodes
 from kpm.study.surrogate.beam.spots import Camera, NoSpot
 
@@ -54,6 +55,17 @@ def test_nodes_agree_with_the_kalman_update_on_a_gaussian_likelihood():
     exact = prior.given(rows, np.array([2.0]), np.eye(1))
     for ours, theirs in zip(prior.reweighed(rows, z[None], likelihood, 0.0), exact, strict=True):
         assert ours == pytest.approx(theirs, abs=0.03)
+
+
+def test_a_map_is_called_unsettled_until_each_knob_has_moved(caplog):
+    beam = Steering((0.2, -0.1), SWAP)
+    study = beam.study(0, calibration=1)
+    for k1, k2, settled in [(0, 0, False), (0.4, 0, False), (0, 0.4, True)]:
+        caplog.clear()
+        study.add(params := {"k1": k1, "k2": k2}, beam.image(params), feedback="screen")
+        assert np.allclose(study.calibration()["screen"], SWAP, atol=0.1) == settled
+        for text in (caplog.text, summary.mountings(study._core)):
+            assert ("is not settled" not in text) == settled
 
 
 @pytest.mark.parametrize("turn", [FLIP, SWAP])

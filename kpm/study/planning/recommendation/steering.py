@@ -26,6 +26,9 @@ LIKELY = 0.5
 OUTRIGHT = 5.0
 """A map with an entry so many times its calibration from the identity contradicts the offsets."""
 
+VAGUE = 0.25
+"""A map whose entries may err by more than this, on the unit cube, is said to be unsettled."""
+
 LATELY, TRIED = 3, 256
 """How many of the latest results may be called unexplained, and how many may be the best tried."""
 
@@ -85,3 +88,14 @@ def calibration(fit: Fit) -> dict[str, Array]:
             at = [names.index(each) for each in free]
             maps[name][np.ix_(at, at)] = fit.beam.map(name) * spans / spans[:, None]
     return maps
+
+
+def unsettled(fit: Fit) -> str:
+    """A warning if a map is little more than a guess: aligning may need only a part of it."""
+    if (beam := fit.beam) is None:
+        return ""
+    names = ", ".join(repr(name) for name in beam.rig.views if beam.map_error(name) > VAGUE)
+    return names and (
+        f"The map of {names} is not settled, and may be far off. "
+        "Add an image that shows the beam after moving each knob."
+    )

@@ -32,6 +32,9 @@ OVERLOOKED = 0.02
 SAMPLES = 1024
 """Draws behind a prediction, so that its mean errs by a few percent of its doubt."""
 
+MAPS = 128
+"""Draws behind the doubt about a map, which is no linear function of the unknowns."""
+
 AT_ONCE = 256
 """So many settings are predicted together, which bounds the memory."""
 
@@ -199,3 +202,9 @@ class Beam:
         mountings = self.belief.label[:, 0]
         family = self.belief.only(mountings == np.bincount(mountings, self.belief.weight).argmax())
         return self.rig.map(name, self.rig.responses(family.merged().mean[0]))
+
+    def map_error(self, name: str) -> float:
+        """What the worst entry of that map errs by, or less, in nine cases of ten."""
+        responses = self.rig.responses(self.belief.draw(MAPS, np.random.default_rng(0))[0])
+        maps = np.array([self.rig.map(name, response) for response in responses])
+        return float(np.quantile(np.abs(maps - self.map(name)).max((1, 2)), 0.9))
