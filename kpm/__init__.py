@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from kpm import acquisition, functionals, games, kernels, models, plot, problems
     from kpm.acquisition import IDS, UCB
     from kpm.app.web import serve
+    from kpm.feedback.builder import FunctionalBuilder
+    from kpm.feedback.fields import Field
     from kpm.integrations.scipy import minimize
     from kpm.study import (
         Best,
@@ -45,8 +47,6 @@ if TYPE_CHECKING:
         Study,
         Value,
     )
-    from kpm.study.feedback.builder import FunctionalBuilder
-    from kpm.study.feedback.fields import Field
 
 __all__ = [
     "IDS",
@@ -92,8 +92,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Field": "study.feedback.fields",
-    "FunctionalBuilder": "study.feedback.builder",
+    "Field": "feedback.fields",
+    "FunctionalBuilder": "feedback.builder",
     "IDS": "acquisition",
     "UCB": "acquisition",
     "minimize": "integrations.scipy",

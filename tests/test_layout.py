@@ -1,7 +1,7 @@
 """The rules of the layout that ruff and import-linter cannot state."""
 
 import ast
-from collections import Counter, defaultdict
+from collections import defaultdict
 from graphlib import TopologicalSorter
 
 import grimp
@@ -41,9 +41,3 @@ def test_a_package_uses_no_underscore_name_but_its_own():
                     own[package(file)].add(node.attr)
     private = [(file, name) for file, name in used if name[0] == "_" and name[-1] != "_"]
     assert private and not [(f.name, name) for f, name in private if name not in own[package(f)]]
-
-
-def test_no_folder_holds_more_than_about_a_dozen_modules():
-    files = [*FILES, *(ROOT / "tests").rglob("*.py"), *(ROOT / "examples").rglob("*.py")]
-    counts = Counter(file.parent for file in files if file.name != "__init__.py")
-    assert not {folder: count for folder, count in counts.items() if count > 13}

@@ -26,8 +26,8 @@ import kpm
 from examples.benchmarks.regret import peers
 from examples.benchmarks.regret.methods import named, point
 from kpm.problems import FUNCTIONS, Laser
-from kpm.study.planning import candidates
-from kpm.study.surrogate.ensemble.broad import GROWTH
+from kpm.search import candidates
+from kpm.surrogates.ensemble.broad import GROWTH
 
 HARTMANN = FUNCTIONS["hartmann6"]
 ROUNDS = 8

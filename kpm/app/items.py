@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from kpm._checks import fold
 from kpm.study import Items
-from kpm.study.checks import fold
 from kpm.study.internal import cells, sheets
 
 

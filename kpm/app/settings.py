@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 import kpm
+from kpm._checks import known_names, short
 from kpm.app.items import read_items
-from kpm.study.checks import known_names, short
 from kpm.study.internal import BUILT_IN, cells
 
 

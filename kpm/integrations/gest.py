@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kpm._checks import plain, short
 from kpm._extras import require
 from kpm.study import Choice, Context, Feedback, Integer, Items, Limit, Real, Study, Value
-from kpm.study.checks import plain, short
 from kpm.study.internal import Core, Field, Params, ResultSchema, core_of
 
 gest_api = require("gest_api", "gest")

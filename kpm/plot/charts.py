@@ -9,10 +9,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from kpm._checks import count, known_names
 from kpm.plot.style import BLUE, GREY, INK, RED, Z, canvas, key, label, legend, note
 from kpm.plot.view import Scale, View
 from kpm.study import Choice, Study, inspection
-from kpm.study.checks import count, known_names
 from kpm.study.internal import Array, Params
 
 BARS, MOST_BARS = 20, 200

@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
+from kpm._checks import known_names, short
 from kpm.plot.style import KINDS, label
 from kpm.study import Choice, Real, Study, inspection
-from kpm.study.checks import known_names, short
 from kpm.study.internal import Array, Params, core_of, summary
 
 OPTIONS = 25

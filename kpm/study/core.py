@@ -9,12 +9,12 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from kpm.feedback.records import Best, Comparison, Observation, Query, Voter, as_query
+from kpm.search.situation import Situation, standing_places
+from kpm.space.space import Params, Space
 from kpm.study.definition.definition import Definition
 from kpm.study.definition.differences import require_same
 from kpm.study.definition.extension import grown_shapes, within
-from kpm.study.planning.situation import Situation, standing_places
-from kpm.study.records import Best, Comparison, Observation, Query, Voter, as_query
-from kpm.study.space.space import Params, Space
 from kpm.study.storage.database import Database
 from kpm.study.storage.history import History
 from kpm.study.storage.run_lock import is_gone
@@ -22,8 +22,8 @@ from kpm.study.storage.run_lock import is_gone
 if TYPE_CHECKING:
     import pandas as pd
 
-    from kpm.study.surrogate.fit import Fit
-    from kpm.study.surrogate.fitter import Fitter
+    from kpm.surrogates.fit import Fit
+    from kpm.surrogates.fitter import Fitter
 
 ONE_BY_ONE = 32
 """Each of the first so many queries of a batch has a round of its own."""
@@ -35,7 +35,7 @@ MAX_RANKED = 100_000
 def try_model(definition: Definition, device: Any) -> None:
     """Refuse a definition under which no query could be asked, before it is stored."""
     if definition.needs_trial or device is not None:
-        from kpm.study.surrogate.spec import ModelSpec
+        from kpm.surrogates.spec import ModelSpec
 
         ModelSpec(definition, device)
 
@@ -114,7 +114,7 @@ class Core:
         self, count: int, context: Params, run: str | None, voter: str | None, hurry: bool = False
     ) -> list[Query]:
         """One at a time, but a round may give several to a large batch, or in a `hurry`."""
-        from kpm.study.planning.asking import ask
+        from kpm.search.asking import ask
 
         def now() -> tuple[Fit, Situation]:
             fit, situation = self._now(context)
@@ -128,7 +128,7 @@ class Core:
         return queries
 
     def best(self, context: Params, voter: str | None = None) -> Best:
-        from kpm.study.planning.recommendation.recommend import best
+        from kpm.search.recommendation.recommend import best
 
         with self.fitted(context, voter) as (fit, situation):
             key = context, situation.failed
@@ -138,7 +138,7 @@ class Core:
 
     def compare(self, a: Params, b: Params, voter: str | None = None) -> Comparison:
         """Two checked settings."""
-        from kpm.study.planning.recommendation.comparison import compare
+        from kpm.search.recommendation.comparison import compare
 
         with self.fitted({}, voter) as (fit, _):
             return compare(fit, a, b)
@@ -149,7 +149,7 @@ class Core:
         return self.definition.space.size <= MAX_RANKED
 
     def ranking(self, context: Params, voter: str | None = None) -> pd.DataFrame:
-        from kpm.study.planning.recommendation.comparison import ranking
+        from kpm.search.recommendation.comparison import ranking
 
         if not self.rankable:
             raise ValueError(
@@ -164,7 +164,7 @@ class Core:
         with self.history.current() as history:
             if all(record.voter is None for record in history.done):
                 return []
-        from kpm.study.surrogate.ensemble.panel import voters
+        from kpm.surrogates.ensemble.panel import voters
 
         with self.fitted({}) as (fit, _):
             return voters(fit)
@@ -178,7 +178,7 @@ class Core:
 
     def _seen(self, fit: Fit, voter: str | None, own: bool) -> Fit:
         """The latest voter's view is kept, since questions about one person come in a row."""
-        from kpm.study.surrogate.ensemble.panel import VoterFit
+        from kpm.surrogates.ensemble.panel import VoterFit
 
         if voter is None or not fit.data.has_panel:
             return fit
@@ -195,8 +195,8 @@ class Core:
             yield
 
     def _now(self, context: Params) -> tuple[Fit, Situation]:
-        from kpm.study.surrogate.fitter import Fitter
-        from kpm.study.surrogate.spec import ModelSpec
+        from kpm.surrogates.fitter import Fitter
+        from kpm.surrogates.spec import ModelSpec
 
         with self._database.lock:
             state = self._database.get("state")  # first: never ahead of the results

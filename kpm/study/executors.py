@@ -11,7 +11,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-from kpm.study.checks import count, short
+from kpm._checks import count, short
 from kpm.study.storage.history import MAX_RECORDS
 
 ROLL_CALL = 0.1

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from kpm.feedback.builder import FunctionalBuilder
+from kpm.feedback.records import Best, Observation, Query, Voter
 from kpm.functionals import Functionals
+from kpm.search import initial_design
+from kpm.search.planner import Planner, Round
+from kpm.search.recommendation import notes, prediction, recommend
+from kpm.search.region import PROBABLE
+from kpm.space.parameters import Array
+from kpm.space.space import Params
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
-from kpm.study.feedback.builder import FunctionalBuilder
-from kpm.study.planning import initial_design
-from kpm.study.planning.planner import Planner, Round
-from kpm.study.planning.recommendation import notes, prediction, recommend
-from kpm.study.planning.region import PROBABLE
-from kpm.study.records import Best, Observation, Query, Voter
-from kpm.study.space.parameters import Array
-from kpm.study.space.space import Params
-from kpm.study.surrogate.ensemble import neighbourhood
+from kpm.surrogates.ensemble import neighbourhood
 
 WINDOW = neighbourhood.MOST
 """The most results that a local model under a user's kernel holds."""

@@ -3,18 +3,18 @@
 It needs no torch. What does is in `kpm.study.inspection`. None of this is public.
 """
 
+from kpm.feedback.choices import Order
+from kpm.feedback.fields import OUTCOMES, Field, Symmetric
+from kpm.feedback.kinds import BUILT_IN
+from kpm.feedback.limit import is_past
+from kpm.feedback.records import Voter
+from kpm.feedback.schema import SIDES, NoReading, ResultSchema
+from kpm.space.axis import Axis
+from kpm.space.parameters import Array, Parameter
+from kpm.space.space import Params
 from kpm.study import summary
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
-from kpm.study.feedback.choices import Order
-from kpm.study.feedback.fields import OUTCOMES, Field, Symmetric
-from kpm.study.feedback.kinds import BUILT_IN
-from kpm.study.feedback.limit import is_past
-from kpm.study.feedback.schema import SIDES, NoReading, ResultSchema
-from kpm.study.records import Voter
-from kpm.study.space.axis import Axis
-from kpm.study.space.parameters import Array, Parameter
-from kpm.study.space.space import Params
 from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.storage.run_lock import present
 from kpm.study.study import core_of

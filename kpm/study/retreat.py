@@ -6,10 +6,10 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from kpm.feedback.limit import is_past, values_read
+from kpm.feedback.records import Observation, Query
+from kpm.space.space import Params
 from kpm.study.core import Core
-from kpm.study.feedback.limit import is_past, values_read
-from kpm.study.records import Observation, Query
-from kpm.study.space.space import Params
 
 log = logging.getLogger("kpm")
 

@@ -29,13 +29,13 @@ from rich.progress import (
     TimeElapsedColumn,
 )
 
+from kpm._checks import LARGEST, count, number, plain, short
+from kpm.feedback.records import Best, Observation, Query, as_query
+from kpm.feedback.schema import NoReading
+from kpm.space.space import Params
 from kpm.study import executors
-from kpm.study.checks import LARGEST, count, number, plain, short
 from kpm.study.core import Core
-from kpm.study.feedback.schema import NoReading
-from kpm.study.records import Best, Observation, Query, as_query
 from kpm.study.retreat import Retreat
-from kpm.study.space.space import Params
 from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.storage.run_lock import present
 

@@ -10,18 +10,26 @@ from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, overload
 
+from kpm._checks import count, short, voter_name
+from kpm.feedback.base import Feedback
+from kpm.feedback.limit import Limit
+from kpm.feedback.offsets import Stencil
+from kpm.feedback.records import (
+    Best,
+    Comparison,
+    Imported,
+    Observation,
+    Prediction,
+    Query,
+    as_query,
+)
+from kpm.space.constraints import Constraint
+from kpm.space.parameters import Array
+from kpm.space.space import Params, Space, SpaceLike
 from kpm.study import summary
-from kpm.study.checks import count, short, voter_name
 from kpm.study.core import Core, try_model
 from kpm.study.definition.definition import Definition, describe_policy
 from kpm.study.definition.prior import Table, of_function, of_study
-from kpm.study.feedback.base import Feedback
-from kpm.study.feedback.limit import Limit
-from kpm.study.feedback.offsets import Stencil
-from kpm.study.records import Best, Comparison, Imported, Observation, Prediction, Query, as_query
-from kpm.study.space.constraints import Constraint
-from kpm.study.space.parameters import Array
-from kpm.study.space.space import Params, Space, SpaceLike
 from kpm.study.storage.database import Database
 
 if TYPE_CHECKING:
@@ -380,7 +388,7 @@ class Study:
             >>> study.predict({"x": 0.8}).mean.round(2)
             array([3.])
         """
-        from kpm.study.planning.recommendation.recommend import predict
+        from kpm.search.recommendation.recommend import predict
 
         rows: Any = points
         if hasattr(rows, "columns"):
@@ -409,7 +417,7 @@ class Study:
             >>> study.calibration()["screen"].round(1)
             array([[-1.]])
         """
-        from kpm.study.planning.recommendation.steering import calibration, unsettled
+        from kpm.search.recommendation.steering import calibration, unsettled
 
         with self._core.fitted({}) as (fit, _):
             if doubt := unsettled(fit):

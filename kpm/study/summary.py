@@ -8,14 +8,14 @@ from html import escape
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from kpm.feedback.limit import Limit, is_past, values_read
+from kpm.feedback.offsets import offset_columns
+from kpm.feedback.records import Best, Observation
+from kpm.space.clock import Time
+from kpm.space.parameters import Choice, Items, Parameter, Real
+from kpm.space.space import Params
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
-from kpm.study.feedback.limit import Limit, is_past, values_read
-from kpm.study.feedback.offsets import offset_columns
-from kpm.study.records import Best, Observation
-from kpm.study.space.clock import Time
-from kpm.study.space.parameters import Choice, Items, Parameter, Real
-from kpm.study.space.space import Params
 
 MOST = 30
 """The most parameters, or careful voters, listed in a table."""
@@ -203,7 +203,7 @@ def mountings(core: Core) -> str:
     }
     if not learned:
         return ""
-    from kpm.study.planning.recommendation.steering import calibration, unsettled
+    from kpm.search.recommendation.steering import calibration, unsettled
 
     with core.fitted({}) as (fit, _):
         maps, doubt, rows = calibration(fit), unsettled(fit), []

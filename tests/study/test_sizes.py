@@ -8,7 +8,7 @@ import torch
 from botorch.acquisition.objective import PosteriorTransform
 
 import kpm
-from kpm.study.feedback.offsets import thinned
+from kpm.feedback.offsets import thinned
 from tests.study.helpers import BOX, answer, play, settings
 
 

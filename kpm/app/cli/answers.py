@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from kpm._checks import short
 from kpm.app.cli.terminal import (
     Contexts,
     File,
@@ -16,7 +17,6 @@ from kpm.app.cli.terminal import (
     spelled,
 )
 from kpm.study import Study
-from kpm.study.checks import short
 from kpm.study.internal import Params, core_of
 
 LEADERS = 10

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from kpm._checks import short
 from kpm.app.cli.terminal import (
     Contexts,
     File,
@@ -20,7 +21,6 @@ from kpm.app.cli.terminal import (
     show,
 )
 from kpm.study import Observation, Study
-from kpm.study.checks import short
 from kpm.study.internal import STATUSES, cells, core_of, summary
 
 Id = Annotated[int, typer.Argument(metavar="ID", help="The query's id.")]

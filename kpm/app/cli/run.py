@@ -11,10 +11,10 @@ from typing import Annotated, Any
 
 import typer
 
+from kpm._checks import short
 from kpm.app.cli.terminal import Contexts, File, Json, as_told, query_data, setting, show_best
 from kpm.app.program import FatalExit, Program
 from kpm.study import Query, Study
-from kpm.study.checks import short
 from kpm.study.internal import cells, core_of
 
 

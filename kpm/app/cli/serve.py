@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from kpm._checks import known_names
 from kpm.app.cli.terminal import Contexts, File, setting
 from kpm.app.program import Program
 from kpm.study import Study
-from kpm.study.checks import known_names
 from kpm.study.internal import Params
 
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from kpm._checks import known_names
 from kpm.study import Best, Query, Study
-from kpm.study.checks import known_names
 from kpm.study.internal import SIDES, Params, ResultSchema, cells, core_of
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The study's file.")]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from kpm._checks import short
 from kpm.app.web.measuring import blocks
 from kpm.study import Outcome
-from kpm.study.checks import short
 from kpm.study.internal import OUTCOMES, SIDES, Field, NoReading, ResultSchema, Symmetric
 
 MAX_BOXES = 64

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kpm.study.checks import short
+from kpm._checks import short
 
 MAX_BYTES = 20 * 2**20
 

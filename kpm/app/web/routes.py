@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import AfterValidator, BaseModel, Field
 
+from kpm._checks import voter_name
 from kpm.app.web import invitation
 from kpm.app.web.dispatcher import QueryDispatcher
 from kpm.app.web.measuring import positions
@@ -18,7 +19,6 @@ from kpm.app.web.measuring.readings import Readings
 from kpm.app.web.measuring.slips import Slip
 from kpm.app.web.recorder import Answer as Answered
 from kpm.app.web.recorder import Recorder
-from kpm.study.checks import voter_name
 
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 """Windows' registry may call a script plain text, which browsers then refuse to run."""

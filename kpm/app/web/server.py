@@ -14,12 +14,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
+from kpm._checks import count
 from kpm._extras import require
 from kpm.app.web import invitation
 from kpm.app.web.dispatcher import QueryDispatcher
 from kpm.app.web.views import Views
 from kpm.study import Study
-from kpm.study.checks import count
 from kpm.study.internal import Params, core_of, present
 
 GLANCE = 0.02

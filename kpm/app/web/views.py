@@ -10,11 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from kpm._checks import count, short
 from kpm.app.web import forms, media
 from kpm.app.web.measuring.contexts import spelled
 from kpm.app.web.measuring.slips import Slip
 from kpm.study import Items, Observation, Query, Real, Study
-from kpm.study.checks import count, short
 from kpm.study.internal import MAX_RECORDS, SIDES, Axis, Params, core_of, summary
 
 TITLE = "Which is better?"

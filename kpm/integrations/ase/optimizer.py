@@ -14,9 +14,9 @@ from ase.io.jsonio import write_json
 from ase.optimize.optimize import DEFAULT_MAX_STEPS, Optimizer, RestartError
 from ase.utils.abc import Optimizable
 
+from kpm._checks import number
 from kpm.integrations import stopping
 from kpm.integrations.ase.frame import Frame, Reading
-from kpm.study.checks import number
 from kpm.study.internal import Array
 
 MAXSTEP = 0.5

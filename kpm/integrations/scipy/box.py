@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, LinearConstraint, nnls
 from scipy.sparse import coo_array
 
+from kpm._checks import plain, short
 from kpm.study import Linear
-from kpm.study.checks import plain, short
 from kpm.study.internal import Array
 
 ROOM = 5.0

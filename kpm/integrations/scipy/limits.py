@@ -9,9 +9,9 @@ import numpy as np
 from scipy.optimize import NonlinearConstraint
 from scipy.sparse import issparse
 
+from kpm._checks import plain, short
 from kpm.integrations.scipy.box import Box
 from kpm.study import Limit
-from kpm.study.checks import plain, short
 from kpm.study.internal import Array, is_past
 
 Parts = tuple[Array, ...]

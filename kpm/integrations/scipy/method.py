@@ -10,12 +10,12 @@ from typing import Any
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
+from kpm._checks import count, number, short
 from kpm.integrations.scipy.box import Box
 from kpm.integrations.scipy.limits import Monitors, is_nonlinear
 from kpm.integrations.scipy.oracle import Oracle, differentiated
 from kpm.integrations.scipy.run import Run
 from kpm.study import Study
-from kpm.study.checks import count, number, short
 from kpm.study.internal import MAX_RECORDS
 
 STUDY_OPTIONS = ("goal", "policy", "kernel", "fit", "device")

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator
 
+from kpm._checks import plain, short
 from kpm.integrations.scipy.box import Box
 from kpm.study import Feedback, Gradient, Hessian, Value
-from kpm.study.checks import plain, short
 from kpm.study.internal import Array
 
 

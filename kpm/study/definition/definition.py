@@ -6,18 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from kpm.study.checks import as_json, flag, fold, known_names, number, short
+from kpm._checks import as_json, flag, fold, known_names, number, short
+from kpm.feedback import limit
+from kpm.feedback.base import Feedback
+from kpm.feedback.choices import QUESTION
+from kpm.feedback.kinds import BUILT_IN
+from kpm.feedback.limit import Limit
+from kpm.feedback.offsets import Stencil, describe_stencil, on_cube
+from kpm.feedback.schema import ResultSchema
+from kpm.space.constraints import Constraint, Constraints, Linear
+from kpm.space.space import Params, Space
 from kpm.study.definition.differences import kind_names
 from kpm.study.definition.prior import Table
-from kpm.study.feedback import limit
-from kpm.study.feedback.base import Feedback
-from kpm.study.feedback.choices import QUESTION
-from kpm.study.feedback.kinds import BUILT_IN
-from kpm.study.feedback.limit import Limit
-from kpm.study.feedback.offsets import Stencil, describe_stencil, on_cube
-from kpm.study.feedback.schema import ResultSchema
-from kpm.study.space.constraints import Constraint, Constraints, Linear
-from kpm.study.space.space import Params, Space
 
 if TYPE_CHECKING:
     from gpytorch.kernels import Kernel

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kpm.study.checks import short
-from kpm.study.feedback.offsets import checked, packed
-from kpm.study.space.space import Space
+from kpm._checks import short
+from kpm.feedback.offsets import checked, packed
+from kpm.space.space import Space
 
 
 def require_same(stored: dict[str, Any], given: dict[str, Any], spaces: Sequence[Space]) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
+from kpm.feedback.fields import Field
+from kpm.feedback.offsets import Stencil, widened
+from kpm.feedback.schema import ResultSchema
+from kpm.space.space import Params, Space
 from kpm.study.definition.definition import Definition
-from kpm.study.feedback.fields import Field
-from kpm.study.feedback.offsets import Stencil, widened
-from kpm.study.feedback.schema import ResultSchema
-from kpm.study.space.space import Params, Space
 
 
 def within(definition: Definition, space: Space, added: Params) -> Definition:

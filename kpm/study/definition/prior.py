@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from kpm.study.checks import number, same_names
-from kpm.study.records import Observation, Prediction
-from kpm.study.space.constraints import Constraints
-from kpm.study.space.space import Params, Space
+from kpm._checks import number, same_names
+from kpm.feedback.records import Observation, Prediction
+from kpm.space.constraints import Constraints
+from kpm.space.space import Params, Space
 
 EACH, MOST = 48, 256
 """The table has so many settings for each column of the space, up to so many in all."""

@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from kpm.study.checks import short
+from kpm._checks import short
 from kpm.study.storage.encoding import decode, encode
 from kpm.study.storage.interrupts import ctrl_c_deferred, release_ctrl_c
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from kpm.study.records import Observation, Query, observation, study_of
-from kpm.study.space.space import Params, Space
+from kpm.feedback.records import Observation, Query, observation, study_of
+from kpm.space.space import Params, Space
 from kpm.study.storage.database import Database
 from kpm.study.storage.interrupts import ctrl_c_deferred
 from kpm.study.storage.padding import padded

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from kpm.study.records import Observation, moved
-from kpm.study.space.space import Params
+from kpm.feedback.records import Observation, moved
+from kpm.space.space import Params
 
 
 def padded(record: Observation, value: Params, shapes: dict[str, Any]) -> Observation:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from kpm.study.checks import LARGEST, fold, plain, short
-from kpm.study.space import features
-from kpm.study.space.axis import Axis
-from kpm.study.space.parameters import Choice, Parameter
+from kpm._checks import LARGEST, fold, plain, short
+from kpm.space import features
+from kpm.space.axis import Axis
+from kpm.space.parameters import Choice, Parameter
 from kpm.study.storage.encoding import decode
 
 MISSING = {"", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null"}

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from kpm.study.checks import fold
+from kpm._checks import fold
+from kpm.feedback.choices import QUESTION
+from kpm.feedback.records import Observation
+from kpm.feedback.schema import SIDES
 from kpm.study.definition.definition import Definition
-from kpm.study.feedback.choices import QUESTION
-from kpm.study.feedback.schema import SIDES
-from kpm.study.records import Observation
 from kpm.study.storage.encoding import encode
 from kpm.study.tables import questions
 from kpm.study.tables.questions import SHOWN, VOTER

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kpm.study.checks import fold, plain, short, voter_name
-from kpm.study.feedback.choices import Order
-from kpm.study.feedback.schema import SIDES
+from kpm._checks import fold, plain, short, voter_name
+from kpm.feedback.choices import Order
+from kpm.feedback.schema import SIDES
 from kpm.study.tables import cells
 
 VOTER, SHOWN = "voter", "shown"

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from kpm.study.checks import fold, number, short
+from kpm._checks import fold, number, short
+from kpm.feedback.choices import QUESTION, Order
+from kpm.feedback.fields import OUTCOMES, Field, Numbers
+from kpm.feedback.records import Observation, observation
+from kpm.feedback.schema import SIDES, ResultSchema
+from kpm.space.parameters import Choice, Real
+from kpm.space.space import Params
 from kpm.study.definition.definition import Definition
-from kpm.study.feedback.choices import QUESTION, Order
-from kpm.study.feedback.fields import OUTCOMES, Field, Numbers
-from kpm.study.feedback.schema import SIDES, ResultSchema
-from kpm.study.records import Observation, observation
-from kpm.study.space.parameters import Choice, Real
-from kpm.study.space.space import Params
 from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.tables import cells, questions, votes
 from kpm.study.tables.cells import is_blank, is_missing

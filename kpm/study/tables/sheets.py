@@ -17,7 +17,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from kpm.study.checks import known_names, short
+from kpm._checks import known_names, short
 from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.tables.cells import is_blank
 

@@ -14,9 +14,9 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kpm.study.checks import short
+from kpm._checks import short
+from kpm.feedback.records import Imported, Observation
 from kpm.study.definition.definition import Definition
-from kpm.study.records import Imported, Observation
 from kpm.study.storage.history import History
 from kpm.study.tables import sheets
 from kpm.study.tables.columns import Columns

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from kpm.study.checks import fold, short
-from kpm.study.feedback.fields import OUTCOMES, Outcome
-from kpm.study.feedback.schema import SIDES, ResultSchema
-from kpm.study.space.space import Params
+from kpm._checks import fold, short
+from kpm.feedback.fields import OUTCOMES, Outcome
+from kpm.feedback.schema import SIDES, ResultSchema
+from kpm.space.space import Params
 from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.tables import cells
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import kpm
-from kpm.study.planning import actions
+from kpm.search import actions
 from tests.study.helpers import BOX, hill
 
 THREE = [{"x": x, "y": 0.5} for x in (0.1, 0.5, 0.9)]

@@ -7,8 +7,8 @@ import kpm
 from kpm.problems import Steering
 from kpm.problems.steering import PIXELS
 from kpm.study import summary
-from kpm.study.surrogate.beam.mixture import Mixture, nodes
-from kpm.study.surrogate.beam.spots import Camera, NoSpot
+from kpm.surrogates.beam.mixture import Mixture, nodes
+from kpm.surrogates.beam.spots import Camera, NoSpot
 
 BOX = {"k1": (-1, 1), "k2": (-1, 1)}
 FLIP, SWAP = np.diag([1.0, -1.0]), np.array([[0, 1.3], [0.7, 0]])

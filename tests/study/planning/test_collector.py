@@ -5,8 +5,8 @@ import pytest
 
 import kpm
 from kpm.study.internal import core_of
-from kpm.study.surrogate import repeats
-from kpm.study.surrogate.collector import Collector
+from kpm.surrogates import repeats
+from kpm.surrogates.collector import Collector
 
 
 def test_repeats_are_merged_into_their_moments(monkeypatch):

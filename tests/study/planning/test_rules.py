@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import kpm
-from kpm.study.planning import planner
-from kpm.study.planning.planner import Plan, Planner
-from kpm.study.planning.steps import within_reach
+from kpm.search import planner
+from kpm.search.planner import Plan, Planner
+from kpm.search.steps import within_reach
 from tests.study.helpers import BOX, play
 
 

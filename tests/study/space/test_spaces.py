@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kpm
-from kpm.study.space.space import Space
+from kpm.space.space import Space
 from tests.study.helpers import play
 
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)

@@ -20,8 +20,8 @@ import kpm
 from kpm.app.web.dispatcher import QueryDispatcher
 from kpm.app.web.recorder import Answer, Recorder
 from kpm.app.web.views import Views
+from kpm.feedback import kinds
 from kpm.study.definition import definition
-from kpm.study.feedback import kinds
 from kpm.study.storage.database import FORMAT
 from tests.conftest import ROOT
 from tests.study.helpers import BOX, Slope, play
@@ -218,7 +218,7 @@ def test_many_offsets_come_back_exactly_however_they_were_stored(listed, tmp_pat
     turned, path = camera() @ [[0.8, 0.6], [-0.6, 0.8]], tmp_path / "s.db"
     with monkeypatch.context() as patch:
         if listed:  # as in format 1
-            patch.setattr("kpm.study.feedback.offsets.MAX_LISTED", turned.size)
+            patch.setattr("kpm.feedback.offsets.MAX_LISTED", turned.size)
         kpm.Study(BOX, kpm.Screen(turned), storage=path)
     assert np.array_equal(kpm.Study.load(path)._core.definition.feedback[0].offsets, turned)
     with pytest.raises(ValueError, match="offsets"):

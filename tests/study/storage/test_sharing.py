@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import kpm
-from kpm.study.planning.planner import Planner
+from kpm.search.planner import Planner
 from tests.study.helpers import BOX, FORK, play, settings, started, together
 
 POINT = {"x": 0.5, "y": 0.5}
@@ -100,7 +100,7 @@ def test_of_two_answers_to_one_query_one_counts(path):
 def test_others_can_write_during_a_fit_and_a_clash_is_planned_again(options, path, monkeypatch):
     one, other = (kpm.Study(BOX, kpm.Value(), storage=path, **options) for _ in range(2))
     play(one, 4)
-    plan, fit = Planner.plan, kpm.study.surrogate.fitter.Fitter.fit
+    plan, fit = Planner.plan, kpm.surrogates.fitter.Fitter.fit
 
     def fit_unlocked(*arguments):
         with closing(sqlite3.connect(path, timeout=0)) as db:
@@ -112,7 +112,7 @@ def test_others_can_write_during_a_fit_and_a_clash_is_planned_again(options, pat
         other.ask()
         return plan(planner)
 
-    monkeypatch.setattr("kpm.study.surrogate.fitter.Fitter.fit", fit_unlocked)
+    monkeypatch.setattr("kpm.surrogates.fitter.Fitter.fit", fit_unlocked)
     monkeypatch.setattr(Planner, "plan", overtaken)
     assert one.ask().id == 6
     assert 0 < np.ptp(settings(one.pending), axis=0).max() <= (0.05 if options else 1)

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from kpm._checks import known_names
 from kpm.study import Choice, Query
-from kpm.study.checks import known_names
 from kpm.study.internal import Core, Params, cells
 
 DRIFT = 0.05

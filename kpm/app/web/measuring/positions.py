@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from kpm._checks import known_names
 from kpm.study import Query, Study
-from kpm.study.checks import known_names
 from kpm.study.internal import Core, cells, core_of
 
 SLACK = 1 + 1e-9

@@ -1,0 +1,168 @@
+"""What is believed of a beam before any reading, and how that goes stale with time."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import expm
+
+from kpm.space.parameters import Array
+from kpm.surrogates.beam.mixture import Mixture
+from kpm.surrogates.beam.rig import Rig
+
+
+class Mounting(NamedTuple):
+    """A hypothesis about the instruments.
+
+    Attributes:
+        remounted: The offsets say nothing of the directions, whatever their calibration.
+        aim: In widths, the doubt that the objective peaks where they centre the spot's top.
+        height: The relative doubt that it is as high as the spot.
+        chance: That of this `aim` and `height`.
+    """
+
+    remounted: bool
+    aim: float
+    height: float
+    chance: float
+
+
+MOUNTINGS = (
+    Mounting(False, 0.05, 0.1, 0.95),
+    Mounting(True, 0.05, 0.1, 0.95),
+    Mounting(False, 0.05, 1.0, 0.05),
+    Mounting(True, 0.05, 1.0, 0.05),
+    Mounting(False, 2.0, 0.3, 0.002),
+)
+"""As a rule the meter agrees with the images. The chances that it is scaled otherwise, or peaks
+elsewhere, are small, so that they cost no output until the readings call for them."""
+
+REMOUNTED = [i for i, each in enumerate(MOUNTINGS) if each.remounted]
+MISAIMED = [i for i, each in enumerate(MOUNTINGS) if each.aim > 1]
+
+REMOUNTING = 0.02, 0.5
+"""The chance that a screen is remounted is the doubt about its calibration, within these limits."""
+
+PLACE = 0.25
+"""The standard deviation of the best setting about the middle of the unit cube."""
+
+WIDTH = 0.15
+"""The relative doubt that the objective is as wide as the spot."""
+
+NOISE = 0.03, 0.8
+"""The meter's noise as a share of the peak, and the doubt about its logarithm."""
+
+PACES = (
+    (0.003, 100.0, 0.003),
+    (0.003, 100.0, 0.1),
+    (0.03, 100.0, 0.01),
+    (0.12, 50.0, 0.01),
+    (0.3, 15.0, 0.03),
+)
+"""A ladder of drifts, among which the readings choose. Each has a speed in widths a tick, the ticks
+for which it keeps its course, and a random walk in widths a root tick."""
+
+CHANGE = 0.003
+"""The chance in a tick that the drift changes its pace."""
+
+JUMPS, JUMP = 0.01, 2.0
+"""The chance of a jump in a tick, and its standard deviation in widths."""
+
+FADING = 0.003
+"""The random walk of the peak's height in a root tick, so that a dimmer source is not a drift."""
+
+LONGEST = 300.0
+"""After so many ticks the place is forgotten at every pace but the slowest. More count as this."""
+
+NEGLIGIBLE = 1e-9
+"""A mounting of less weight is dropped."""
+
+
+def prior(rig: Rig, shape: Array) -> Mixture:
+    """A component for each mounting and pace. `shape` is the covariance of the spots."""
+    doubts = np.concatenate([[v.calibration] * len(v.axes) for v in rig.views.values()])
+    remounting, parts = float(np.clip(doubts.max(), *REMOUNTING)), []
+    gram = rig.nominal.T @ rig.nominal
+    alone = np.diag(gram.diagonal())
+    for mounting, (remounted, aim, height, chance) in enumerate(MOUNTINGS):
+        weight = chance * (remounting if remounted else 1 - remounting)
+        mean, covariance = np.zeros(rig.count), np.zeros((rig.count, rig.count))
+        if remounted:
+            place, response = alone, alone / rig.knobs
+        else:
+            mean[rig.response] = rig.nominal.ravel()
+            response = alone * np.maximum(doubts, 1e-4) ** 2  # a covariance needs a root
+            place = gram + rig.knobs * response
+        covariance[: rig.size, : rig.size] = PLACE**2 * place
+        covariance[rig.response, rig.response] = np.kron(np.eye(rig.knobs), response)
+        covariance[rig.aim, rig.aim] = shape * aim**2
+        meter = [rig.width, rig.noise, rig.height]
+        mean[meter] = 0, np.log(NOISE[0]), 1
+        covariance[meter, meter] = np.square([WIDTH, NOISE[1], height])
+        for pace, (speed, course, _) in enumerate(PACES if rig.clock else PACES[:1]):
+            if rig.clock:
+                rates = slice(rig.size, rig.motion.stop)
+                covariance[rates, rates] = np.kron(np.diag([1, 3 / course**2]) * speed**2, shape)
+            label = np.array([[mounting, pace]])
+            parts.append(Mixture(np.array([weight]), mean[None], covariance[None].copy(), label))
+    joined = Mixture.joined(parts)
+    return joined.times(1 / joined.weight.sum())
+
+
+def later(rig: Rig, shape: Array, belief: Mixture, ticks: float) -> Mixture:
+    """The belief so many ticks on, with a new component at each pace for a jump meanwhile."""
+    if (ticks := round(min(ticks, LONGEST), 3)) <= 0:
+        return belief
+    jumps, change = -np.expm1(-ticks * np.array([JUMPS, CHANGE]))
+    parts = []
+    for mounting in np.unique(belief.label[:, 0]):
+        family = belief.only(belief.label[:, 0] == mounting)
+        whole = family.merged()
+        for pace in range(len(PACES)):
+            own = family.only(family.label[:, 1] == pace).times(1 - change)
+            arrivals = whole.times(change / len(PACES))
+            own = Mixture.joined([own, arrivals._replace(label=np.array([[mounting, pace]]))])
+            jumped = own.merged().times(jumps)
+            jumped.covariance[0, : rig.size, : rig.size] += JUMP**2 * shape
+            order = np.argsort(-own.weight, kind="stable")
+            kept = Mixture.joined([own.only(order[:1]), own.only(order[1:]).merged()])
+            new = Mixture.joined([kept.times(1 - jumps), jumped])
+            parts.append(_drifted(rig, shape, new, pace, ticks))
+    return Mixture.joined(parts)
+
+
+def pruned(belief: Mixture) -> Mixture:
+    """With weights that sum to 1."""
+    belief = belief.times(1 / belief.weight.sum())
+    mountings = belief.label[:, 0]
+    return belief.only(np.bincount(mountings, belief.weight)[mountings] > NEGLIGIBLE)
+
+
+def _drifted(rig: Rig, shape: Array, belief: Mixture, pace: int, ticks: float) -> Mixture:
+    step, noise = _transition(pace, ticks)
+    move = np.eye(rig.count)
+    move[rig.motion, rig.motion] = np.kron(step, np.eye(rig.size))
+    covariance = move @ belief.covariance @ move.T
+    covariance[:, rig.motion, rig.motion] += np.kron(noise, shape)
+    covariance[:, rig.height, rig.height] += FADING**2 * ticks
+    return belief._replace(mean=belief.mean @ move.T, covariance=covariance)
+
+
+@lru_cache(256)
+def _transition(pace: int, ticks: float) -> tuple[Array, Array]:
+    """For place, velocity and acceleration, where the velocity is a Matérn-3/2 process.
+
+    It is Van Loan's exponential over a short time, doubled, since a long one would overflow.
+    """
+    speed, course, walk = PACES[pace]
+    rate, doublings = np.sqrt(3) / course, 8
+    flow = np.array([[0, 1, 0], [0, 0, 1], [0, -(rate**2), -2 * rate]])
+    push = np.diag([walk**2, 0, 4 * rate**3 * speed**2])
+    both = expm(np.block([[-flow, push], [0 * flow, flow.T]]) * ticks / 2**doublings)
+    step = both[3:, 3:].T
+    noise = step @ both[:3, 3:]
+    for _ in range(doublings):
+        step, noise = step @ step, noise + step @ noise @ step.T
+    return step, noise

@@ -1,0 +1,137 @@
+"""A study's screens and knobs, and the layout of the numbers that place a beam among them.
+
+At unit settings x, the spots on all screens lie at u = place − (x − ½) @ response. That is linear
+in the unknowns whatever the mounting, so a flipped or swapped axis is no harder than a wrong gain.
+"""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from kpm.feedback.offsets import on_cube
+from kpm.space.parameters import Array
+from kpm.study.definition.definition import Definition
+from kpm.surrogates.beam.spots import Camera
+
+FLAT = 1e-6
+"""Offsets that extend less than this share of their most along a direction do not reach it."""
+
+
+class View(NamedTuple):
+    """One screen.
+
+    Attributes:
+        axes: `k x knobs`, orthonormal: the directions on the unit cube that its offsets span.
+        part: Its k coordinates among those of all spots.
+        calibration: The doubt about its offsets.
+    """
+
+    camera: Camera
+    axes: Array
+    part: slice
+    calibration: float
+
+
+class Rig:
+    """The unknowns are the place, with a clock its two derivatives, the response, and the meter's.
+
+    Attributes:
+        size: How many coordinates the spots have together.
+        aim: Where the spots lie when the objective is at its best. The offsets say 0.
+        width: The logarithm of the objective's width over the spots'.
+        noise: That of the meter's noise, where it is not told.
+        height: The objective's peak above its floor, in units of the brightest spot.
+        nominal: The response according to the offsets.
+    """
+
+    def __init__(self, definition: Definition) -> None:
+        space = definition.space
+        self.free, self.clock, self.knobs = space.continuous, space.clock, sum(space.continuous)
+        self.views: dict[str, View] = {}
+        self.size = 0
+        for name, kind in definition.kinds.items():
+            if kind.offsets is not None:
+                offsets = on_cube(kind.offsets, space)[:, self.free]
+                axes = spanned(offsets)
+                part = slice(self.size, self.size + len(axes))
+                self.views[name] = View(Camera(offsets @ axes.T), axes, part, kind.calibration or 0)
+                self.size = part.stop
+        self.axes = np.vstack([view.axes for view in self.views.values()])
+        self.complete = np.linalg.matrix_rank(self.axes, FLAT) == self.knobs
+        self.square = self.complete and self.size == self.knobs
+        self.nominal = np.linalg.inv(self.axes) if self.square else self.axes.T
+        sizes = self.size * (3 if self.clock else 1), self.knobs * self.size, self.size
+        ends = list(accumulate(sizes))
+        self.motion, self.response, self.aim = map(slice, [0, *ends], ends)
+        self.width, self.noise, self.height, self.count = range(ends[-1], ends[-1] + 4)
+
+    def rows(self, unit_x: Array, aimed: bool = False) -> Array:
+        """`... x size x count`: what gives the spots at these settings, less the aim if `aimed`."""
+        x, eye = unit_x[..., self.free] - 0.5, np.eye(self.size)
+        rows = np.zeros((*x.shape[:-1], self.size, self.count))
+        rows[..., : self.size], rows[..., self.aim] = eye, -eye * aimed
+        rows[..., self.response] = -np.kron(x[..., None, :], eye)
+        return rows
+
+    def responses(self, unknowns: Array) -> Array:
+        """`... x knobs x size`."""
+        return unknowns[..., self.response].reshape(*unknowns.shape[:-1], self.knobs, self.size)
+
+    def map(self, name: str, response: Array) -> Array:
+        """`knobs x knobs`, which takes a screen's offsets on the unit cube to the true ones."""
+        view = self.views[name]
+        true = np.linalg.pinv(response)[view.part]
+        if not self.square:
+            true = np.linalg.pinv(response[:, view.part])
+        return np.eye(self.knobs) + view.axes.T @ (true - view.axes)
+
+
+def spanned(offsets: Array) -> Array:
+    """The directions that offsets reach.
+
+    For an image whose rows and columns are square to each other, the axes are theirs.
+    """
+    _, extents, axes = np.linalg.svd(offsets, full_matrices=False)
+    axes = axes[extents > FLAT * extents[0]]
+    steps = np.diff(offsets, axis=0) @ axes.T
+    if not len(axes) or not len(steps):
+        return axes
+    return np.linalg.qr(np.column_stack([steps[0], np.eye(len(axes))]))[0].T @ axes
+
+
+def rig_of(definition: Definition, meters: set[str]) -> Rig | None:
+    """None unless the place of a beam is in doubt, and the study is one that can follow it.
+
+    Raises:
+        ValueError: If a calibration was asked for, and cannot be learned.
+    """
+    kinds = definition.kinds.values()
+    screens = [kind for kind in kinds if kind.offsets is not None]
+    if not any(kind.calibration is not None or definition.space.clock for kind in screens):
+        return None
+    if not (obstacle := _obstacle(definition, meters)):
+        if (rig := Rig(definition)).complete and all(len(v.axes) for v in rig.views.values()):
+            return rig
+        obstacle = "screens whose offsets together move every parameter"
+    if any(kind.options().get("calibration") for kind in screens):
+        raise ValueError(f"calibration= needs {obstacle}")
+    return None
+
+
+def _obstacle(definition: Definition, meters: set[str]) -> str:
+    space = definition.space
+    if definition.kernel is not None or not definition.fit or definition.policy is not None:
+        return "kpm's own model and policy: leave out kernel=, fit= and policy="
+    if definition.objective is not None or definition.prior or definition.goal == "local":
+        return 'a study with no Stencil and no prior, whose goal is not "local"'
+    varied = [name for name, axis in space.axes.items() if axis.size > 1 and name != space.clock]
+    if len(varied) != space.continuous.sum() or space.periodic.any():
+        return "plain real parameters, and no context but a Clock"
+    for kind in definition.kinds.values():
+        meter = kind.name in meters and len(kind.fields) == 1
+        if kind.points > 1 or (kind.offsets is None and kind.fields and not meter):
+            return f"kinds that read an image, the objective or nothing, unlike {kind.name!r}"
+    return ""

@@ -1,0 +1,167 @@
+"""What one image says of a beam: where its spot is, how wide and how bright."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.spatial import KDTree
+from scipy.special import ndtr
+
+from kpm.feedback.offsets import binned
+from kpm.space.parameters import Array
+
+CELLS = 1600
+"""More pixels than this are averaged: a spot needs only a few cells across it."""
+
+FEWEST = 25
+"""In fewer pixels than this, noise cannot be told from detail."""
+
+SIGNIFICANT = 8.0
+"""A spot stands so many standard errors above the noise. The best of many by chance reaches 5."""
+
+EXPLAINED = 0.75
+"""One spot accounts for this share of all that an image shows beyond its noise."""
+
+CORE = 0.4
+"""The top is placed by the pixels above this share of it, since a real beam's skirts are uneven."""
+
+SHAPE_ERROR, CUT_ERROR = 0.03, 1.5
+"""In widths: how far a top is misplaced because it is not Gaussian, and if it is out of view."""
+
+WIDEST = 0.15
+"""A spot wider than this share of the view counts as cut off only if its top is near an edge."""
+
+RIM, LOBE = 0.1, 0.35
+"""If this outer share of the view has light that a spot does not explain, and that much of the
+brightest, then the spot may be a side lobe of a beam that is out of view."""
+
+THINNEST = 100.0
+"""A patch this many times longer than wide is a ridge or a slope, which has no top to find."""
+
+EVALUATIONS = 40
+"""A fit to a real spot settles in a dozen. One to noise would wander for hundreds."""
+
+
+class NoSpot(Enum):
+    """An image shows noise alone, light from beyond its edge, or something other than one spot."""
+
+    BLANK, GLOW, OTHER = range(3)
+
+
+class Spot(NamedTuple):
+    """A Gaussian on a `floor`, in the coordinates of a screen's pixels.
+
+    Attributes:
+        error: The covariance of its `centre`.
+        shape: Its own covariance: the square of its width.
+        seen: The share of its light that is in view, if it is no wider than `WIDEST`.
+    """
+
+    centre: Array
+    error: Array
+    shape: Array
+    height: float
+    floor: float
+    seen: float
+
+
+class Camera:
+    """Finds the spot among `n x k` pixels."""
+
+    def __init__(self, pixels: Array) -> None:
+        self._cells, self.pixels = np.arange(len(pixels)), pixels
+        if len(pixels) > CELLS:
+            self._cells, self.pixels = binned(pixels, CELLS)
+        self.low, self.high = pixels.min(0), pixels.max(0)
+
+    def spot(self, image: Array) -> Spot | NoSpot:
+        """`image` has a number for each pixel, or NaN."""
+        counts = np.bincount(self._cells, ~np.isnan(image))
+        values = np.bincount(self._cells, np.nan_to_num(image))[counts > 0] / counts[counts > 0]
+        pixels, k = self.pixels[counts > 0], self.pixels.shape[1]
+        if len(values) <= (k + 1) * (k + 2) // 2 + 1:  # no more numbers than a spot has
+            return NoSpot.OTHER
+        if not (size := np.ptp(values)):
+            return NoSpot.BLANK
+        floor = np.median(values)
+        values = (values - floor) / size
+        distance, near = KDTree(pixels).query(pixels, 2 * k + 1)
+        pitch, smooth = float(distance[:, 1].mean()), values[near].mean(1)
+        lit = np.count_nonzero(smooth > smooth.max() / 2) or 1
+        width = pitch * max(lit ** (1 / k) / 2, 1)
+        start = [
+            0,
+            smooth.max(),
+            *pixels[smooth.argmax()],
+            *(np.eye(k) / width)[np.tril_indices(k)],
+        ]
+        fitted = _fitted(pixels, values, np.array(start))
+        bump, misfit = _bump(fitted, pixels), _gaussian(fitted, pixels) - values
+        noise = np.mean((misfit - misfit[near[:, 1]]) ** 2) / 2
+        chance = noise * SIGNIFICANT * np.sqrt(2 / len(values))
+        inside = np.minimum(pixels - self.low, self.high - pixels) / (self.high - self.low)
+        extra = -misfit[near].mean(1)[inside.min(1) < RIM].min(initial=0)
+        if extra > max(LOBE * smooth.max(), SIGNIFICANT * np.sqrt(noise / near.shape[1]) / 2):
+            return NoSpot.GLOW
+        if misfit.var() - noise > max((1 - EXPLAINED) * (values.var() - noise), chance):
+            return NoSpot.OTHER
+        strength = fitted[1] * np.linalg.norm(bump - bump.mean())
+        hot = np.count_nonzero(bump > 0.1) <= k  # a pixel or two
+        if hot or abs(strength) <= SIGNIFICANT * misfit.std():
+            return NoSpot.BLANK if len(values) >= FEWEST else NoSpot.OTHER
+        slopes = _slopes(fitted, pixels)
+        error = misfit.var() * np.linalg.pinv(slopes.T @ slopes)[2 : 2 + k, 2 : 2 + k]
+        if np.linalg.cond(root := _root(fitted, k)) > THINNEST or strength < 0:
+            return NoSpot.OTHER
+        shape = np.asarray(np.linalg.inv(root @ root.T), float)
+        centre, widths = fitted[2 : 2 + k], np.sqrt(shape.diagonal())
+        margin = np.minimum(centre - self.low, self.high - centre)
+        if margin.min() < 0 and (widths > (self.high - self.low) / 2).any():
+            return NoSpot.OTHER  # a slope, whose top could be anywhere
+        seen = float(ndtr(margin / np.minimum(widths, WIDEST * (self.high - self.low))).prod())
+        if np.count_nonzero(core := bump > CORE) > 4 * len(fitted):
+            top = _fitted(pixels[core], values[core], fitted, keep_floor=True)[2 : 2 + k]
+            centre = top if np.linalg.norm((top - centre) @ root) < 1 else centre
+        error = error + shape * (SHAPE_ERROR + CUT_ERROR * (1 - seen) ** 3) ** 2
+        return Spot(centre, error, shape, fitted[1] * size, floor + fitted[0] * size, seen)
+
+
+# A Gaussian's numbers are its floor, height and centre, and a triangular root of its precision.
+
+
+def _root(numbers: Array, k: int) -> Array:
+    root = np.zeros((k, k))
+    root[np.tril_indices(k)] = numbers[2 + k :]
+    return root
+
+
+def _bump(numbers: Array, pixels: Array) -> Array:
+    k = pixels.shape[1]
+    return np.exp(-np.square((pixels - numbers[2 : 2 + k]) @ _root(numbers, k)).sum(1) / 2)
+
+
+def _gaussian(numbers: Array, pixels: Array) -> Array:
+    return numbers[0] + numbers[1] * _bump(numbers, pixels)
+
+
+def _slopes(numbers: Array, pixels: Array) -> Array:
+    k, bump = pixels.shape[1], _bump(numbers, pixels)
+    root, away, (i, j) = _root(numbers, k), pixels - numbers[2 : 2 + k], np.tril_indices(k)
+    pull = numbers[1] * bump[:, None] * (away @ root)
+    return np.column_stack([np.ones_like(bump), bump, pull @ root.T, -away[:, i] * pull[:, j]])
+
+
+def _fitted(pixels: Array, values: Array, start: Array, keep_floor: bool = False) -> Array:
+    kept = start[: int(keep_floor)]
+    found = least_squares(
+        lambda free: _gaussian(np.append(kept, free), pixels) - values,
+        start[len(kept) :],
+        lambda free: _slopes(np.append(kept, free), pixels)[:, len(kept) :],
+        method="lm",
+        x_scale="jac",
+        max_nfev=EVALUATIONS,
+    )
+    return np.append(kept, found.x)
