@@ -1,5 +1,6 @@
 """Gap estimates, information gains, the IDS distribution and the policies built on them."""
 
+from kpm.acquisition.belief import Belief
 from kpm.acquisition.functions import (
     ConfidenceGap,
     InformationGain,
@@ -8,14 +9,17 @@ from kpm.acquisition.functions import (
     RelaxedGap,
 )
 from kpm.acquisition.mixture import ids_distribution
-from kpm.acquisition.policies import IDS, UCB
+from kpm.acquisition.policies import IDS, UCB, Decision, Policy
 
 __all__ = [
     "IDS",
     "UCB",
+    "Belief",
     "ConfidenceGap",
+    "Decision",
     "InformationGain",
     "InformationRatio",
+    "Policy",
     "PosteriorGap",
     "RelaxedGap",
     "ids_distribution",

@@ -29,7 +29,7 @@ from kpm.acquisition.kernel_rewards import KernelContenders, KernelRewards
 from kpm.acquisition.measurements import Measurement, Target, gain
 from kpm.acquisition.pending import Anticipating, Planned
 from kpm.functionals import Functionals, value
-from kpm.models.gp import FunctionalGP, anticipating, process_of
+from kpm.models.gp import FunctionalGP
 from kpm.models.likelihoods import Likelihood
 
 _batched: Any = t_batch_mode_transform()
@@ -73,7 +73,7 @@ class Gain(AcquisitionFunction):
         cost: float = 1.0,
     ) -> None:
         super().__init__(model)
-        self._process, self._measure = process_of(model), measure
+        self._process, self._measure = model.process, measure
         self._target, self._cost = target, cost
 
     @_batched
@@ -96,7 +96,7 @@ class _AverageGap(Gap, Anticipating):
         estimate: Callable[[KernelContenders], GapEstimate],
     ) -> None:
         self._points = contenders.detach()
-        belief = KernelContenders(process_of(model), model.objective(self._points))
+        belief = KernelContenders(model.process, model.objective(self._points))
         super().__init__(model, belief, estimate(belief), self._average)
         self._estimator = estimate
 
@@ -109,7 +109,7 @@ class _AverageGap(Gap, Anticipating):
         return [(self.model.objective(pending), self.model.likelihood)]
 
     def _given(self, planned: Planned) -> _AverageGap:
-        return _AverageGap(anticipating(self.model, planned), self._points, self._estimator)
+        return _AverageGap(self.model.anticipating(planned), self._points, self._estimator)
 
     def _average(self, X: Tensor) -> Functionals:
         return self.model.objective(X).mean()
@@ -254,7 +254,7 @@ class InformationGain(Gain, Anticipating):
         check_positive(cost=cost)
         target = None
         if directions is not None:
-            projection = process_of(model).project(directions)
+            projection = model.process.project(directions)
             ones = torch.ones_like(projection.mean)
             weights = ones if weights is None else weights
             target = Target(projection, ones.diag(), weights / weights.sum())
@@ -281,7 +281,7 @@ class InformationGain(Gain, Anticipating):
         return [(rows, self._likelihood)]
 
     def _given(self, planned: Planned) -> InformationGain:
-        model = anticipating(self.model, planned)
+        model = self.model.anticipating(planned)
         return InformationGain(model, self._operator, self._likelihood, *self._aim, cost=self._cost)
 
     def _read(self, X: Tensor) -> list[Measurement]:

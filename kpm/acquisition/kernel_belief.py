@@ -15,7 +15,7 @@ from kpm.acquisition.information import Directions
 from kpm.acquisition.kernel_rewards import KernelContenders
 from kpm.acquisition.measurements import Measurement
 from kpm.functionals import Functionals
-from kpm.models.gp import FunctionalGP, process_of
+from kpm.models.gp import FunctionalGP
 
 
 class Actions(NamedTuple):
@@ -47,7 +47,7 @@ class KernelBelief(Belief):
         observes_level: bool = True,
     ) -> None:
         self.model, self.actions, self.observes_level = model, actions, observes_level
-        self._contenders = KernelContenders(process_of(model), contenders)
+        self._contenders = KernelContenders(model.process, contenders)
         if len({batch.cost for batch in actions}) > 1:
             self.cost = np.concatenate([np.full(len(batch.at), batch.cost) for batch in actions])
 

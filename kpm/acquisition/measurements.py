@@ -11,7 +11,7 @@ from torch import Tensor
 from kpm.acquisition.floors import ROOT_TINY
 from kpm.acquisition.information import directed_gain, full_gain
 from kpm.functionals import Functionals, layout, stack
-from kpm.models.likelihoods import Gaussian, Likelihood, precision_of
+from kpm.models.likelihoods import Gaussian, Likelihood
 from kpm.models.posterior.process import Process, Projection
 
 TALL = 128
@@ -44,7 +44,7 @@ def gain(process: Process, parts: Sequence[Measurement], target: Target | None) 
     covariance, sizes = process.covariance(rows, rows), [len(part.rows) for part in parts]
     means, variances = rows.mean.split(sizes, -1), covariance.diagonal(0, -2, -1).split(sizes, -1)
     precisions = [
-        precision_of(part.likelihood, mean, variance.clamp_min(0))
+        part.likelihood.precision(mean, variance.clamp_min(0))
         for part, mean, variance in zip(parts, means, variances, strict=True)
     ]
     scale = torch.cat(precisions, -1).sqrt()
@@ -62,7 +62,7 @@ def _sketch(process: Process, part: Measurement, target: Target | None) -> Measu
     For a gradient that is a directional derivative. Its gain is a lower bound on the whole's.
     """
     zeros = layout.level(part.rows) * 0
-    precision = precision_of(part.likelihood, zeros, zeros)
+    precision = part.likelihood.precision(zeros, zeros)
     along = torch.ones_like(zeros)
     if target is not None:
         aim = target.projection.functionals.sum(target.weights @ target.contrast)

@@ -39,12 +39,12 @@ class Policy(ABC):
     """A rule for choosing the next action."""
 
     @abstractmethod
-    def _decide(
+    def decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         """How to play one round."""
 
-    def _check_relative(self) -> None:  # noqa: B027
+    def check_relative(self) -> None:  # noqa: B027
         """Refuse to play if this rule cannot do without the level of the rewards."""
 
 
@@ -92,7 +92,7 @@ class IDS(Policy):
         _check_choice("deterministic", self.deterministic, (False, True))
         check_numbers(self.delta, self.norm, root_beta=self.root_beta, cap=self.cap)
 
-    def _decide(
+    def decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         estimate, directed = self._estimate(belief, rng), self.information == "directed"
@@ -109,7 +109,7 @@ class IDS(Policy):
             return Decision.certain(score, gap, gain)
         return Decision(timed_distribution(gap, gain, belief.cost), gap, gain)
 
-    def _check_relative(self) -> None:
+    def check_relative(self) -> None:
         if self.gap == "relaxed":
             raise ValueError(
                 'gap="relaxed" never shrinks when no feedback observes the level of the objective: '
@@ -121,7 +121,7 @@ class IDS(Policy):
         if self.gap == "posterior":
             return estimates.PosteriorEstimate(contenders, self.cap, rng, estimates.SAMPLES)
         if not belief.observes_level:
-            self._check_relative()
+            self.check_relative()
         root_beta = estimates.radius(contenders, self.root_beta, self.delta, self.norm)
         kind = estimates.RelaxedEstimate if self.gap == "relaxed" else estimates.ConfidenceEstimate
         return kind(contenders, self.cap, root_beta, self.plausible == "exact")
@@ -152,7 +152,7 @@ class UCB(Policy):
     def __post_init__(self) -> None:
         check_numbers(self.delta, self.norm, root_beta=self.root_beta)
 
-    def _decide(
+    def decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         contenders = belief.contenders
@@ -167,18 +167,6 @@ class UCB(Policy):
             if bounds.isinf().all():
                 return Decision.certain(belief.expected_rewards().cpu().numpy())
         return Decision.certain(belief.expected_rewards().where(allowed, -math.inf).cpu().numpy())
-
-
-def decide(
-    policy: Policy, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
-) -> Decision:
-    """How `policy` plays one round."""
-    return policy._decide(belief, rng, goal)
-
-
-def check_relative(policy: Policy) -> None:
-    """Refuse a policy that cannot do without the level of the rewards."""
-    policy._check_relative()
 
 
 def _check_choice(name: str, given: object, choices: tuple[object, ...]) -> None:

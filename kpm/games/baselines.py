@@ -23,7 +23,7 @@ class Greedy(Policy):
         1
     """
 
-    def _decide(
+    def decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         return _best(belief, belief.contenders.mean, rng)
@@ -39,7 +39,7 @@ class Thompson(Policy):
         1
     """
 
-    def _decide(
+    def decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         root = belief.contenders.root()
@@ -68,7 +68,7 @@ class ExploreThenCommit(Policy):
     def __post_init__(self) -> None:
         checks.positive(self.rounds, "rounds")
 
-    def _decide(
+    def decide(
         self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
     ) -> Decision:
         """How to explore."""

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from kpm.acquisition.mixture import Array
-from kpm.acquisition.policies import IDS, UCB, Decision, Policy, decide
+from kpm.acquisition.policies import IDS, UCB, Decision, Policy
 from kpm.games import checks
 from kpm.games.baselines import ExploreThenCommit, Greedy
 from kpm.games.belief import GameBelief, Layout
@@ -104,7 +104,7 @@ class Player:
                 plans = policy._plan(beliefs, self._world.probabilities, self._rng)
                 self._decisions = dict(enumerate(plans))
             else:
-                self._decisions[z] = decide(policy, self._belief(z), self._rng)
+                self._decisions[z] = policy.decide(self._belief(z), self._rng)
         return self._decisions[z]
 
     def _belief(self, z: int) -> GameBelief:

@@ -78,7 +78,7 @@ class Evidence(MarginalLogLikelihood):
         self._hyperpriors = list(Module.named_priors(model))
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
-        process, tolerance = self.model._prior(), self.model._tolerance
+        process, tolerance = self.model._prior(), self.model.tolerance
         results = [condition(process, group, tolerance) for group in self._groups]
         self._groups = [result.readings for result in results]  # the next call starts warm
         total = torch.stack([result.evidence.sum() for result in results]).sum()
@@ -229,7 +229,7 @@ def laplace_axes(model: FunctionalGP) -> np.ndarray | None:
         return None
     with suppress(*FAILURES):
         landscape = _Landscape(copy := deepcopy(model))
-        copy._tolerance, start = min(model._tolerance, 1e-3), landscape.start
+        copy.tolerance, start = min(model.tolerance, 1e-3), landscape.start
         here = landscape(start)[1]
         hessian = np.array([landscape(start + PROBE * e)[1] - here for e in np.eye(count)]) / PROBE
         curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)

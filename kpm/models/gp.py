@@ -21,7 +21,7 @@ from torch import Tensor
 
 from kpm.functionals import Functionals, layout, value
 from kpm.kernels.gram import Gram
-from kpm.models.likelihoods import Gaussian, Likelihood, Readings, Sites, reads_numbers
+from kpm.models.likelihoods import Gaussian, Likelihood, Readings, Sites
 from kpm.models.posterior.inference import anticipate, infer
 from kpm.models.posterior.panel import with_voter
 from kpm.models.posterior.process import Process
@@ -46,6 +46,10 @@ class FunctionalGP(Model, FantasizeMixin, GP):
             about unit size.
         mean: The prior mean: a constant, by default learned from 0, or `ZeroMean()`.
         objective: The functionals that `posterior` predicts at `... x n x d` points.
+        trend: A known function that is added to the prior mean. Given m functionals, it returns
+            the `m` numbers that they read of that function.
+        taste: How far the utilities of the voters in `Readings.ballots` differ from f.
+        tolerance: How far expectation propagation converges, in posterior standard deviations.
 
     Raises:
         ValueError: If it has neither readings nor a kernel, or the mean is of another kind.
@@ -60,9 +64,6 @@ class FunctionalGP(Model, FantasizeMixin, GP):
     """
 
     _zero: Tensor
-    _trend: Callable[[Functionals], Tensor] | None = None
-    _tolerance = 1e-6
-    """How far expectation propagation converges, in posterior standard deviations."""
 
     def __init__(
         self,
@@ -70,15 +71,20 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         kernel: Kernel | None = None,
         mean: ConstantMean | ZeroMean | None = None,
         objective: Callable[[Tensor], Functionals] = value,
+        *,
+        trend: Callable[[Functionals], Tensor] | None = None,
+        taste: Taste | None = None,
+        tolerance: float = 1e-6,
     ) -> None:
         super().__init__()
+        self.trend, self.tolerance = trend, tolerance
         self.readings, self.objective = [replace(r) for r in readings], objective
         likelihoods = [r.likelihood for r in readings]
         points = layout.terms(readings[0].functionals)[0].points if readings else None
         if kernel is None:
             if points is None:
                 raise ValueError("a model with no readings needs a kernel")
-            numeric = any(map(reads_numbers, likelihoods))
+            numeric = any(each.noise_std is not None for each in likelihoods)
             kernel = default_kernel(points.shape[-1], votes=not numeric)
         if mean is not None and not isinstance(mean, ConstantMean | ZeroMean):
             raise ValueError(f"mean must be a ConstantMean or ZeroMean, not {type(mean).__name__}")
@@ -86,8 +92,8 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         self.register_buffer("_zero", zero, persistent=False)  # it follows the model's device
         self.covar_module, self.mean_module = kernel, ConstantMean() if mean is None else mean
         self.likelihoods = torch.nn.ModuleList(dict.fromkeys(likelihoods))
+        self.taste = taste
         self.to(device=None if points is None else points.device, dtype=torch.float64)
-        self._taste: Taste | None = None
         self._cache: tuple[Tensor, Process] | None = None
 
     @property
@@ -118,20 +124,56 @@ class FunctionalGP(Model, FantasizeMixin, GP):
 
     def _prior(self) -> Process:
         constant = self._zero + getattr(self.mean_module, "constant", 0)
-        taste = 0.0 if self._taste is None else self._taste.share
-        return Process(Gram(self.covar_module), constant, taste=taste, trend=self._trend)
+        taste = 0.0 if self.taste is None else self.taste.share
+        return Process(Gram(self.covar_module), constant, taste=taste, trend=self.trend)
 
     def _hyperparameters(self) -> Tensor:
         return torch.cat([t.detach().flatten() for t in (*self.parameters(), *self.buffers())])
 
     @property
-    def _process(self) -> Process:
+    def process(self) -> Process:
+        """The posterior at the present hyperparameters."""
         now = self._hyperparameters()
         if self._cache is None or not torch.equal(self._cache[0], now):
             with torch.no_grad():
-                process, self.readings = infer(self._prior(), self.readings, self._tolerance)
+                process, self.readings = infer(self._prior(), self.readings, self.tolerance)
             self._cache = now, process
         return self._cache[1]
+
+    @property
+    def sites(self) -> list[Sites | None]:
+        """For each set of readings, where expectation propagation ended, if it was needed."""
+        _ = self.process
+        return [r.sites for r in self.readings]
+
+    def anticipating(self, planned: Sequence[tuple[Functionals, Likelihood]]) -> FunctionalGP:
+        """A view of the model as it will be once these have been read and came out as expected."""
+        return self._view(anticipate(self.process, planned))
+
+    def seen_by(self, voter: int, own: bool) -> FunctionalGP:
+        """A view in which this voter answers next. If `own`, it predicts their utility, not f."""
+        process = with_voter(self.process, voter)
+        return self._view(replace(process, respondent=voter, subject=voter if own else None))
+
+    def verdict(self) -> Verdict | None:
+        """What the votes say of their voters' habits, or None if no vote names its voter."""
+        updates = self.process.updates
+        if not any(r.ballots and r.sites for r in self.readings):
+            return None
+        sizes = [len(r.functionals) for r in self.readings]
+        moments = (each.split(sizes) for each in updates[0].marginals())  # type: ignore[attr-defined]
+        return verdict_on(
+            [
+                (r, r.likelihood._cavity(mean, variance, r.sites))
+                for r, mean, variance in zip(self.readings, *moments, strict=True)
+                if r.ballots and r.sites
+            ]
+        )
+
+    def _view(self, process: Process) -> FunctionalGP:
+        view = copy(self)
+        view._cache = self._hyperparameters(), process
+        return view
 
     def forward(self, x: Tensor) -> MultivariateNormal:
         """The prior of the objective at `... x n x d` points."""
@@ -139,7 +181,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
 
     def posterior_of(self, functionals: Functionals) -> MultivariateNormal:
         """The joint posterior of any functionals, differentiable in their points."""
-        return _distribution(self._process, functionals)
+        return _distribution(self.process, functionals)
 
     def posterior(  # type: ignore[override]
         self,
@@ -154,7 +196,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
             noise = observation_noise.squeeze(-1)
         elif observation_noise:
             noise = self.likelihood.variance.detach()
-        result = GPyTorchPosterior(_distribution(self._process, self.objective(X.double()), noise))
+        result = GPyTorchPosterior(_distribution(self.process, self.objective(X.double()), noise))
         if posterior_transform is None:
             return result
         takes = inspect.signature(getattr(posterior_transform, "forward", posterior_transform))
@@ -167,18 +209,25 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         propagation goes on from its last sites. Batched readings give a batched model, in which
         the earlier duels' sites are held fixed.
         """
-        parent, every = self._process, [*self.readings, *readings]
+        parent, every = self.process, [*self.readings, *readings]
         modules = (self.covar_module, self.mean_module, *(r.likelihood for r in every))
         kernel, mean, *likelihoods = deepcopy(modules)
         every = [replace(r, likelihood=new) for r, new in zip(every, likelihoods, strict=True)]
-        child = FunctionalGP(every, kernel, mean, self.objective)
-        child._taste = deepcopy(self._taste)
+        child = FunctionalGP(
+            every,
+            kernel,
+            mean,
+            self.objective,
+            trend=self.trend,
+            taste=deepcopy(self.taste),
+            tolerance=self.tolerance,
+        )
         exact = all(r.likelihood._conjugate for r in every)
         if exact or all(r._batched for r in readings):
             child.requires_grad_(False)  # so that only the new points carry gradients
             new = child.readings[len(self.readings) :]
-            child._cache = child._hyperparameters(), infer(parent, new, self._tolerance)[0]
-            originals = torch.nn.ModuleList([*modules, *filter(None, [self._taste])]).parameters()
+            child._cache = child._hyperparameters(), infer(parent, new, self.tolerance)[0]
+            originals = torch.nn.ModuleList([*modules, *filter(None, [self.taste])]).parameters()
             for own, original in zip(child.parameters(), originals, strict=True):
                 own.requires_grad_(original.requires_grad)
         return child
@@ -200,68 +249,6 @@ class FunctionalGP(Model, FantasizeMixin, GP):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_cache": None}
-
-
-def process_of(model: FunctionalGP) -> Process:
-    """The posterior at the model's present hyperparameters."""
-    return model._process
-
-
-def add_trend(model: FunctionalGP, trend: Callable[[Functionals], Tensor]) -> None:
-    """Add to a new model's prior mean a known function, given by what functionals read of it."""
-    model._trend = trend
-
-
-def sites_of(model: FunctionalGP) -> list[Sites | None]:
-    """For each set of readings, where expectation propagation ended, if it was needed."""
-    process_of(model)
-    return [r._sites for r in model.readings]
-
-
-def start_from(model: FunctionalGP, sites: Sequence[Sites | None], tolerance: float) -> None:
-    """Have a new model's expectation propagation go on from `sites`, as far as `tolerance`."""
-    model.readings = [r._starting_from(each) for r, each in zip(model.readings, sites, strict=True)]
-    model._tolerance = tolerance
-
-
-def anticipating(
-    model: FunctionalGP, planned: Sequence[tuple[Functionals, Likelihood]]
-) -> FunctionalGP:
-    """A view of `model` as it will be once these have been read and came out as expected."""
-    return _view(model, anticipate(model._process, planned))
-
-
-def allow_tastes(model: FunctionalGP, taste: Taste) -> None:
-    """Let the voters of a new model's readings differ by this much."""
-    model._taste = taste
-
-
-def seen_by(model: FunctionalGP, voter: int, own: bool) -> FunctionalGP:
-    """A view of `model` in which this voter answers next and, if `own`, is whom it predicts."""
-    process = with_voter(model._process, voter)
-    return _view(model, replace(process, respondent=voter, subject=voter if own else None))
-
-
-def verdict_of(model: FunctionalGP) -> Verdict | None:
-    """What the votes say of their voters, if they have any."""
-    updates = model._process.updates
-    if not any(r._ballots and r._sites for r in model.readings):
-        return None
-    sizes = [len(r.functionals) for r in model.readings]
-    moments = (each.split(sizes) for each in updates[0].marginals())  # type: ignore[attr-defined]
-    return verdict_on(
-        [
-            (r, r.likelihood._cavity(mean, variance, r._sites))
-            for r, mean, variance in zip(model.readings, *moments, strict=True)
-            if r._ballots and r._sites
-        ]
-    )
-
-
-def _view(model: FunctionalGP, process: Process) -> FunctionalGP:
-    view = copy(model)
-    view._cache = model._hyperparameters(), process
-    return view
 
 
 def _distribution(

@@ -53,6 +53,8 @@ class Readings:
         likelihood: `Gaussian` or `Probit`. Readings that share one share its learned noise.
         count: How many repeats each row stands for. `values` then holds their mean.
         scatter: The repeats' sum of squared deviations from that mean.
+        sites: Where expectation propagation starts, for the first rows.
+        ballots: Who gave each row, if voters differ.
 
     Raises:
         ValueError: If the shapes disagree, or a value cannot occur under the likelihood.
@@ -70,10 +72,8 @@ class Readings:
     likelihood: Likelihood
     count: Tensor | None = None
     scatter: Tensor | None = None
-    # Where expectation propagation starts, for the first rows.
-    _sites: Sites | None = field(default=None, repr=False, kw_only=True)
-    # Who gave each row, if tastes differ.
-    _ballots: Ballots | None = field(default=None, repr=False, kw_only=True)
+    sites: Sites | None = field(default=None, repr=False, kw_only=True)
+    ballots: Ballots | None = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.values.shape[-1:] != (len(self.functionals),):
@@ -97,7 +97,7 @@ class Readings:
     def _to(self, device: torch.device) -> Readings:
         """A copy on this device. The likelihood is a module, and moves by itself."""
         moved = copy(self)
-        for name in ("values", "count", "scatter", "_sites", "_ballots"):
+        for name in ("values", "count", "scatter", "sites", "ballots"):
             setattr(moved, name, _on(device, getattr(self, name)))
         moved.functionals = layout.moved(self.functionals, device)
         return moved
@@ -105,7 +105,7 @@ class Readings:
     def _starting_from(self, sites: Sites | None) -> Readings:
         """A copy for which expectation propagation starts from these sites."""
         started = copy(self)
-        started._sites = sites
+        started.sites = sites
         return started
 
     def _select(self, rows: Tensor) -> Readings:
@@ -113,22 +113,20 @@ class Readings:
         count, scatter = (None if t is None else t[rows] for t in (self.count, self.scatter))
         likelihood = self.likelihood._rearranged(lambda each: each[rows])
         functionals = layout.select(self.functionals, rows)
-        ballots = self._ballots and self._ballots.select(rows)
-        return Readings(
-            functionals, self.values[rows], likelihood, count, scatter, _ballots=ballots
-        )
+        ballots = self.ballots and self.ballots.select(rows)
+        return Readings(functionals, self.values[rows], likelihood, count, scatter, ballots=ballots)
 
     def _votes(self, mean: Tensor, variance: Tensor) -> Votes:
         """Its ballots, as probable as these cavities make them."""
-        assert self._ballots is not None
+        assert self.ballots is not None
         width, log_p = self.likelihood._width, self.likelihood._log_p(self.values, mean, variance)
-        return Votes(self._ballots, width * log_p, self._repeats / width)
+        return Votes(self.ballots, width * log_p, self._repeats / width)
 
 
 class Likelihood(gpytorch.Module):
     """How readings depend on their functionals. Inference knows nothing else of them.
 
-    A subclass gives `_tilt` and `_precision`, and expectation propagation does the rest.
+    A subclass gives `_tilt` and `precision`, and expectation propagation does the rest.
 
     Attributes:
         _conjugate: Whether `_first_sites` are exact already, whatever is believed.
@@ -138,11 +136,17 @@ class Likelihood(gpytorch.Module):
     _conjugate = False
     _width = 1
 
+    @property
+    def noise_std(self) -> float | None:
+        """The standard deviation of a reading in the units of f, or None if it only compares."""
+        noise = self._for_new_value()
+        return None if noise is None else noise.variance.sqrt().item()
+
     def _tilt(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
         """log p(values) for f ~ N(mean, variance), with its first and minus second mean slope."""
         raise NotImplementedError(f"{type(self).__name__} does not say how probable a reading is")
 
-    def _precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
         """The precision of a Gaussian reading as informative as one of a functional so believed."""
         raise NotImplementedError(f"{type(self).__name__} does not say how much a reading tells")
 
@@ -150,9 +154,9 @@ class Likelihood(gpytorch.Module):
         """The sites of single readings before any iteration, and the part of Σ c that is known."""
         values = readings.values
         precision, mean = torch.full_like(values, FAINT), torch.zeros_like(values)
-        if readings._sites is not None:
-            known = readings._sites.mean.shape[-1]
-            precision[..., :known], mean[..., :known] = readings._sites
+        if readings.sites is not None:
+            known = readings.sites.mean.shape[-1]
+            precision[..., :known], mean[..., :known] = readings.sites
         return Sites(precision, mean), 0.0
 
     def _log_p(self, values: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
@@ -241,7 +245,12 @@ class Gaussian(Likelihood):
     def variance(self) -> Tensor:
         return self.raw_variance.exp().clamp_min(NOISE_FLOOR)
 
-    def _precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+    def silence(self) -> None:
+        """Fix a variance that would be learned at its floor, for readings known to be exact."""
+        if self.raw_variance.requires_grad:
+            self.raw_variance.requires_grad_(False).fill_(math.log(NOISE_FLOOR))
+
+    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
         return 1 / self.variance * torch.ones_like(variance)
 
     def _check(self, values: Tensor) -> None:
@@ -273,31 +282,3 @@ def _on(device: torch.device, held: Any) -> Any:
     if isinstance(held, tuple):
         return type(held)(*(_on(device, each) for each in held))
     return held.to(device) if isinstance(held, Tensor) else held
-
-
-def precision_of(likelihood: Likelihood, mean: Tensor, variance: Tensor) -> Tensor:
-    """The precision with which a functional so believed would in effect be read."""
-    return likelihood._precision(mean, variance)
-
-
-def given_by(readings: Readings, ballots: Ballots) -> Readings:
-    """`readings`, which now know their voters."""
-    readings._ballots = ballots
-    return readings
-
-
-def silence(likelihood: Likelihood) -> None:
-    """Fix a noise that would be learned at its floor."""
-    if (noise := likelihood._for_new_value()) is likelihood and noise.raw_variance.requires_grad:
-        noise.raw_variance.requires_grad_(False).fill_(math.log(NOISE_FLOOR))
-
-
-def noise_of(likelihood: Likelihood) -> float | None:
-    """The standard deviation of a reading, if readings are numbers."""
-    noise = likelihood._for_new_value()
-    return None if noise is None else noise.variance.sqrt().item()
-
-
-def reads_numbers(likelihood: Likelihood) -> bool:
-    """Whether its readings are in the units of f, and do not just compare."""
-    return likelihood._for_new_value() is not None

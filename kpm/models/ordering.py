@@ -77,7 +77,7 @@ class Ordering(Likelihood):
         overlap = -(width.slogdet()[1] + misfit - explained) / 2
         return self._log_p(values, mean, variance) - self._shared(overlap)
 
-    def _precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
         """(J⁻¹ − V)⁻¹, where the Fisher information J is the mean curvature over the winners.
 
         In a rank, the others are taken to follow in the order expected.

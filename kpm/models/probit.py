@@ -102,7 +102,7 @@ class Probit(Likelihood):
         curvature = slope.square() + low * at_low + high * at_high
         return log_p, sign * slope / total, curvature / total.square()
 
-    def _precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
         """1/(1/J − v), where J = Σ (∂P/∂m)²/P is the Fisher information of the outcome."""
         outcomes = mean.new_tensor([1, -1, 0] if self.raw_threshold.isfinite() else [1, -1])
         log_p, slope, _ = self._tilt(outcomes, mean[..., None], variance[..., None])

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from kpm.models.gp import FunctionalGP, process_of
+from kpm.models.gp import FunctionalGP
 from kpm.models.likelihoods import Sites
 from kpm.models.posterior.solvers import Dense
 
@@ -35,7 +35,7 @@ class Validation:
     @classmethod
     def of(cls, model: FunctionalGP) -> Validation | None:
         """None unless the posterior is one Cholesky factor."""
-        updates = process_of(model).updates
+        updates = model.process.updates
         dense = len(updates) == 1 and isinstance(updates[0], Dense)
         return cls(model, updates[0]) if dense else None  # type: ignore[arg-type]
 
@@ -65,8 +65,8 @@ class Validation:
             mine = (rows >= start) & (rows < start + len(readings.values))
             if readings.likelihood._conjugate:
                 numeric |= mine
-            elif mine.any() and readings._sites is not None:
-                own, sites = rows[mine] - start, readings._sites
+            elif mine.any() and readings.sites is not None:
+                own, sites = rows[mine] - start, readings.sites
                 mean, variance = (each[rows[mine]] for each in self._marginals)
                 held = Sites(sites.precision[own], sites.mean[own])
                 belief = readings.likelihood._cavity(mean, variance, held)
@@ -93,4 +93,4 @@ def _log_student(squares: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def misfit_of(model: FunctionalGP) -> float:
     """(a − m)ᵀ (K + Σ)⁻¹ (a − m), or NaN if the solver does not tell it."""
-    return sum(float(getattr(update, "misfit", math.nan)) for update in process_of(model).updates)
+    return sum(float(getattr(update, "misfit", math.nan)) for update in model.process.updates)

@@ -8,7 +8,6 @@ from kpm.acquisition.belief import Belief
 from kpm.acquisition.gaps import expected_improvement
 from kpm.acquisition.kernel_belief import KernelBelief
 from kpm.functionals import layout
-from kpm.models.gp import process_of
 from kpm.models.posterior.process import Process, Projection
 from kpm.search import climb
 from kpm.search.region import IDENTICAL, SAME, Region, distinct
@@ -45,7 +44,7 @@ class CandidateSearch:
     def __init__(self, member: Member, region: Region, rng: np.random.Generator) -> None:
         self.member, self.region, self.rng, space = member, region, rng, region.space
         self.atoms = layout.terms(member.objective(np.zeros((1, space.width))))[0].atoms
-        updates = process_of(member.model).updates
+        updates = member.model.process.updates
         data = sum(t.atoms for u in updates for t in layout.terms(u.anchors.functionals))
         least = min(64 * space.width, POOL // 2)
         self.size = int(np.clip(WORK / (self.atoms * max(data, 1)), least, POOL))

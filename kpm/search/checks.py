@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from kpm.feedback.records import Observation
-from kpm.models.likelihoods import noise_of
 from kpm.search.situation import Situation
 from kpm.surrogates.ensemble import outliers
 from kpm.surrogates.ensemble.recipes import LOCAL
@@ -44,7 +43,7 @@ def repeat(fit: Fit, situation: Situation) -> tuple[Observation, str] | None:
     if data.exact is not None or data.told < max(PATIENCE, 2 * space.width):
         return None
     noises = [
-        noise_of(readings.likelihood) or 0.0
+        readings.likelihood.noise_std or 0.0
         for field, readings in zip(member.fields, member.model.readings, strict=True)
         if fit.spec.value_fields.get(field.kind) == field.field
     ]

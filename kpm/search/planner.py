@@ -14,10 +14,10 @@ from torch.linalg import LinAlgError as TorchLinAlgError
 
 from kpm.acquisition.kernel_belief import Actions, KernelBelief
 from kpm.acquisition.measurements import is_tall
-from kpm.acquisition.policies import Decision, decide
+from kpm.acquisition.policies import Decision
 from kpm.feedback.records import Observation
 from kpm.feedback.schema import ResultSchema
-from kpm.models.gp import FunctionalGP, anticipating, process_of
+from kpm.models.gp import FunctionalGP
 from kpm.search import actions, candidates, checks, initial_design, limited
 from kpm.search.aiming import Aim
 from kpm.search.candidates import CandidateSearch
@@ -205,7 +205,7 @@ class Planner:
         model, search = self._anticipating(member), limited.search(member, self.region, self.rng)
         if goal == "local" or (member.state.window is not None and spec.reads_slopes):
             goal = "local"
-        contenders = search.contenders(process_of(model), search.pool())
+        contenders = search.contenders(model.process, search.pool())
         mean = member.mean(contenders)
         if not np.isfinite(mean).all():
             raise FloatingPointError
@@ -244,7 +244,7 @@ class Planner:
         batches = [self._actions(member, name, each, contenders) for name, each in sets.items()]
         belief = KernelBelief(model, member.objective(contenders), batches, spec.observes_level)
         game = search.belief(belief, contenders)
-        decision = decide(spec.policy, game, rng, "best" if goal == "best" else "cumulative")
+        decision = spec.policy.decide(game, rng, "best" if goal == "best" else "cumulative")
         if not np.isfinite(np.concatenate([part for part in decision if part is not None])).all():
             raise FloatingPointError
         return Round(decision, contenders, sets, goal, abs(member.unit))
@@ -266,7 +266,7 @@ class Planner:
         for name in self.definition.kinds:
             if len(unit_x := self._unit_x(name, self.situation.pending)):
                 parts += member.measurements(name, member.spec.tensor(unit_x))
-        return anticipating(member.model, parts) if parts else member.model
+        return member.model.anticipating(parts) if parts else member.model
 
     def _unit_x(self, name: str, records: Sequence[Observation]) -> Array:
         """`n x points x d`, for the records of one kind."""
@@ -279,7 +279,7 @@ class Planner:
     ) -> tuple[np.ndarray, np.ndarray]:
         """`n x points` contenders for a kind's actions: those that are not redundant, and all."""
         height = self.fit.spec.height[kind.name]
-        rows = 1 if is_tall(process_of(model), height) else max(height, 1)
+        rows = 1 if is_tall(model.process, height) else max(height, 1)
         sets = actions.listed(kind, mean, max(ROWS // rows, FEWEST), self.rng)
         fresh = self._fresh(kind.name, sets, contenders, same)
         if (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kpm.functionals import Functionals, layout
-from kpm.models.likelihoods import Readings, given_by
+from kpm.models.likelihoods import Readings
 from kpm.models.voters import Ballots
 from kpm.space.parameters import Array
 from kpm.surrogates.hyperparameters import Hyperparameters
@@ -52,7 +53,7 @@ class FieldData(NamedTuple):
         if self.ballots is None:
             return own
         table = mean.new_tensor(self.ballots)
-        return given_by(own, Ballots(table[:, 0].long(), table[:, 1:]))
+        return replace(own, ballots=Ballots(table[:, 0].long(), table[:, 1:]))
 
     def only(self, kept: NDArray[np.bool_]) -> FieldData:
         """The rows of this mask."""

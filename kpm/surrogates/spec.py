@@ -16,12 +16,11 @@ from gpytorch.priors import NormalPrior
 from torch import Tensor
 
 from kpm import acquisition
-from kpm.acquisition.policies import Policy, check_relative
+from kpm.acquisition.policies import Policy
 from kpm.feedback.builder import FunctionalBuilder
 from kpm.feedback.offsets import thinned
 from kpm.functionals import Functionals, layout
 from kpm.kernels import FeatureKernel, FunctionalKernel
-from kpm.models.likelihoods import reads_numbers
 from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale, smooth_kernel
 from kpm.models.voters import Taste
 from kpm.space.space import Space
@@ -172,7 +171,7 @@ class ModelSpec:
         with self.device:
             likelihoods = {n: k.likelihoods(self.has_units) for n, k in definition.kinds.items()}
             every = [each for own in likelihoods.values() for each in own]
-            self.votes = not self.has_units and not all(map(reads_numbers, every))
+            self.votes = not self.has_units and any(each.noise_std is None for each in every)
             if kernel is None:
                 kernel = _default_kernel(definition.space, self.votes)
             elif definition.space.periodic.any():
@@ -221,7 +220,7 @@ class ModelSpec:
         self.warpable &= not orders or (orders == {1} and kind.name in self.value_fields)
 
     def _check_relative(self) -> None:
-        check_relative(self.policy)
+        self.policy.check_relative()
         invasive = any(kind.invasive for kind in self.definition.feedback)
         if invasive and self.definition.goal == "cumulative":
             raise ValueError(

@@ -88,10 +88,10 @@ def test_the_relaxed_gap_over_the_variance_picks_what_ucb_picks(seed):
     belief = KernelBelief(read(prior(), value(x[:6])), value(x), actions)
     rng = np.random.default_rng(0)
     ratio = (
-        IDS(gap="relaxed")._decide(belief, rng).gap ** 2
+        IDS(gap="relaxed").decide(belief, rng).gap ** 2
         / belief.contenders.covariance().diag().numpy()
     )
-    assert ratio.argmin() == UCB()._decide(belief, rng).probability.argmax()
+    assert ratio.argmin() == UCB().decide(belief, rng).probability.argmax()
 
 
 def test_the_confidence_gap_covers_the_true_gap_in_all_rounds():
@@ -118,7 +118,7 @@ def test_a_probit_duel_informs_as_its_fisher_information_says():
 
     slope = (chances(mean + 1e-5) - chances(mean - 1e-5)) / 2e-5
     fisher = (slope**2 / chances(mean)).sum(0)
-    noise = 1 / Probit(threshold)._precision(mean, variance)
+    noise = 1 / Probit(threshold).precision(mean, variance)
     assert noise.numpy() == pytest.approx((1 / fisher - variance).numpy(), rel=1e-5)
 
 

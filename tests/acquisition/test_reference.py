@@ -38,7 +38,7 @@ def no_gradients():
 
 def decide(case, **options):
     policy = IDS(delta=case["delta"], **options)
-    return policy._decide(belief_of(case["title"]), np.random.default_rng(0))
+    return policy.decide(belief_of(case["title"]), np.random.default_rng(0))
 
 
 @cases

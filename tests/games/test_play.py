@@ -61,7 +61,7 @@ def test_the_laser_matches_the_authors_code(case):
         "confidence_gap": player.decide().gap,
         "plausible": plausible[belief.layout.position],
         "full_information": player.decide().information,
-        "directed_information": kpm.IDS(gap="confidence")._decide(belief, rng).information,
+        "directed_information": kpm.IDS(gap="confidence").decide(belief, rng).information,
     }
     for name, values in found.items():
         assert np.allclose(values, case[name], rtol=0, atol=1e-7), name

@@ -10,8 +10,6 @@ from torch.testing import assert_close
 
 from kpm.functionals import difference, layout, value
 from kpm.models import Evidence, FunctionalGP, Gaussian, Probit, Readings
-from kpm.models.gp import allow_tastes, process_of, seen_by
-from kpm.models.likelihoods import given_by, precision_of
 from kpm.models.ordering import Ordering
 from kpm.models.posterior import inference
 from kpm.models.posterior.panel import ByVoter
@@ -70,7 +68,7 @@ def test_two_options_are_a_duel():
     )
     assert_close(ours.posterior(X).mean, duels.posterior(X).mean, atol=1e-5, rtol=0)
     belief = torch.tensor([[0.0, 1.0, -3.0], [0.1, 4.0, 1.0]]).double()
-    assert_close(precision_of(attentive(2), *belief), precision_of(Probit(), *belief))
+    assert_close(attentive(2).precision(*belief), Probit().precision(*belief))
 
 
 @torch.no_grad()
@@ -81,7 +79,7 @@ def test_a_pick_is_expected_to_explain_what_sampled_picks_do():
     winner = (f + rng.normal(0, 0.5**0.5, f.shape)).argmax(1)
     left = sum(np.cov(f[winner == i].T) * (winner == i).mean() for i in range(4))
     belief = torch.tensor(pairs @ mean), torch.tensor(np.diag(pairs @ prior @ pairs.T))
-    told = pairs.T * precision_of(Ordering(4), *belief).numpy() @ pairs
+    told = pairs.T * Ordering(4).precision(*belief).numpy() @ pairs
     assert np.linalg.inv(np.linalg.inv(prior) + told) == pytest.approx(left, abs=0.05)
 
 
@@ -98,23 +96,22 @@ def test_tastes_follow_the_kernel_on_points_and_voters(by_voter, monkeypatch):
     monkeypatch.setattr(inference, "DENSE_ROWS", 0 if by_voter else 2000)
     torch.manual_seed(0)
     x, y, voters = X[torch.arange(24) % 4], torch.randn(24).double(), torch.arange(24) // 5 - 1
-    readings = Readings(value(x), y, Gaussian(0.3))
-    model = FunctionalGP([given_by(readings, Ballots(voters, torch.ones(24, 3)))], kernel())
-    allow_tastes(model, Taste().initialize(raw_share=np.log(0.5)))
-    assert isinstance(process_of(model).updates[0], ByVoter) == by_voter
+    readings = Readings(value(x), y, Gaussian(0.3), ballots=Ballots(voters, torch.ones(24, 3)))
+    model = FunctionalGP([readings], kernel(), taste=Taste().initialize(raw_share=np.log(0.5)))
+    assert isinstance(model.process.updates[0], ByVoter) == by_voter
     for voter in (NOBODY, 2, 9):
         who, points = torch.cat([voters, torch.full((4,), voter)]), torch.cat([x, X])
         joint = kernel()(points).to_dense() * (1 + 0.5 * ((who[:, None] == who) & (who >= 0)))
         gain = torch.linalg.solve(joint[:24, :24] + 0.3 * torch.eye(24), joint[:24, 24:]).T
-        view = model if voter == NOBODY else seen_by(model, voter, own=True)
+        view = model if voter == NOBODY else model.seen_by(voter, own=True)
         found = view.posterior(X).distribution
         assert_close(found.mean, gain @ y)
-        assert_close(process_of(view).mean(value(X)), gain @ y)
+        assert_close(view.process.mean(value(X)), gain @ y)
         assert_close(found.covariance_matrix, joint[24:, 24:] - gain @ joint[:24, 24:])
     noisy = joint[:24, :24] - (rows := joint[:24, :24]) @ torch.linalg.solve(
         rows + 0.3 * torch.eye(24), rows
     )
-    assert_close(process_of(model).updates[0].marginals()[1], noisy.diagonal())
+    assert_close(model.process.updates[0].marginals()[1], noisy.diagonal())
 
 
 def test_habits_agree_with_listing_which_answers_were_looked_at():

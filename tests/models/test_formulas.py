@@ -7,7 +7,6 @@ from scipy.stats import norm
 
 from kpm.functionals import gradient, value
 from kpm.models import FunctionalGP, Gaussian, Probit, Readings
-from kpm.models.gp import anticipating
 from tests.references import points, tensor
 
 
@@ -22,7 +21,7 @@ def test_the_threshold_of_a_tie_is_in_units_of_the_scale(scale):
 def test_anticipated_readings_keep_the_mean_and_shrink_the_covariance_as_real_ones_do():
     noise, rows, x = Gaussian(0.1), gradient(points(2, 2, seed=1)), points(5, 2, seed=2)
     model = FunctionalGP([Readings(value(points(4, 2)), 3 * points(4), noise)])
-    expected = anticipating(model, [(rows, noise)]).posterior_of(value(x))
+    expected = model.anticipating([(rows, noise)]).posterior_of(value(x))
     real = model.condition(Readings(rows, points(4), noise)).posterior_of(value(x))
     assert torch.allclose(expected.mean, model.posterior_of(value(x)).mean)
     assert torch.allclose(expected.covariance_matrix, real.covariance_matrix)

@@ -40,7 +40,7 @@ def assert_same_posterior(one, other, atol=1e-8):
     p, q = one.posterior_of(probe), other.posterior_of(probe)
     assert_close(p.mean, q.mean, atol=atol, rtol=0)
     assert_close(p.covariance_matrix, q.covariance_matrix, atol=atol, rtol=atol)
-    assert_close(one._process.mean(probe), q.mean, atol=atol, rtol=0)
+    assert_close(one.process.mean(probe), q.mean, atol=atol, rtol=0)
 
 
 @pytest.mark.parametrize("case", reference("posteriors"), ids=lambda case: case["title"])
@@ -105,7 +105,7 @@ def test_conditioning_equals_building_from_everything():
     grown = (
         FunctionalGP([gradients(x[:5])]).condition(gradients(x[5:6])).condition(gradients(x[6:]))
     )
-    assert len(grown._process.updates) == 3
+    assert len(grown.process.updates) == 3
     assert_same_posterior(grown, FunctionalGP([gradients(x)]))
     every = duels(7)
     first, last = every._select(torch.arange(5)), every._select(torch.arange(5, 7))

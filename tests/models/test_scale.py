@@ -35,13 +35,13 @@ def compare(readings, kind, monkeypatch, atol, kernel=None):
         patch.setattr(inference, "has_few_atoms", lambda readings: False)
         dense = FunctionalGP(readings, kernel)
         expected = dense.posterior_of(probe)
-        assert isinstance(dense._process.updates[0], solvers.Dense)
+        assert isinstance(dense.process.updates[0], solvers.Dense)
     monkeypatch.setattr(inference, "DENSE_ROWS", 50)
     monkeypatch.setattr(inference, "FEATURE_ROWS", 50)
     fast = FunctionalGP(readings, kernel)
-    assert isinstance(fast._process.updates[0], kind)
+    assert isinstance(fast.process.updates[0], kind)
     assert_close(fast.posterior_of(probe).mean, expected.mean, atol=atol, rtol=0)
-    assert_close(fast._process.mean(probe), expected.mean, atol=atol, rtol=0)
+    assert_close(fast.process.mean(probe), expected.mean, atol=atol, rtol=0)
     covariance = fast.posterior_of(probe).covariance_matrix
     assert_close(covariance, expected.covariance_matrix, atol=atol, rtol=0)
     return fast, dense
@@ -61,7 +61,7 @@ def test_many_gradients(n, d, ragged, monkeypatch):
         ]
     fast, dense = compare(readings, GradientGrid, monkeypatch, 1e-6)
     if n < d and not ragged:
-        assert fast._process.log_det == pytest.approx(dense._process.log_det)
+        assert fast.process.log_det == pytest.approx(dense.process.log_det)
 
 
 def test_many_duels_among_few_items_are_solved_exactly_in_the_space_of_the_items(monkeypatch):
@@ -69,7 +69,7 @@ def test_many_duels_among_few_items_are_solved_exactly_in_the_space_of_the_items
     signs = (items[a, 0] - items[b, 0] + points(250, seed=2) - 0.5).sign()
     rows = difference(items[a][:, None], items[b][:, None]).flatten()
     fast, dense = compare([Readings(rows, signs, Probit())], solvers.LowRank, monkeypatch, 1e-4)
-    assert len(fast._process.updates[0].anchors.functionals) == 11
+    assert len(fast.process.updates[0].anchors.functionals) == 11
     low_rank = Evidence(fast)()
     monkeypatch.setattr(inference, "DENSE_ROWS", 2000)
     monkeypatch.setattr(inference, "has_few_atoms", lambda readings: False)
@@ -94,7 +94,7 @@ def test_rows_that_are_streamed_give_the_posterior_and_evidence_of_all_at_once(m
     ]
     kernel = kernels.RBFKernel()
     fast, dense = compare(readings, streamed.Streamed, monkeypatch, 0.01, kernel)
-    (one,), (other,) = fast._process.updates, dense._process.updates
+    (one,), (other,) = fast.process.updates, dense.process.updates
     assert_close((one.log_det, one.misfit), (other.log_det, other.misfit), atol=0, rtol=0.01)
 
 
@@ -141,7 +141,7 @@ def test_few_gradients_are_solved_on_the_couplings_between_their_points(monkeypa
     kernel = kernels.MaternKernel(ard_num_dims=70).double()
     kernel.lengthscale = 1 + 3 * points(70)
     fast, dense = compare([sines(6, 70)], GradientGrid, monkeypatch, 1e-8, kernel)
-    assert fast._process.updates[0].coupled
+    assert fast.process.updates[0].coupled
     x = points(2, 3, 70, seed=3).requires_grad_()
     slopes = [torch.autograd.grad(m.posterior(x).variance.sum(), x) for m in (fast, dense)]
     assert_close(*slopes, atol=1e-8, rtol=0)
@@ -162,7 +162,7 @@ def test_woodburys_identity_takes_over_from_a_slow_iteration(monkeypatch):
     monkeypatch.setattr(coupled, "MOST_STEPS", 1)
     monkeypatch.setattr(gradients, "PATIENCE", 1)
     fast, _ = compare([sines(6, 12)], GradientGrid, monkeypatch, 1e-8)
-    assert isinstance(fast._process.updates[0].inverse, gradients.Woodbury)
+    assert isinstance(fast.process.updates[0].inverse, gradients.Woodbury)
 
 
 @pytest.mark.parametrize("single", [1e-14, 1e-8, 1.0], ids=["sure", "checked", "double"])

@@ -92,7 +92,7 @@ def test_a_third_likelihood_answers_for_itself():
             log_p = torch.distributions.Normal(mean, total.sqrt()).log_prob(values)
             return log_p, (values - mean) / total, 1 / total
 
-        def _precision(self, mean, variance):
+        def precision(self, mean, variance):
             return torch.full_like(mean, 1 / 0.3)
 
     def model(likelihood):

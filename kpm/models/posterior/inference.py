@@ -90,7 +90,7 @@ def anticipate(process: Process, planned: Sequence[tuple[Functionals, Likelihood
             moments = rows.mean, process.covariance(rows, rows).diagonal(0, -2, -1).clamp_min(0)
         else:
             moments = zeros, zeros
-        parts = likelihood._precision(*moments).split(layout.sizes(functionals), -1)
+        parts = likelihood.precision(*moments).split(layout.sizes(functionals), -1)
         precision = torch.cat([part.flatten() for part in parts])
         stride = -(-len(precision) // (ITERATIVE_ROWS if process.iterative else DENSE_ROWS // 2))
         kept = torch.arange(0, len(precision), stride, device=precision.device)
@@ -102,11 +102,11 @@ def anticipate(process: Process, planned: Sequence[tuple[Functionals, Likelihood
 
 def voters_of(readings: Sequence[Readings]) -> torch.Tensor | None:
     """Who gave each row of them all, if anybody did."""
-    if all(r._ballots is None for r in readings):
+    if all(r.ballots is None for r in readings):
         return None
     return torch.cat(
         [
-            r._ballots.voters if r._ballots else torch.full_like(r._repeats, NOBODY).long()
+            r.ballots.voters if r.ballots else torch.full_like(r._repeats, NOBODY).long()
             for r in readings
         ]
     )
@@ -162,7 +162,7 @@ def _solver(process: Process, readings: Sequence[Readings]) -> Solver:
         return partial(Streamed, process, rows)
     zeros = [torch.zeros_like(r.values) for r in readings]
     sharpest = [
-        r.likelihood._precision(z, z) * r._repeats for r, z in zip(readings, zeros, strict=True)
+        r.likelihood.precision(z, z) * r._repeats for r, z in zip(readings, zeros, strict=True)
     ]
     basis = Basis(process, replace(rows, voters=None), torch.cat(sharpest).detach())
     if voters is None:

@@ -49,7 +49,7 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
     current, evidence, settled = list(sites), sum(normalisers), list(readings)
     sizes, cavities = [len(r.functionals) for r in readings], {}
     inexact = {i: r for i, r in enumerate(readings) if sizes[i] and not r.likelihood._conjugate}
-    named = [i for i, r in inexact.items() if r._ballots]
+    named = [i for i, r in inexact.items() if r.ballots]
     damping, previous = DAMPING, float("inf")
     with torch.no_grad():
         for _ in range(SWEEPS if inexact else 0):

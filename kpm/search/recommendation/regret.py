@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from kpm.acquisition.gaps import expected_regret
-from kpm.models.gp import process_of
 from kpm.search import limited
 from kpm.search.candidates import LISTED, CandidateSearch
 from kpm.search.recommendation import curvature
@@ -63,7 +62,7 @@ def _expected(fit: Fit, search: CandidateSearch, point: Array, pools: list[Array
     """E[max r − r(point)]. Each sample of the hyperparameters looks in a pool of its own."""
     member, regrets = search.member, []
     for sample, rivals in zip(fit.samples(member), pools, strict=True):
-        process, pool = process_of(sample.model), np.vstack([point, rivals])
+        process, pool = sample.model.process, np.vstack([point, rivals])
         pool = search.contenders(process, pool) if process.iterative else pool
         rows, wider = process.project(member.objective(pool)), inflation(member) ** 2
         leaders = np.sort(search.rank(process, rows)[: 2 * search.count])

@@ -6,8 +6,6 @@ import numpy as np
 
 from kpm.functionals import layout
 from kpm.models.fitting import nudge, refit, vector_of
-from kpm.models.gp import process_of
-from kpm.models.likelihoods import noise_of
 from kpm.models.thinning import ROWS
 from kpm.models.validation import misfit_of
 from kpm.space.parameters import Array
@@ -77,7 +75,7 @@ def is_noisy(member: Member) -> bool:
             field.has_units
             and (rows := nearest[field.results] & (field.rows.level == 0).cpu().numpy()).any()
         ):
-            noise += (noise_of(readings.likelihood) or 0) ** 2 * rows.sum()
+            noise += (readings.likelihood.noise_std or 0) ** 2 * rows.sum()
             signal += readings.values[rows].square().sum().item()
     return noise >= NOISY * signal
 
@@ -180,7 +178,7 @@ def _interpolating(member: Member) -> Member:
         ratio = (misfit_of(member.model) - gain) / rows
         if not 0 < ratio < np.inf:  # the solver does not tell it, so take what is usual
             ratio = np.exp(-LOG_VARIANCE) * length**4
-        evidence = -(rows * np.log(ratio) + process_of(member.model).log_det) / 2
+        evidence = -(rows * np.log(ratio) + member.model.process.log_det) / 2
         if strides:
             member.own.mean.raw_constant.data.fill_(level / np.sqrt(ratio))
         return evidence, member.settled(scaling=[centre, scale * float(np.sqrt(ratio))])
@@ -196,7 +194,7 @@ def _likeliest_level(member: Member) -> tuple[float, float]:
     It lies far below a peak's values. Left among them, it would flatten the peak in the many
     directions that no step has taken yet.
     """
-    update = process_of(member.model).updates[-1]
+    update = member.model.process.updates[-1]
     level = layout.level(update.anchors.functionals)[:, None]
     if not level.any() or not (precision := (level.T @ update.solve(level)).item()) > 0:
         return 0.0, 0.0

@@ -15,7 +15,7 @@ from kpm.acquisition.measurements import Measurement
 from kpm.functionals import Functionals
 from kpm.kernels import FeatureKernel
 from kpm.kernels.features import Zoomed
-from kpm.models.gp import FunctionalGP, add_trend, allow_tastes, process_of, sites_of, start_from
+from kpm.models.gp import FunctionalGP
 from kpm.models.likelihoods import FAINT, Sites
 from kpm.models.posterior.process import Process
 from kpm.models.validation import Validation
@@ -104,6 +104,8 @@ class Member:
     def model(self) -> FunctionalGP:
         own, kernel = self.own, self.own.kernel
         readings = [f.readings(own, self.scaling.centre, self._scale) for f in self.fields]
+        for each, field in zip(readings, self.fields, strict=True):
+            each.sites = self._stored_sites(field)
         space, ours = self.spec.definition.space, self.spec.definition.kernel is None
         if ours and self.state.span and self.metric is None and not space.periodic.any():
             kernel = Zoomed(1 / self.state.span, kernel)
@@ -114,18 +116,21 @@ class Member:
                 features = Unrolled(periodic, features.new_tensor(self.state.centre), features)
             with self.spec.device:
                 kernel = FeatureKernel(features, kernel)
-        model = FunctionalGP(readings, kernel, own.mean, self.spec.objective)
-        if any(field.ballots is not None for field in self.fields):
-            allow_tastes(model, own.taste)
-        if self.name == recipes.INFORMED and self.spec.trend:
-            add_trend(model, self.spec.trend.mean)
-        start_from(model, [self._stored_sites(field) for field in self.fields], TOLERANCE)
-        return model
+        informed = self.name == recipes.INFORMED
+        return FunctionalGP(
+            readings,
+            kernel,
+            own.mean,
+            self.spec.objective,
+            trend=self.spec.trend.mean if informed and self.spec.trend else None,
+            taste=own.taste if any(f.ballots is not None for f in self.fields) else None,
+            tolerance=TOLERANCE,
+        )
 
     @cached_property
     def process(self) -> Process:
         """Its posterior, which is only asked for once it has been fitted."""
-        return process_of(self.model)
+        return self.model.process
 
     def changed(self, rescale: bool = False, **changes: object) -> Member:
         """A member with modules of its own, which may be fitted, and these changes of state."""
@@ -135,7 +140,7 @@ class Member:
         """Its state with the values and sites at which its model now stands, and these changes."""
         sites = dict(self.state.sites)
         iterated = "model" in vars(self) and not all(f.has_units for f in self.fields)
-        for field, new in zip(self.fields, sites_of(self.model), strict=True) if iterated else ():
+        for field, new in zip(self.fields, self.model.sites, strict=True) if iterated else ():
             if new is not None:
                 table = self._site_table(field)
                 table[:, field.positions] = torch.stack(new).cpu().numpy()

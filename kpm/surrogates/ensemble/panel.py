@@ -7,7 +7,6 @@ from copy import copy
 import numpy as np
 
 from kpm.feedback.records import Voter
-from kpm.models.gp import seen_by, verdict_of
 from kpm.models.voters import LEFT, RANDOM, RIGHT
 from kpm.space.parameters import Array
 from kpm.surrogates.ensemble.member import Member
@@ -49,7 +48,7 @@ class VoterFit(Fit):
 
     def _seen(self, member: Member) -> Member:
         view = copy(member)
-        view.model = seen_by(member.model, self._number, self._own)
+        view.model = member.model.seen_by(self._number, self._own)
         vars(view).pop("process", None)
         return view
 
@@ -57,7 +56,7 @@ class VoterFit(Fit):
 def voters(fit: Fit) -> list[Voter]:
     """In the order of their first results. Their care is judged by a model of the whole space."""
     fit = fit.whole if isinstance(fit, VoterFit) else fit
-    verdict = verdict_of(fit.broad.model) if fit.data.has_panel else None
+    verdict = fit.broad.model.verdict() if fit.data.has_panel else None
     lapses = np.zeros((0, 3)) if verdict is None else verdict.lapses.cpu().numpy()
     judged, found = dict(zip(fit.data.voters, lapses, strict=False)), []
     for name, count in fit.data.voters.items():

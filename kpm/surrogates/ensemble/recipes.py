@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kpm.models.likelihoods import silence
+from kpm.models.likelihoods import Gaussian
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.hyperparameters import Hyperparameters
 from kpm.surrogates.spec import ModelSpec
@@ -66,5 +66,6 @@ def modules(spec: ModelSpec, name: str, state: MemberState) -> Hyperparameters:
     own = prior.copy(state.parameters)
     for likelihoods in own.likelihoods.values() if state.exact else ():
         for each in likelihoods:
-            silence(each)
+            if isinstance(each, Gaussian):
+                each.silence()
     return own

@@ -11,7 +11,6 @@ from scipy.special import ndtr
 
 from kpm.feedback.limit import Limit
 from kpm.feedback.records import Observation, observation
-from kpm.models.likelihoods import precision_of
 from kpm.models.linalg import TINY
 from kpm.space.parameters import Array, Real
 from kpm.surrogates.collector import Collector
@@ -98,7 +97,7 @@ class Side(NamedTuple):
         x = self.member.spec.tensor(unit_x[:1, None])
         rows, likelihood = self.member.measurements(self.limit.name, x)[0]
         zeros = x.new_zeros(1, len(rows))
-        return 1 / float(precision_of(likelihood, zeros, zeros)[0, 0])
+        return 1 / float(likelihood.precision(zeros, zeros)[0, 0])
 
 
 class Limits:

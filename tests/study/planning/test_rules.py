@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import kpm
-from kpm.search import planner
 from kpm.search.planner import Plan, Planner
 from kpm.search.steps import within_reach
 from tests.study.helpers import BOX, play
@@ -42,8 +41,8 @@ def test_the_policy_is_shown_other_lengthscales_for_each_query_while_votes_are_f
         seen.add(lengthscales(belief.model))
         return original(policy, belief, *rest)
 
-    study, original, seen = kpm.Study(BOX, kpm.Duel(), seed=0), planner.decide, set()
+    study, original, seen = kpm.Study(BOX, kpm.Duel(), seed=0), kpm.IDS.decide, set()
     play(study, 3)
-    monkeypatch.setattr(planner, "decide", decide)
+    monkeypatch.setattr(kpm.IDS, "decide", decide)
     study.ask(2)
     assert len(seen - {lengthscales(study.model)}) >= 2
