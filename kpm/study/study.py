@@ -269,20 +269,31 @@ class Study:
             record = self._core.enter(points, feedback)
             return deepcopy(self._core.history.close(record, **outcome))
 
-    def fail(self, query: Query | int, note: str = "") -> Observation:
+    def fail(
+        self, query: Query | int, note: str = "", *, readings: Mapping[str, Any] | None = None
+    ) -> Observation:
         """Record that a query gave no result. Settings near it are avoided until some succeed.
 
         Args:
             query: The query, or its id.
             note: Why it failed.
+            readings: What each `Limit` read all the same, as for `tell`.
 
         Returns:
             The record.
 
         Raises:
-            ValueError: If the query is not pending.
+            ValueError: If the query is not pending, or a reading has the wrong form.
+
+        Examples:
+            >>> study = kpm.Study({"x": (0, 1)}, kpm.Value(), constraints=kpm.Limit("loss", high=1))
+            >>> study.fail(study.ask(), "beam dump", readings={"loss": 5.0}).readings
+            {'loss': 5.0}
         """
-        return deepcopy(self._core.history.close(query, status="failed", note=str(note)))
+        with self._core.history.current() as history:
+            points = len(history.find(query).points)
+        read = self._core.definition.limit_readings(readings, points)
+        return deepcopy(self._core.history.close(query, status="failed", note=str(note), **read))
 
     def retract(self, query: Query | int) -> None:
         """Undo a result or a failure, or drop a pending query. It stays in `history`.
