@@ -21,7 +21,7 @@ from tests.conftest import ROOT
         (kpm.Outcome(), "columns name shape"),
         (
             kpm.Study({"x": (0, 1)}, kpm.Value()),
-            "add add_parameter ask best calibration compare export_table fail history "
+            "add add_parameter ask best calibration compare correct export_table fail history "
             "import_table load model observations optimize pending predict ranking retract seed "
             "set_bounds set_position tell",
         ),

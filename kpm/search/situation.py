@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kpm.feedback.records import Observation
 from kpm.space.space import Params
+from kpm.study import position
 from kpm.study.definition.definition import Definition
 from kpm.study.storage.history import History
 
@@ -33,28 +34,5 @@ class Situation(NamedTuple):
         """The caller holds `history` still."""
         groups = history.done, history.pending.values(), history.failed.values()
         done, pending, failed = (list(group) for group in groups)
-        standing = standing_places(definition, history) if definition.max_step else []
+        standing = position.standing(definition, history) if definition.max_step else []
         return cls(seed, context, history.next_id, done, pending, failed, standing)
-
-
-def standing_places(definition: Definition, history: History, ahead: bool = True) -> list[Params]:
-    """Where the machine may stand, the likeliest last: `ahead`, once the pending queries are set.
-
-    Results added before the first query may be old ones, so `start` overrules them. A query that
-    was dropped may or may not have been set. One from before a move counts only if it ends after.
-    """
-    places = [] if definition.start is None else [definition.start]
-    known = definition.start is None
-    if (move := history.last_move) is not None:
-        places, known = move.places, True
-    for record in history.records.values():
-        waiting, dropped = record.status == "pending", record.id in history.dropped
-        if (
-            move
-            and record.id < move.next_id
-            and (waiting or dropped or not move.precedes(record.id))
-        ):
-            continue
-        if (known := known or bool(record.reason)) and (ahead or not waiting):
-            places = record.points + places if dropped else record.points
-    return places

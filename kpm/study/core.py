@@ -9,9 +9,11 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from kpm._checks import voter_name
 from kpm.feedback.records import Best, Comparison, Observation, Query, Voter, as_query
-from kpm.search.situation import Situation, standing_places
+from kpm.search.situation import Situation
 from kpm.space.space import Params, Space
+from kpm.study import position
 from kpm.study.definition.definition import Definition
 from kpm.study.definition.differences import require_same
 from kpm.study.definition.extension import grown_shapes, within
@@ -105,6 +107,11 @@ class Core:
                 f"{kind.name} takes {wanted.get(kind.points, f'a list of {kind.points} points')}"
             )
         return self.history.open(kind.name, points)
+
+    def voter(self, name: Any) -> str | None:
+        """A voter's name, checked, and spelled as the study first met it."""
+        with self.history.current() as history:
+            return history.voter(voter_name(name))
 
     def ask(self, context: Params, run: str | None = None, voter: str | None = None) -> Query:
         """The next query, in a checked context, for the `run` that will answer it."""
@@ -220,26 +227,18 @@ class Core:
 
     def still_stands(self, query: Query, context: Params) -> bool:
         """Whether the context, the bounds and the machine's last move leave it fit to run."""
-        definition, move = self.definition, self.history.last_move
-        latest = query.id == self.history.next_id - 1 and not (move and query.id < move.next_id)
-        return all(
+        definition = self.definition
+        return position.is_next(definition, self.history, query) and all(
             context.items() <= point.items() and definition.space.contains(point)
             for point in query.points
-        ) and (not definition.max_step or latest)
-
-    @contextmanager
-    def unmoved(self) -> Iterator[None]:
-        """A transaction whose records, such as a corrected reading, did not move the machine."""
-        with self.history.transaction():
-            places = standing_places(self.definition, self.history, ahead=False)
-            yield
-            self.history.move(places)
+        )
 
     def ask_again(self, query: Query, run: str) -> Observation:
         """A new pending query like this one."""
         why = {name: getattr(query, name) for name in ("gap", "information", "probability")}
         why |= {} if query.voter is None else {"voter": query.voter}
         with self.history.transaction():
+            why["original"] = self.history.originals.get(query.id, query.id)
             record = self.history.open(query.feedback, query.points, reason=query.reason, **why)
             self.history.claim(record.id, run)
         return record

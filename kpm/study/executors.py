@@ -1,12 +1,7 @@
-"""What `Study.optimize` needs to know of an executor, found out through its public interface."""
+"""What `Study.optimize` needs to know of an executor."""
 
 from __future__ import annotations
 
-import os
-import platform
-import secrets
-import threading
-import time
 from concurrent.futures import Executor, ProcessPoolExecutor
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -14,15 +9,12 @@ from typing import Any
 from kpm._checks import count, short
 from kpm.study.storage.history import MAX_RECORDS
 
-ROLL_CALL = 0.1
-"""The seconds for which a worker holds a task of the roll call, so that the others get one too."""
 
-
-def slots(executor: Any, workers: int | None, evaluate: Any, budget: int) -> int:
+def slots(executor: Any, workers: int | None, evaluate: Any) -> int:
     """How many evaluations to keep running.
 
     Raises:
-        ValueError: If the executor is none, or `evaluate` cannot be sent to it.
+        ValueError: If the executor is none or of unknown size, or `evaluate` cannot be sent to it.
     """
     if executor is None:
         if workers not in (None, 1):
@@ -38,9 +30,7 @@ def slots(executor: Any, workers: int | None, evaluate: Any, budget: int) -> int
             ForkingPickler.dumps(evaluate)
         except Exception as error:
             raise unsent(error) from error
-    return (
-        _counted(executor, budget) if workers is None else count("workers", workers, 1, MAX_RECORDS)
-    )
+    return _size(executor) if workers is None else count("workers", workers, 1, MAX_RECORDS)
 
 
 def unsent(error: Exception) -> ValueError:
@@ -50,18 +40,13 @@ def unsent(error: Exception) -> ValueError:
     )
 
 
-def _counted(executor: Executor, most: int) -> int:
-    """No executor tells its size, so ever more tasks call the roll until some worker gets two."""
-    present: set[tuple[str, int, int]] = set()
-    tasks = 0
-    while len(present) >= tasks and tasks < most:
-        tasks = min(4 * len(present) + 4, 2 * most)
-        calls = [executor.submit(_name, secrets.token_hex()) for _ in range(tasks)]
-        present |= {call.result() for call in calls}
-    return len(present)
-
-
-def _name(token: str) -> tuple[str, int, int]:
-    """The `token` keeps Dask from taking equal calls for one."""
-    time.sleep(ROLL_CALL)
-    return platform.node(), os.getpid(), threading.get_ident()
+def _size(executor: Executor) -> int:
+    """The standard pools keep their size, and Dask's executor keeps its client."""
+    if isinstance(size := getattr(executor, "_max_workers", None), int):
+        return size
+    if nthreads := getattr(getattr(executor, "_client", None), "nthreads", None):
+        return max(sum(nthreads().values()), 1)  # an adaptive cluster starts with none
+    raise ValueError(
+        f"a {type(executor).__name__} does not tell its size: "
+        "give workers=, the number of queries to run at a time"
+    )

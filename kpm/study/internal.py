@@ -12,7 +12,7 @@ from kpm.feedback.schema import SIDES, NoReading, ResultSchema
 from kpm.space.axis import Axis
 from kpm.space.parameters import Array, Parameter
 from kpm.space.space import Params
-from kpm.study import summary
+from kpm.study import corrections, position, summary
 from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
 from kpm.study.storage.history import MAX_RECORDS

@@ -52,7 +52,7 @@ class Recorder(Protocol):
     """The methods of a `Study` through which a run reports."""
 
     def tell(self, query: Query, result: Any, *, readings: Any = None) -> Observation: ...
-    def fail(self, query: Query, note: str) -> Observation: ...
+    def fail(self, query: Query, note: str, *, readings: Any = None) -> Observation: ...
     def best(self, *, context: Params | None) -> Best: ...
 
 
@@ -85,7 +85,7 @@ class Run:
         if not all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
             raise ValueError(f"fatal must be classes of exceptions, not {short(self.fatal)}")
         self.fatal = tuple(classes)
-        self.slots = executors.slots(self.executor, self.workers, self.evaluate, self.budget)
+        self.slots = executors.slots(self.executor, self.workers, self.evaluate)
         self.history, self.retreat = self.core.history, Retreat(self.core, self.restore)
         self.running: dict[Future[Any], Query] = {}
         self.started = self.finished = self.failed = self.streak = 0
@@ -163,7 +163,6 @@ class Run:
         query, outcome = self.running[future], self._record(future)
         del self.running[future]
         self.finished += 1
-        self.retreat.ended(outcome)
         if outcome.status == "failed":
             self.failed, self.note = self.failed + 1, outcome.note
             log.warning("query %d failed: %s", query.id, outcome.note)
@@ -183,7 +182,8 @@ class Run:
         query = self.running[future]
         with self.history.current() as history:
             record = history.find(query)
-        if record.status != "pending":
+            awaited = history.awaits(record)
+        if not awaited:
             log.warning("query %d was %s from elsewhere while it ran", query.id, record.status)
             return deepcopy(record)
         try:
@@ -196,25 +196,44 @@ class Run:
             self.error, self.streak = error, self.streak + 1
             return self.study.fail(query, f"{type(error).__name__}: {error}")
         self.streak = 0
-        if not _finite(result):
-            return self.study.fail(query, f"the result is not finite: {short(result)}")
         try:
             return self._tell(query, result)
         except ValueError as error:
-            if isinstance(error, NoReading) and result is not None:  # None: a forgotten `return`
-                return self.study.fail(query, "every entry is missing")
             raise ValueError(
                 f"query {query.id} stays pending, as its result was refused: {error}"
             ) from None
 
-    def _tell(self, query: Query, result: Any) -> Observation:
-        if not self.core.definition.measured:
-            return self.study.tell(query, result)
-        if not (
-            isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping)
-        ):
-            raise ValueError(f"with a Limit, return (result, readings), not {short(result)}")
-        return self.study.tell(query, result[0], readings=result[1])
+    def _tell(self, query: Query, returned: Any) -> Observation:
+        """Record what `evaluate` returned, as a result or as a failure."""
+        result, readings = returned, {}
+        if self.core.definition.measured:
+            pair = isinstance(returned, tuple | list) and len(returned) == 2
+            if pair and isinstance(returned[1], Mapping):
+                result, readings = returned
+            elif _finite(returned):
+                raise ValueError(f"with a Limit, return (result, readings), not {short(returned)}")
+        if not _finite(result):
+            return self._fail(query, f"the result is not finite: {short(result)}", readings)
+        if not _finite(readings):
+            note = f"a limit's reading is not finite, so the result {short(result)} is left out"
+            return self._fail(query, note, readings)
+        try:
+            return self.study.tell(query, result, readings=readings)
+        except NoReading:
+            if returned is None:  # a forgotten `return`
+                raise
+            return self._fail(query, "every entry is missing", readings)
+
+    def _fail(self, query: Query, note: str, readings: Mapping[str, Any]) -> Observation:
+        """Keep the readings that can be stored, and name the others in the note."""
+        kept: dict[str, Any] = {}
+        for name, reading in readings.items():
+            try:
+                self.core.definition.limit_readings({name: reading}, len(query.points))
+                kept[name] = reading
+            except ValueError:
+                note += f"; {name} read {short(plain(reading))}"
+        return self.study.fail(query, note, readings=kept)
 
     def _salvage(self) -> None:
         """Keep the results of the evaluations under way. All else stays pending for the next run.
@@ -227,7 +246,7 @@ class Run:
         for future in as_completed(self.running):
             if not future.cancelled() and future.exception() is None:
                 with suppress(ValueError):
-                    self.retreat.ended(self._tell(self.running[future], future.result()))
+                    self._tell(self.running[future], future.result())
 
 
 def _finite(result: Any) -> bool:

@@ -8,9 +8,10 @@ import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, cast, overload
 
-from kpm._checks import count, short, voter_name
+from kpm._checks import count, short
 from kpm.feedback.base import Feedback
 from kpm.feedback.limit import Limit
 from kpm.feedback.offsets import Stencil
@@ -26,7 +27,7 @@ from kpm.feedback.records import (
 from kpm.space.constraints import Constraint
 from kpm.space.parameters import Array
 from kpm.space.space import Params, Space, SpaceLike
-from kpm.study import summary
+from kpm.study import corrections, summary
 from kpm.study.core import Core, try_model
 from kpm.study.definition.definition import Definition, describe_policy
 from kpm.study.definition.prior import Table, of_function, of_study
@@ -186,7 +187,7 @@ class Study:
             >>> [query.id for query in kpm.Study({"x": (0, 1)}, kpm.Value()).ask(2)]
             [1, 2]
         """
-        context, voter = self._core.definition.context(context), voter_name(voter)
+        context, voter = self._core.definition.context(context), self._core.voter(voter)
         if n is None:
             return self._core.ask(context, voter=voter)
         return self._core.ask_batch(count("n", n, 0, MAX_BATCH), context, None, voter)
@@ -295,13 +296,58 @@ class Study:
         read = self._core.definition.limit_readings(readings, points)
         return deepcopy(self._core.history.close(query, status="failed", note=str(note), **read))
 
+    def correct(
+        self,
+        query: Query | int,
+        result: Any = ...,
+        *,
+        noise: Any = ...,
+        voter: str | EllipsisType | None = ...,
+        shown: Sequence[int] | EllipsisType | None = ...,
+        readings: Mapping[str, Any] | EllipsisType = ...,
+        context: Params | EllipsisType = ...,
+        failed: str | EllipsisType = ...,
+    ) -> Observation:
+        """Change what a query was told. It keeps its id, and whatever is left out here.
+
+        A correction is no move of the machine. If it changes a safe limit's reading, the pending
+        queries are withdrawn, though one that was measured already can still be told.
+
+        Args:
+            query: The query, or its id.
+            result: The right result. With one, a failed or retracted query counts as done.
+            noise: As for `tell`, and likewise `voter` and `shown`. None removes it.
+            readings: The right readings of some limits, by name. None removes one.
+            context: The right values of some contexts, by name.
+            failed: Why it really gave no result. The query becomes a failed one.
+
+        Returns:
+            The record.
+
+        Raises:
+            ValueError: If the query is pending, or a value has the wrong form.
+
+        Examples:
+            >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
+            >>> told = study.add({"x": 0.5}, 79.0, noise=0.2)
+            >>> _ = study.correct(told, 7.9)
+            >>> [(each.id, each.result, each.noise) for each in study.observations]
+            [(1, 7.9, 0.2)]
+        """
+        given = {"result": result, "noise": noise, "voter": voter, "shown": shown}
+        given |= {"readings": readings, "context": context, "failed": failed}
+        given = {name: value for name, value in given.items() if value is not ...}
+        return deepcopy(corrections.correct(self._core, query, given))
+
     def retract(self, query: Query | int) -> None:
         """Undo a result or a failure, or drop a pending query. It stays in `history`.
+
+        Retracting a safe limit's reading withdraws the pending queries, as `correct` does.
 
         Raises:
             ValueError: If the query is unknown, or retracted already.
         """
-        self._core.history.retract(query)
+        corrections.retract(self._core, query)
 
     def set_bounds(self, bounds: Mapping[str, tuple[float, float]]) -> None:
         """Widen or narrow numeric parameters. Results outside the new bounds still count.
@@ -317,6 +363,8 @@ class Study:
 
     def set_position(self, params: Params) -> None:
         """Say where the knobs are now, without a reading, so that `max_step` counts from there.
+
+        This holds even if a query that was asked earlier is told afterwards.
 
         Args:
             params: A value for each parameter, and none for a context.
@@ -376,7 +424,7 @@ class Study:
             >>> study.best().params, study.best().note
             ({'n': 1}, 'The space is used up: all 2 settings have been tried.')
         """
-        return self._core.best(self._core.definition.context(context), voter_name(voter))
+        return self._core.best(self._core.definition.context(context), self._core.voter(voter))
 
     def predict(
         self, points: Sequence[Params] | Params | pd.DataFrame, *, voter: str | None = None
@@ -407,7 +455,7 @@ class Study:
         elif hasattr(rows, "keys") or not isinstance(rows, Iterable):
             rows = [rows]
         checked = list(map(self._core.definition.space.check, rows))
-        with self._core.fitted({}, voter_name(voter)) as (fit, situation):
+        with self._core.fitted({}, self._core.voter(voter)) as (fit, situation):
             return predict(fit, situation, checked)
 
     def calibration(self) -> dict[str, Array]:
@@ -456,7 +504,7 @@ class Study:
             True
         """
         space = self._core.definition.space
-        return self._core.compare(space.setting(a), space.setting(b), voter_name(voter))
+        return self._core.compare(space.setting(a), space.setting(b), self._core.voter(voter))
 
     def ranking(self, *, context: Params | None = None, voter: str | None = None) -> pd.DataFrame:
         """Every allowed setting of a finite space, best first.
@@ -477,7 +525,7 @@ class Study:
             >>> list(study.ranking().index)
             ['mint', 'green', 'black']
         """
-        return self._core.ranking(self._core.definition.context(context), voter_name(voter))
+        return self._core.ranking(self._core.definition.context(context), self._core.voter(voter))
 
     @property
     def seed(self) -> int:
@@ -567,8 +615,9 @@ class Study:
         """Evaluate `budget` more queries, first any that an interrupted run left pending.
 
         With a `Limit`, `evaluate` returns `(result, readings)`.
-        An exception or NaN from `evaluate(query)` is a failed query, and the run goes on. After
-        Ctrl-C, running evaluations are awaited and recorded before KeyboardInterrupt is raised.
+        An exception or NaN from `evaluate(query)` is a failed query, and the run goes on. It keeps
+        those of its limits' readings that are finite, as in `(nan, {"loss": 5.0})`.
+        After Ctrl-C, running evaluations are recorded before KeyboardInterrupt is raised.
 
         Args:
             executor: Where evaluations run, `workers` at a time: by default, as many as it has.

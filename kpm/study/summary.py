@@ -55,12 +55,15 @@ def line(core: Core) -> str:
 
 
 def standpoint(core: Core, context: Params | None) -> tuple[Params, Best | None]:
-    """The context, by default the latest query's, and the recommendation there if there is one."""
+    """The context, by default that in which the latest query was asked, and any best there."""
     definition, records = core.definition, standing(core)
     if context is None:
         if not records:
             return {}, None
-        context = {name: records[-1].params[name] for name in definition.space.contexts}
+        with core.history.current() as history:
+            made = history.corrections.get(records[-1].id)
+            asked = made[0].before if made else records[-1]
+        context = {name: asked.params[name] for name in definition.space.contexts}
     context = definition.context(context)
     return context, core.best(context) if has_readings(core) else None
 

@@ -44,7 +44,7 @@ def test_limits_are_declared_and_read(cli, tmp_path):
     cli("add s.db 3 --param x=0.5 --reading loss=0.07 --noise 0.5")
     told = cli("tell s.db 1 4 --replace")
     assert (told["result"], told["readings"], told["noise"]) == (4, {"loss": 0.07}, 0.5)
-    code = """print('[1, {"loss": 2}]' if '"id": 3' in input() else 1)"""
+    code = """print('[1, {"loss": 2}]' if '"id": 2' in input() else 1)"""
     cli("run s.db --budget 2 --", sys.executable, "-S", "-c", code)
     read, unread = kpm.Study.load("s.db").history[-2:]
     assert read.readings == {"loss": 2} and '[RESULT, {"loss": 0.5}]' in unread.note

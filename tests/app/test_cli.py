@@ -124,7 +124,7 @@ def test_a_result_is_replaced_whole_or_not_at_all(cli, study):
     cli("tell s.db 1 fifty --replace", fails=True)
     assert [o.result for o in study.observations] == [0]
     cli("tell s.db 1 50 --replace")
-    assert [(o.id, o.params, o.result) for o in study.observations] == [(3, {"x": 0.25}, 50)]
+    assert [(o.id, o.params, o.result) for o in study.observations] == [(1, {"x": 0.25}, 50)]
 
 
 def test_contexts_are_given_by_name(cli):

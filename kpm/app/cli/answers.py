@@ -44,7 +44,7 @@ def best(
     core, present = core_of(study), setting(study, context)
     if against and not compare:
         raise ValueError("--against needs a setting to compare: give --compare NAME=VALUE")
-    if voter is not None and voter.strip() not in (known := _voters(study)):
+    if voter is not None and core.voter(voter) not in (known := _voters(study)):
         raise ValueError(f"{voter!r} has not answered yet: the voters are {short(known)}")
     if compare:
         a = present | setting(study, compare)

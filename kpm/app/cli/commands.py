@@ -21,12 +21,16 @@ from kpm.app.cli.terminal import (
     show,
 )
 from kpm.study import Observation, Study
-from kpm.study.internal import STATUSES, cells, core_of, summary
+from kpm.study.internal import STATUSES, cells, core_of, corrections, summary
 
 Id = Annotated[int, typer.Argument(metavar="ID", help="The query's id.")]
 Noise = Annotated[str | None, typer.Option(help="This result's own standard deviation.")]
 Voter = Annotated[str | None, typer.Option(metavar="NAME", help="Who answers.")]
 Readings = Annotated[list[str] | None, pairs_option("--reading", "What a limit read.")]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Correct what was told. What is left out is kept.")
+]
+Corrected = Annotated[list[str] | None, pairs_option("--context", "With --replace, its context.")]
 Result = Annotated[
     str | None,
     typer.Argument(
@@ -58,33 +62,29 @@ def tell(
     file: File,
     number: Id,
     result: Result = None,
-    replace: Annotated[
-        bool,
-        typer.Option("--replace", help="Retract what was told, and record this under a new id."),
-    ] = False,
+    replace: Replace = False,
     noise: Noise = None,
     voter: Voter = None,
     reading: Readings = None,
+    context: Corrected = None,
     as_json: Json = False,
 ) -> None:
     """Record the result of a query."""
     study, told = Study.load(file), _result(result)
-    with core_of(study).history.transaction():
-        old = core_of(study).history.find(number)
-        told = as_told(core_of(study).definition.schema(old.feedback), told)
-        more: dict[str, Any] = {
-            "noise": old.noise if noise is None else _result(noise),
-            "voter": old.voter if voter is None else voter,
-            "readings": (old.readings or {}) | _readings(reading),
-        }
-        if old.status == "pending":
-            record = study.tell(number, told, **more)
-        elif not replace:
-            raise ValueError(f"query {number} is already {old.status}: correct it with --replace")
+    core = core_of(study)
+    with core.history.transaction():
+        kind = core.definition.schema(core.history.find(number).feedback)
+        given: dict[str, Any] = {"readings": _readings(reading)}
+        if result is not None or not kind.fields:
+            given["result"] = as_told(kind, told)
+        if noise is not None:
+            given["noise"] = _result(noise)
+        if voter is not None:
+            given["voter"] = voter
+        if _corrects(study, number, replace, context):
+            record = study.correct(number, **given, context=setting(study, context))
         else:
-            if old.status != "retracted":
-                study.retract(number)
-            record = study.add(old.points, told, feedback=old.feedback, shown=old.shown, **more)
+            record = study.tell(number, **given)
     show(as_json, _data(record), [_line(study, record)])
 
 
@@ -92,14 +92,22 @@ def fail(
     file: File,
     number: Id,
     note: Annotated[str, typer.Argument(metavar="NOTE", help="Why it failed.")] = "",
+    replace: Replace = False,
+    reading: Readings = None,
+    context: Corrected = None,
     as_json: Json = False,
 ) -> None:
     """Record that a query gave no result.
 
     Settings near it are avoided. If they were not at fault, drop the query with undo instead.
     """
-    study = Study.load(file)
-    record = study.fail(number, note)
+    study, readings = Study.load(file), _readings(reading)
+    with core_of(study).history.transaction():
+        if _corrects(study, number, replace, context):
+            note, right = note or core_of(study).history.find(number).note, setting(study, context)
+            record = study.correct(number, failed=note, readings=readings, context=right)
+        else:
+            record = study.fail(number, note, readings=readings)
     show(as_json, _data(record), [_line(study, record)])
 
 
@@ -139,24 +147,38 @@ def undo(
     numbers: Annotated[
         list[int] | None, typer.Argument(metavar="ID...", help="Results or pending queries.")
     ] = None,
+    voter: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Take back only what is this voter's.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Retract the last result, or these queries.
+    """Take back the last result, failure or correction, or retract these queries.
 
-    They stay in the history, and no longer count.
+    Retracted queries stay in the history, and no longer count.
     """
     study = Study.load(file)
-    history = core_of(study).history
+    core = core_of(study)
+    history, name = core.history, core.voter(voter)
     with history.transaction():
-        standing = [i for i in history.closed if history.records[i].status != "retracted"]
-        if not (numbers := numbers or standing[-1:]):
-            raise ValueError("there is no result to undo: to drop a pending query, give its id")
-        for number in numbers:
+        for number in numbers or ():
+            if name not in (None, history.find(number).voter):
+                raise ValueError(f"query {number} was not answered by {name}")
             study.retract(number)
+        if not numbers:
+            numbers = [i for i in history.undoable if name in (None, history.records[i].voter)][-1:]
+            if not numbers:
+                what = f"result by {name}" if name else "result"
+                raise ValueError(
+                    f"there is no {what} to undo: to drop a pending query, give its id"
+                )
+            corrections.undo(core, numbers[0])
     records = [history.records[number] for number in numbers]
-    show(
-        as_json, [_data(record) for record in records], [_line(study, record) for record in records]
-    )
+    lines = [
+        _line(study, record)
+        + ("" if record.status == "retracted" else "; its correction is undone")
+        for record in records
+    ]
+    show(as_json, [_data(record) for record in records], lines)
 
 
 def bounds(
@@ -220,6 +242,18 @@ def status(file: File, as_json: Json = False) -> None:
     show(as_json, data, lines)
 
 
+def _corrects(study: Study, number: int, replace: bool, context: list[str] | None) -> bool:
+    """Whether the query has ended, so that what is told now is a correction."""
+    history = core_of(study).history
+    if history.awaits(record := history.find(number)):
+        if context:
+            raise ValueError(f"query {number} has no result yet: tell it, then correct its context")
+        return False
+    if not replace:
+        raise ValueError(f"query {number} is already {record.status}: correct it with --replace")
+    return True
+
+
 def _result(text: str | None) -> Any:
     if text == "-" and sys.stdin is None:
         raise ValueError("there is no stdin to read the result from: give it as an argument")
@@ -239,4 +273,6 @@ def _data(record: Observation) -> dict[str, Any]:
 def _line(study: Study, record: Observation) -> str:
     told = record.note or (record.result is not None and short(record.result))
     read = [text for text, _ in summary.limit_readings(core_of(study).definition, record)]
-    return "; ".join([f"query {record.id} {record.status}" + f": {told}" * bool(told), *read])
+    whose = f" by {record.voter}" if record.voter else ""
+    head = f"query {record.id}{whose} {record.status}"
+    return "; ".join([f"{head}: {told}" if told else head, *read])

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from kpm.app.web import forms
-from kpm.app.web.measuring.contexts import PresentContext
+from kpm.app.web.measuring.contexts import PresentContext, boxes
 from kpm.app.web.measuring.positions import is_out_of_reach
 from kpm.app.web.stock import Stock
 from kpm.app.web.throttle import RefreshThrottle
@@ -113,7 +113,7 @@ class QueryDispatcher:
             if self._spaces != len(history.spaces):  # a parameter may have been added
                 self._stock, self._spaces = Stock(), len(history.spaces)
             self._names = {t: n for t, n in self._names.items() if t in self._seats and t != voter}
-            self._names[voter] = name
+            self._names[voter] = history.voter(name)
             number = self._choose(voter, showing)
             return number, None if number is None else self._stock.get(number)
 
@@ -125,10 +125,12 @@ class QueryDispatcher:
 
     def status(self, known: str | None, showing: int | None = None) -> dict[str, Any]:
         """The progress, and the favourite unless the tab has this version of it. It never plans."""
-        context = self.context.boxes()
+        context = boxes(self.core, self.context())
         with self.history.current() as history:
             current, done, query = self._version(), self.done, history.records.get(showing or 0)
             barred = query and query.status == "pending" and is_out_of_reach(self.core, query)
+            withdrawn = showing in history.withdrawn
+        outdated = query and (barred or withdrawn or self.context.outdates(query))
         version, favourite = self._favourite
         if version != current:
             self.prepare()
@@ -140,7 +142,8 @@ class QueryDispatcher:
             "fresh": version == current,
             "tabs": len(self._seats),
             "context": context,
-            "outdated": query.id if query and (barred or self.context.outdates(query)) else None,
+            "outdated": showing if outdated else None,
+            "withdrawn": withdrawn,
             **({} if version == known else {"favourite": favourite}),
         }
 

@@ -14,8 +14,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from kpm._checks import voter_name
 from kpm.app.web import invitation
 from kpm.app.web.dispatcher import QueryDispatcher
-from kpm.app.web.measuring import positions
-from kpm.app.web.measuring.readings import Readings
+from kpm.app.web.measuring import positions, readings
 from kpm.app.web.measuring.slips import Slip
 from kpm.app.web.recorder import Answer as Answered
 from kpm.app.web.recorder import Recorder
@@ -51,6 +50,7 @@ class About(Visit):
 
 class Undo(About):
     by: TabName | None = None  # the name that the tab had when it answered
+    edit: TabName | None = None  # that of a correction
 
 
 class Answer(About):
@@ -62,6 +62,9 @@ class Answer(About):
     sure: bool = False
     under: Literal["asked", "present"] | None = None
     shown: list[int] | None = None
+    edit: TabName | None = None
+    context: dict[str, str] | None = None
+    failed: bool = False
     next: bool = False
 
 
@@ -118,7 +121,11 @@ def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
 
     @app.post("/api/undo")
     def undo(visit: Undo) -> dict[str, Any]:
-        reply = Recorder(dispatcher).undo(visit.voter, required(visit), visit.by or visit.voter)
+        recorder, number, by = Recorder(dispatcher), required(visit), visit.by or visit.voter
+        if visit.edit:
+            reply = recorder.undo_correction(number, by, visit.edit)
+        else:
+            reply = recorder.undo(visit.voter, number, by)
         return {**reply, "done": dispatcher.done}
 
     @app.post("/api/status")
@@ -131,15 +138,15 @@ def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
         return {**status, "shared": invitation.reaches_others(link), "host": host}
 
     @app.post("/api/readings")
-    def readings(visit: Listing) -> dict[str, Any]:
-        listed = Readings(dispatcher.study, dispatcher.run).listed()
+    def listing(visit: Listing) -> dict[str, Any]:
+        listed = readings.listed(dispatcher.core)
         latest = map(dispatcher.views.reading, reversed(listed[-visit.count :]))
         return {"total": len(listed), "readings": list(latest)}
 
     @app.post("/api/reading")
     def reading(visit: About) -> dict[str, Any]:
-        record = Readings(dispatcher.study, dispatcher.run).latest(required(visit))
-        return dispatcher.views.correction(record)
+        with dispatcher.history.current() as history:
+            return dispatcher.views.correction(history.find(required(visit)))
 
     @app.post("/api/paste")
     def paste(visit: Paste) -> dict[str, Any]:

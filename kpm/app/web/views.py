@@ -12,7 +12,7 @@ from typing import Any
 
 from kpm._checks import count, short
 from kpm.app.web import forms, media
-from kpm.app.web.measuring.contexts import spelled
+from kpm.app.web.measuring.contexts import boxes, spelled
 from kpm.app.web.measuring.slips import Slip
 from kpm.study import Items, Observation, Query, Real, Study
 from kpm.study.internal import MAX_RECORDS, SIDES, Axis, Params, core_of, summary
@@ -108,13 +108,19 @@ class Views:
                 {"text": text, "passed": passed}
                 for text, passed in summary.limit_readings(slip.definition, record)
             ],
-            "correctable": bool(slip.describe()) and (done or not slip.vote),
+            "correctable": bool(slip.describe()),
         }
 
     def correction(self, record: Observation) -> dict[str, Any]:
         """A past reading's form, filled in."""
         slip = Slip(self.core.definition, record.feedback)
-        return {"id": record.id, "fields": slip.describe(), "entries": slip.filled(record)}
+        return {
+            "id": record.id,
+            "fields": slip.describe(),
+            "entries": slip.filled(record),
+            "context": boxes(self.core, record.params),
+            "failed": record.status == "failed",
+        }
 
     def favourite(self, context: Callable[[], Params]) -> dict[str, Any] | None:
         """None until there is a result to go on."""

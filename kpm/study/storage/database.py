@@ -20,7 +20,7 @@ from kpm.study.storage.interrupts import ctrl_c_deferred, release_ctrl_c
 APPLICATION_ID = int.from_bytes(b"kpm1")
 """What marks an SQLite file as a study."""
 
-FORMAT = 2
+FORMAT = 3
 """Raise it when anything new is stored, and add a file to tests/study/storage/formats."""
 
 MAX_BYTES = 4 * 2**30

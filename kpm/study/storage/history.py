@@ -8,13 +8,17 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from kpm.feedback.records import Observation, Query, observation, study_of
+from kpm._checks import fold
+from kpm.feedback.records import Observation, Query, moved, observation, study_of
 from kpm.space.space import Params, Space
 from kpm.study.storage.database import Database
 from kpm.study.storage.interrupts import ctrl_c_deferred
 from kpm.study.storage.padding import padded
 
 MAX_RECORDS = 100_000
+
+UNTOLD = dict.fromkeys(["result", "noise", "voter", "shown", "readings"]) | {"note": ""}
+"""The fields of a record that a correction replaces, as they are where it gives none."""
 
 
 class Move(NamedTuple):
@@ -29,9 +33,12 @@ class Move(NamedTuple):
     next_id: int
     pending: frozenset[int]
 
-    def precedes(self, number: int) -> bool:
-        """Whether this query, if it has ended, did so afterwards."""
-        return number >= self.next_id or number in self.pending
+
+class Correction(NamedTuple):
+    """The number of the event that corrected a record, and the record as it was before."""
+
+    seq: int
+    before: Observation
 
 
 class History:
@@ -46,6 +53,10 @@ class History:
         failed: Those that failed, by id.
         closed: The ids of all that are not pending, in the order in which they ceased to be.
         dropped: The ids that were retracted while pending.
+        withdrawn: Those of them that the study itself dropped. They may still be told a result.
+        corrections: For each corrected record, those that have not been undone, the latest last.
+        undoable: An id for each result, failure and correction that stands, the latest last.
+        originals: For each query that was asked again, the id under which it was first asked.
         runs: For queries asked by `optimize`, the run that last took each on.
         spaces: The space, and then each change of its bounds.
         last_move: The latest word of where the machine stands, if any.
@@ -68,6 +79,11 @@ class History:
         self.done: list[Observation] = []
         self.closed: list[int] = []
         self.dropped: set[int] = set()
+        self.withdrawn: set[int] = set()
+        self.corrections: dict[int, list[Correction]] = {}
+        self.undoable: list[int] = []
+        self.originals: dict[int, int] = {}
+        self._voters: dict[str, str] = {}
         self.runs: dict[int, str] = {}
         self.last_move: Move | None = None
         self.spaces, self.seq, self.epoch = self.spaces[:1], 0, 0
@@ -141,6 +157,14 @@ class History:
             )
         return self.records[int(number)]
 
+    def awaits(self, record: Observation) -> bool:
+        """Whether it can be told a result. A withdrawn query may have been measured already."""
+        return record.status == "pending" or record.id in self.withdrawn
+
+    def voter(self, name: str | None) -> str | None:
+        """The first spelling of this name. Letter case and spacing do not tell voters apart."""
+        return name and self._voters.get(fold(name), name)
+
     def open(self, feedback: str, points: Sequence[Params], **why: Any) -> Observation:
         """Record a new pending query, with the other fields of `Query` that it has."""
         with self.transaction():
@@ -153,10 +177,9 @@ class History:
         """Give a pending query its `status`, and its `result` or `note`."""
         with self.transaction():
             record = self.find(query)
-            if record.status != "pending":
+            if not self.awaits(record):
                 raise ValueError(
-                    f"query {record.id} is already {record.status}: "
-                    "to correct a result, retract it and add the right one"
+                    f"query {record.id} is already {record.status}: change it with correct()"
                 )
             self._write(event="close", id=record.id, **outcome)
             return self.records[record.id]
@@ -196,9 +219,21 @@ class History:
 
     def retract(self, query: Query | int) -> None:
         with self.transaction():
-            if (record := self.find(query)).status == "retracted":
+            if (record := self.find(query)).status == "retracted" and not self.awaits(record):
                 raise ValueError(f"query {record.id} is already retracted")
             self._write(event="close", id=record.id, status="retracted")
+
+    def withdraw(self, number: int) -> None:
+        """Drop a pending query that may no longer be safe."""
+        self._write(event="withdraw", id=number)
+
+    def correct(self, number: int, context: Params, outcome: Mapping[str, Any]) -> None:
+        """Replace all that a query was told by this checked `outcome`, and some of its context."""
+        self._write(event="correct", id=number, context=context, **outcome)
+
+    def revert(self, number: int) -> None:
+        """Take back the last of a record's `corrections`."""
+        self._write(event="revert", id=number)
 
     def claim(self, number: int, run: str) -> None:
         self._write(event="claim", id=number, run=run)
@@ -215,36 +250,82 @@ class History:
             self.sync()
 
     def _apply(self, event: str, **body: Any) -> None:
-        if event == "parameter":
-            self._extend(**body)
-            return
-        if event == "bounds":
-            self.spaces, self.epoch = [*self.spaces, Space.restore(body["space"])], self.seq
-            return
-        if event == "move":
-            self.last_move = Move(body["places"], self.next_id, frozenset(self.pending))
-            return
-        if event == "claim":
-            self.runs[body["id"]] = body["run"]
-            return
-        old = self.records.get(body["id"])
+        if name := body.get("voter"):
+            body["voter"] = self._voters.setdefault(fold(name), name)
+        match event:
+            case "parameter":
+                self._extend(**body)
+            case "bounds":
+                self.spaces, self.epoch = [*self.spaces, Space.restore(body["space"])], self.seq
+            case "move":
+                self.last_move = Move(body["places"], self.next_id, frozenset(self.pending))
+            case "claim":
+                self.runs[body["id"]] = body["run"]
+            case "open":
+                self._open(**body)
+            case "close":
+                self._close(replace(self.records[body["id"]], **body))
+            case "withdraw":
+                self._close(replace(self.records[body["id"]], status="retracted"))
+                self.withdrawn.add(body["id"])
+            case "correct":
+                old, context = self.records[body["id"]], body.pop("context")
+                self.corrections.setdefault(old.id, []).append(Correction(self.seq, old))
+                self.undoable.append(old.id)
+                new = replace(old, **UNTOLD | body)
+                self._revise(moved(new, [point | context for point in old.points]))
+            case "revert":
+                del self.undoable[-1 - self.undoable[::-1].index(body["id"])]
+                self._revise(self.corrections[body["id"]].pop().before)
+
+    def _open(self, original: int | None = None, **body: Any) -> None:
         if "params" in body:  # format 1 had two points at most
             body["points"] = [*filter(None, (body.pop("params"), body.pop("other", None)))]
-        new = replace(old, **body) if old else observation(**body, study=self.identity)
-        self.records[new.id] = new
-        if old and old.status == "done":
-            self.done, self.epoch = [o for o in self.done if o is not old], self.seq
-        if (not old or old.status == "pending") and new.status != "pending":
-            self.closed.append(new.id)
-            if new.status == "retracted":
-                self.dropped.add(new.id)
-        if new.status == "done":
-            self.done.append(new)
-        for status, group in (("pending", self.pending), ("failed", self.failed)):
-            if new.status == status:
-                group[new.id] = new
-            else:
-                group.pop(new.id, None)
+        record = observation(**body, study=self.identity)
+        self.records[record.id] = self.pending[record.id] = record
+        if original is not None:
+            self.originals[record.id] = original
+        if record.status != "pending":
+            self._close(record)
+
+    def _close(self, record: Observation) -> None:
+        """End a query that awaits its result, or retract one that has ended."""
+        number = record.id
+        if number in self.withdrawn:
+            self.withdrawn.remove(number)
+            self.dropped.remove(number)
+            self.closed.remove(number)
+        elif self.pending.pop(number, None) is None:
+            self.corrections.pop(number, None)
+            self.undoable = [i for i in self.undoable if i != number]
+            self._revise(record)
+            return
+        self.records[number] = record
+        self.closed.append(number)
+        if record.status == "retracted":
+            self.dropped.add(number)
+            return
+        self.undoable.append(number)
+        if record.status == "done":
+            self.done.append(record)
+        else:
+            self.failed[number] = record
+
+    def _revise(self, record: Observation) -> None:
+        """Put it in the place of the ended query with its id."""
+        old, self.records[record.id] = self.records[record.id], record
+        if any(each.status == "done" or each.readings for each in (old, record)):
+            self.epoch = self.seq
+        if record.status == "retracted":  # many times quicker than to regroup
+            self.done = [each for each in self.done if each is not old]
+            self.failed.pop(record.id, None)
+        else:
+            self._regroup()
+
+    def _regroup(self) -> None:
+        ended = [self.records[number] for number in self.closed]
+        self.done = [record for record in ended if record.status == "done"]
+        self.failed = {record.id: record for record in ended if record.status == "failed"}
 
     def _extend(self, definition: dict[str, Any], value: Params, shapes: dict[str, Any]) -> None:
         self.spaces, self.epoch = [*self.spaces, Space.restore(definition["space"])], self.seq
@@ -252,8 +333,8 @@ class History:
         if move := self.last_move:
             self.last_move = move._replace(places=[place | value for place in move.places])
         self.definitions[len(definition["space"])] = definition
-        new = {i: padded(old, value, shapes) for i, old in self.records.items()}
-        self.records, self.done = new, [new[record.id] for record in self.done]
-        self.pending, self.failed = (
-            {i: new[i] for i in ids} for ids in (self.pending, self.failed)
-        )
+        self.records = {i: padded(old, value, shapes) for i, old in self.records.items()}
+        self.pending = {i: self.records[i] for i in self.pending}
+        for made in self.corrections.values():
+            made[:] = [Correction(seq, padded(before, value, shapes)) for seq, before in made]
+        self._regroup()

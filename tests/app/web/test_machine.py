@@ -60,7 +60,7 @@ def test_each_side_of_a_duel_has_its_own_reading(serve, visit):
     expect(page.locator("#readings .passed")).to_have_text("<b>loss 0.9, 0.1 (past its limit)")
     expect(page.locator("#favourite .limits")).to_contain_text("at most 0.2")
 
-    page.get_by_role("button", name="Correct reading 1").click()
+    page.get_by_role("button", name=f"Correct reading {vote.id}").click()
     page.locator("#readings").get_by_role("textbox", name="loss at A").fill("0.09")
     page.keyboard.press("Enter")
     expect(page.locator("#readings .passed")).to_have_count(0)

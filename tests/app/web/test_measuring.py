@@ -100,7 +100,7 @@ def test_any_reading_is_corrected_once_and_keeps_its_place(serve, client):
     assert tab.call("reading", query=4)["entries"] == [["7993"], [""]]
     assert "not a number" in tab.call("answer", action="correct", query=4, entries=[["x"]])["error"]
     for number, text, repeat in ((4, "7.9", False), (4, "7.9", True), (12, "-1", False)):
-        reply = tab.call("answer", action="correct", query=number, entries=[[text]])
+        reply = tab.call("answer", action="correct", query=number, entries=[[text]], edit="ab" * 4)
         assert reply["repeat"] == repeat
     tab.call("answer", action="correct", query=listed(tab, count=20)[3]["id"], entries=[["3"]])
     results = [each["result"] for each in listed(tab, count=20)]

@@ -335,7 +335,7 @@ def test_an_operator_pastes_is_asked_undoes_and_corrects(serve, visit, monkeypat
 
     box.fill("0.5")  # the next reading, half typed
     expect(page.locator("#readings b")).to_have_text("screen 1, missing, 3, 799.3, 5, 6")
-    page.get_by_role("button", name="Correct reading 1").click()
+    page.get_by_role("button", name=f"Correct reading {study.observations[0].id}").click()
     page.locator("#readings").get_by_role("textbox", name="row 2, column 1").fill("79.93")
     page.keyboard.press("Enter")
     expect(page.locator("#readings b")).to_contain_text("79.93")

@@ -57,7 +57,7 @@ def test_a_restore_that_fails_is_raised_and_claims_nothing(caplog):
     assert "restore did not finish" in caplog.text and "restored to" not in caplog.text
 
 
-def test_the_step_counts_from_a_move_by_hand_until_a_query_is_run(tmp_path):
+def test_the_step_counts_from_a_move_by_hand_whatever_is_told_later(tmp_path):
     study = limited(start={"x": 0.1}, storage=tmp_path / "s.db")
     first = study.ask()
     study.set_position({"x": 0.9})
@@ -66,7 +66,7 @@ def test_the_step_counts_from_a_move_by_hand_until_a_query_is_run(tmp_path):
     study.retract(second)
     study.set_position({"x": 0.9})
     study.tell(first, 1.0)
-    assert study.ask().params["x"] <= 0.2
+    assert study.ask().params["x"] >= 0.8
     with pytest.raises(ValueError, match="unknown parameter 'y'"):
         study.set_position({"y": 0.9})
     study.set_position({"x": 0.9})
@@ -81,10 +81,12 @@ def test_a_function_that_cannot_be_pickled_stores_nothing():
     assert not study.history
 
 
-def test_the_workers_of_any_executor_are_counted():
+def test_an_executor_that_does_not_tell_its_size_needs_workers():
     with ThreadPoolExecutor(6) as pool:
         opaque = type("Opaque", (Executor,), {"submit": staticmethod(pool.submit)})()
-        assert slots(opaque, None, print, 100) == 6
+        assert (slots(pool, None, print), slots(opaque, 3, print)) == (6, 3)
+        with pytest.raises(ValueError, match="give workers="):
+            limited().optimize(print, 1, executor=opaque)
 
 
 def test_fatal_takes_classes():

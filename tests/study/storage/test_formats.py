@@ -18,9 +18,11 @@ from gpytorch.kernels import RBFKernel
 
 import kpm
 from kpm.app.web.dispatcher import QueryDispatcher
+from kpm.app.web.measuring.contexts import PresentContext
 from kpm.app.web.recorder import Answer, Recorder
 from kpm.app.web.views import Views
 from kpm.feedback import kinds
+from kpm.study import corrections
 from kpm.study.definition import definition
 from kpm.study.storage.database import FORMAT
 from tests.conftest import ROOT
@@ -109,10 +111,24 @@ def write_machine(folder):
     study.set_position({"x": 0.9})
 
 
+def write_corrected(folder):
+    limit, space = kpm.Limit("loss", high=1, safe=True), {"x": (0, 1), "t": kpm.Context((0, 40))}
+    options = {"constraints": limit, "start": {"x": 0.5}, "seed": 3}
+    study = kpm.Study(space, kpm.Value(), **options, storage=folder / "corrected.db")
+    study.add({"x": 0.5, "t": 20}, 1, readings={"loss": 0.1})
+    study.fail(study._core.enter([{"x": 0.6, "t": 20}], None), "dump", readings={"loss": 5})
+    study._core.enter([{"x": 0.4, "t": 20}], None)
+    study.correct(1, 2, readings={"loss": 0.2}, context={"t": 25})
+    study.correct(1, failed="no beam")
+    corrections.undo(study._core, 1)
+    PresentContext(study._core, lambda: {"t": 20}).change({"t": "35"})
+
+
 def write(folder):
     """Every built-in kind, parameter, status and event, and then all that a user can supply."""
     write_limited(folder)
     write_machine(folder)
+    write_corrected(folder)
     study = kpm.Study(**built_in(), storage=folder / "built-in.db")
     for feedback, params, other, result, status, note in HISTORY:
         query = study._core.enter([*filter(None, (params, other))], feedback)
@@ -141,7 +157,7 @@ def write(folder):
         recorder, number = Recorder(page), page.question("ab12cd34", None)["id"]
         recorder.answer("ab12cd34", number, Answer("tell", [["1"]]))
         recorder.undo("ab12cd34", number, "ab12cd34")
-        recorder.answer("ab12cd34", 1, Answer("correct", [["0.4"]]))
+        recorder.answer("ab12cd34", 1, Answer("correct", [["0.4"]], edit="0123abcd"))
 
 
 def sql(path, statement):
@@ -167,7 +183,7 @@ def test_every_format_opens_whole_and_goes_on(version, tmp_path):
     assert study.ask(context={"hour": 9}).id == query.id + 1
     assert study._core.definition.space.parameters["n"].high == 6
     study = kpm.Study.load(folder / "own.db", **own())
-    assert study.observations[0].result == 0.25 and study.ask().params["x"] < 0.9
+    assert 0.25 in [each.result for each in study.observations] and study.ask().params["x"] < 0.9
 
 
 def test_what_is_stored_today_is_the_newest_format(tmp_path):
@@ -211,6 +227,36 @@ def test_a_stored_study_keeps_an_added_parameter_and_packed_offsets(version, tmp
     assert [(o.params["z"], o.result) for o in study.history] == [(0.25, [1, 2, None])]
     offsets = study._core.definition.feedback[1].offsets
     assert np.array_equal(offsets, np.pad(camera(), [(0, 0), (0, 0), (0, 1)]))
+
+
+@pytest.mark.parametrize("version", range(3, FORMAT + 1))
+def test_a_stored_study_keeps_its_corrections_and_can_undo_them(version, tmp_path):
+    study = kpm.Study.load(stored(version, tmp_path) / "corrected.db")
+    assert [(o.status, o.result, o.params["t"], o.readings) for o in study.history] == [
+        ("done", 2, 25, {"loss": 0.2}),
+        ("failed", None, 20, {"loss": 5}),
+        ("retracted", None, 20, None),
+    ]
+    assert PresentContext(study._core, lambda: {"t": 20})() == {"t": 35}
+    assert study.tell(3, 1.5).status == "done"
+    corrections.undo(study._core, 1)
+    assert (study.history[0].result, study.history[0].params["t"]) == (1, 20)
+
+
+def test_a_reading_that_format_2_corrected_under_a_new_id_counts_once(tmp_path):
+    study = kpm.Study.load(path := stored(2, tmp_path) / "own.db", **own())
+    (new,) = [each for each in study.observations if each.result == 0.4]
+    with pytest.raises(ValueError, match="has taken its place"):
+        study.correct(1, 0.6)
+    study.correct(new, 0.6)
+    assert [each.result for each in kpm.Study.load(path, **own()).observations] == [0.25, 0.5, 0.6]
+    assert sql(path, "PRAGMA user_version") == [(FORMAT,)]
+
+
+def test_two_stored_spellings_of_a_name_are_one_voter(tmp_path):
+    path = stored(2, tmp_path) / "panel.db"
+    sql(path, """UPDATE events SET body = replace(body, '"bo"', '"ANN"')""")
+    assert [each.voter for each in kpm.Study.load(path).observations] == ["ann", "ann"]
 
 
 @pytest.mark.parametrize("listed", [False, True])

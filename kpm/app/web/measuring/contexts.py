@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from kpm._checks import known_names
@@ -17,6 +18,8 @@ DRIFT = 0.05
 class PresentContext:
     """Call it for the context: the program's, with what was since changed on the page.
 
+    Those changes are kept in the study, so they hold after a restart.
+
     Attributes:
         changes: How often it has changed, drift aside.
     """
@@ -24,7 +27,8 @@ class PresentContext:
     def __init__(self, core: Core, given: Callable[[], Params]) -> None:
         self._core, self._given, self._lock = core, given, threading.Lock()
         self._space = core.definition.space  # to be read without the study's lock
-        self._typed: dict[str, tuple[Any, Any]] = {}  # each value, and the program's that it hides
+        # Each value from the page, and the program's that it hides.
+        self._typed: dict[str, Any] = core.receipt("context") or {}
         self._counted, self.changes = core.definition.context(given()), 0
         self._since = self._next_id()
 
@@ -33,6 +37,7 @@ class PresentContext:
             return {}
         given = self._core.definition.context(self._given())
         with self._lock:
+            before = len(self._typed)
             self._typed = {
                 name: (value, hidden)
                 for name, (value, hidden) in self._typed.items()
@@ -42,20 +47,21 @@ class PresentContext:
             present = given | {name: value for name, (value, _) in self._typed.items()}
             if self._moved(self._counted, present):
                 self._counted, self.changes = present, self.changes + 1
+            expired = len(self._typed) < before
+        if expired:
+            with suppress(OSError), self._core.history.transaction():  # a full disk stops no reader
+                self._core.keep_receipt("context", self._typed)
         return present
 
     def change(self, texts: dict[str, str]) -> None:
         """Take these values until the program's own change, or raise ValueError and take none."""
-        definition = self._core.definition
-        known_names("context", texts, definition.space.contexts)
-        values = {
-            name: cells.reader(name, definition.space.parameters[name])(text)
-            for name, text in texts.items()
-        }
-        given, since = definition.context(self._given()), self._next_id()
+        values, given = read(self._core, texts), self._core.definition.context(self._given())
+        with self._core.history.transaction():
+            typed = self._typed | {name: (value, given[name]) for name, value in values.items()}
+            self._core.keep_receipt("context", typed)
+            since = self._next_id()
         with self._lock:
-            self._typed |= {name: (value, given[name]) for name, value in values.items()}
-            self.changes, self._since = self.changes + 1, since
+            self._typed, self.changes, self._since = typed, self.changes + 1, since
 
     def outdates(self, query: Query) -> bool:
         """Whether it was asked in another context. After a restart or an edit, any other counts."""
@@ -64,19 +70,6 @@ class PresentContext:
             ticking = {self._space.clock} - self._typed.keys()
             return any(present[name] != query.params[name] for name in present.keys() - ticking)
         return self._moved(present, query.params)
-
-    def boxes(self) -> list[dict[str, Any]]:
-        """For the page: each context's name, its value, and its options if it has any."""
-        parameters = self._space.parameters
-        return [
-            {
-                "name": name,
-                "text": _text(value),
-                "options": [*map(_text, p.options)] if isinstance(p, Choice) else None,
-            }
-            for name, value in self().items()
-            for p in [parameters[name]]
-        ]
 
     def _moved(self, some: Params, others: Params) -> bool:
         """A clock always moves, so that outdates nothing: a reading keeps its query's time."""
@@ -90,6 +83,28 @@ class PresentContext:
     def _next_id(self) -> int:
         with self._core.history.current() as history:
             return history.next_id
+
+
+def read(core: Core, texts: dict[str, str]) -> Params:
+    """The values of some contexts, given the text of each one's box."""
+    space = core.definition.space
+    known_names("context", texts, space.contexts)
+    return {name: cells.reader(name, space.parameters[name])(text) for name, text in texts.items()}
+
+
+def boxes(core: Core, params: Params) -> list[dict[str, Any]]:
+    """For the page: the name of each context in a setting, its value, and any options."""
+    space = core.definition.space
+    return [
+        {
+            "name": name,
+            "text": _text(params[name]),
+            "options": [*map(_text, p.options)] if isinstance(p, Choice) else None,
+        }
+        for name in space.contexts
+        if name in params
+        for p in [space.parameters[name]]
+    ]
 
 
 def spelled(core: Core, params: Params) -> str:

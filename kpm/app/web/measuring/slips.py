@@ -78,6 +78,15 @@ class Slip:
         self.kind.noise_of(told.noise)
         return told
 
+    def read_failure(self, entries: list[list[str]]) -> Told:
+        """The limits' readings of a query that gave no result. The other boxes are not read."""
+        return Told(None, self._readings(entries), None)
+
+    def lacks_result(self, entries: list[list[str]]) -> bool:
+        """Whether there is a result to give, and its boxes are blank."""
+        own = len(self.kind.fields)
+        return own > 0 and not any(text.strip() for texts in entries[:own] for text in texts)
+
     def _readings(self, entries: list[list[str]]) -> dict[str, Any]:
         readings = {}
         for name, kind in self.definition.measured_kinds.items():
@@ -105,7 +114,8 @@ class Slip:
         """The entries from which `read` gives back what the record was told, if anything."""
         if record.result is None and not record.readings:
             return None
-        entries = [[]] if self.vote else forms.filled(self.kind, record.result) or []
+        blank: list[list[str]] = [[] for _ in self.kind.fields]
+        entries = blank if self.vote else forms.filled(self.kind, record.result) or blank
         for name, kind in self.definition.measured_kinds.items():
             told = (record.readings or {}).get(name)
             for each in told if told and record.other else [told] * self.kind.points:

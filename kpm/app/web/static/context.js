@@ -7,10 +7,14 @@ import { say, warn } from "./notices.js";
 const form = $("context");
 let shown = null;
 
-const changed = () =>
-  [...form.querySelectorAll("input, select")].filter((box) => box.value !== box.dataset.was);
+const changed = (within = form) =>
+  [...within.querySelectorAll("[data-was]")].filter((box) => box.value !== box.dataset.was);
 
-function box({ name, text, options }) {
+/** By name, the text of each context's box in this element that has been changed. */
+export const changedValues = (within) =>
+  Object.fromEntries(changed(within).map((box) => [box.dataset.name, box.value]));
+
+export function box({ name, text, options }) {
   const attributes = { "data-name": name, "data-was": text, "aria-label": name };
   const choices = options?.map((each) => h("option", { value: each }, each));
   const element = h(options ? "select" : "input", { ...attributes, ...PLAIN }, choices);
@@ -35,10 +39,9 @@ export function onContext(refresh) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     const boxes = changed();
-    const values = Object.fromEntries(boxes.map((each) => [each.dataset.name, each.value]));
     if (boxes.length === 0) return;
     try {
-      await call("context", { values });
+      await call("context", { values: changedValues(form) });
     } catch (error) {
       return warn(error.message);
     }

@@ -33,6 +33,8 @@ function arrange() {
   const visible = {
     question: open,
     outdated: open && outdated() && !isQuick(),
+    changed: !status.withdrawn,
+    withdrawn: status.withdrawn,
     position: open && asked.knobs.length > 0,
     retry: !finished() && (asked ? faulty() : !busy),
     more: finished(),
@@ -108,11 +110,14 @@ async function deliver(outbox) {
     return false;
   }
   say(reply.repeat ? "That answer was already recorded." : said);
-  if (body.action === "correct") {
+  const same = (each) => each.query === body.query && each.edit === body.edit;
+  const answered = tab.answered.filter((each) => !same(each));
+  if (body.edit) {
+    if (path !== "undo") answered.push({ query: body.query, by: body.voter, edit: body.edit });
+    remember({ answered: answered.slice(-UNDOABLE) });
     closeForm();
     return false;
   }
-  const answered = tab.answered.filter((each) => each.query !== body.query);
   if (path === "undo") {
     const draft = reply.entries && { query: reply.query, entries: reply.entries };
     remember({ answered, query: reply.query, order, draft, ranked: [] });
@@ -138,7 +143,10 @@ async function turn(outbox = tab.outbox) {
   } catch (refusal) {
     warn(refusal.message);
     // A form keeps what was typed, to be corrected. Anything else is replaced.
-    const typed = asked && (!asked.vote || outbox?.body.action === "correct");
+    const typed = asked && (!asked.vote || outbox?.body.edit);
+    // A correction that cannot be undone must not stand in the way of earlier answers.
+    if (outbox?.body.edit)
+      remember({ answered: tab.answered.filter(({ edit }) => edit !== outbox.body.edit) });
     if (outbox && !typed) await show().catch(() => {});
   }
   busy = false;
@@ -146,19 +154,32 @@ async function turn(outbox = tab.outbox) {
   poll();
 }
 
-function answer(said, action, entries = [], query = tab.query) {
-  const { voter, name, study, order } = tab;
-  const body = { voter, name, study, query, action, entries, shown: order, check: true };
-  if (action === "tell" && isContextUnsent())
+function answer(said, action, entries = [], more = {}) {
+  const { voter, name, study, query, order } = tab;
+  const body = { voter, name, study, query, action, entries, shown: order, check: true, ...more };
+  if (["tell", "fail"].includes(action) && isContextUnsent())
     return warn("Not recorded yet. Press Change to set the context that you entered.");
   if (!busy && pace.meant()) turn({ path: "answer", body, said, order });
 }
 
 function undo() {
-  const { query, by, order } = tab.answered.at(-1) ?? {};
-  const body = { voter: tab.voter, study: tab.study, query, by };
-  if (query && !busy && pace.meant())
-    turn({ path: "undo", body, said: "Undone. Here it is again.", order });
+  const { query, by, order, edit } = tab.answered.at(-1) ?? {};
+  const body = { voter: tab.voter, study: tab.study, query, by, edit };
+  const said = edit ? `The correction of reading ${query} is undone.` : "Undone. Here it is again.";
+  if (query && !busy && pace.meant()) turn({ path: "undo", body, said, order });
+}
+
+/** Send a correction, under a name by which it is recorded once and can be undone. */
+function correct(query, typed, more) {
+  const parts = [...crypto.getRandomValues(new Uint32Array(2))];
+  const edit = parts.map((part) => part.toString(16).padStart(8, "0")).join("");
+  answer("Corrected.", "correct", typed, { ...more, query, edit });
+}
+
+/** Say that it gave no result, with the readings of any limits. */
+async function fail() {
+  await pasted(); // a block that was refused is no reason to keep a failure back
+  answer("Recorded as failed. Settings near it will be avoided.", "fail", entries($("question")));
 }
 
 /** Send a vote, with the readings of any limits. */
@@ -182,7 +203,7 @@ const skip = () => answer("Skipped.", "skip");
 const buttons = {
   send: () => tab.ranked.length && vote("Your ranking is recorded.", tab.ranked),
   tie: () => vote("You called it a tie.", ["tie"]),
-  fail: () => answer("Recorded as failed. Settings near it will be avoided.", "fail"),
+  fail,
   skip,
   replan: skip,
   undo,
@@ -229,7 +250,7 @@ document.addEventListener("keydown", (event) => {
   button.click();
 });
 
-onCorrect((query, typed) => answer("Corrected.", "correct", typed, query));
+onCorrect(correct);
 onContext(poll);
 onPosition(poll);
 onStatus(() => {

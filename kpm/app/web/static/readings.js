@@ -1,5 +1,6 @@
 // The list of past readings, any of which opens into a form to be corrected.
 
+import { box, changedValues } from "./context.js";
 import { $, button, h, hint, label } from "./draw/dom.js";
 import { entries, fields, refill } from "./draw/fields.js";
 import { call } from "./link.js";
@@ -12,7 +13,7 @@ let count; // how many to list, once the person has asked for more
 let listed = null; // the version of the study that is on screen
 let send;
 
-/** `correct(query, entries)` sends a correction. */
+/** `correct(query, entries, more)` sends a correction, with its `context` and whether it `failed`. */
 export const onCorrect = (correct) => (send = correct);
 
 export function closeForm() {
@@ -21,11 +22,14 @@ export function closeForm() {
   form?.remove();
 }
 
-async function open(item, query, number) {
+async function open(item, query) {
   const past = await call("reading", { query });
-  const submit = async (event) => {
+  const save = async (failed) => {
+    if (await pasted()) send(query, entries(form), { context: changedValues(form), failed });
+  };
+  const submit = (event) => {
     event.preventDefault();
-    if (await pasted()) send(past.id, entries(form));
+    save(false);
   };
   const cancel = () => {
     dismiss("doubt");
@@ -34,9 +38,16 @@ async function open(item, query, number) {
   };
   const form = h(
     "form",
-    { "aria-label": `Correct reading ${number}`, "data-query": past.id, submit },
+    { "aria-label": `Correct reading ${query}`, "data-query": query, submit },
     fields(past.fields),
-    h("div", {}, h("button", { class: "choose" }, "Save"), button("Cancel", cancel)),
+    past.context.length > 0 && h("div", { class: "boxes" }, past.context.map(box)),
+    h(
+      "div",
+      {},
+      h("button", { class: "choose" }, "Save"),
+      !past.failed && button("Save as failed", () => save(true)),
+      button("Cancel", cancel),
+    ),
   );
   if (past.entries) refill(form, past.entries);
   closeForm();
@@ -44,16 +55,16 @@ async function open(item, query, number) {
   form.querySelector("input, textarea").focus();
 }
 
-function line({ id, setting, context, result, noise, limits, correctable }, number) {
-  const edit = () => open(item, id, number).catch((error) => warn(error.message));
+function line({ id, setting, context, result, noise, limits, correctable }) {
+  const edit = () => open(item, id).catch((error) => warn(error.message));
   const read = limits.map(({ text, passed }) => h("span", { class: passed && "passed" }, text));
   const told = h("p", { class: "told" }, h("b", {}, noise ? `${result} ± ${noise}` : result), read);
   const item = h(
     "li",
     {},
-    h("span", { class: "hint" }, `${number}`),
+    h("span", { class: "hint" }, `${id}`),
     h("div", {}, told, hint(context ? `${setting} · context ${context}` : setting)),
-    correctable && button("Correct", edit, { "aria-label": `Correct reading ${number}` }),
+    correctable && button("Correct", edit, { "aria-label": `Correct reading ${id}` }),
   );
   return item;
 }
@@ -70,7 +81,7 @@ export async function list(version) {
     closeForm();
     list(null).catch((error) => warn(error.message));
   };
-  const lines = readings.map((each, i) => line(each, total - i));
+  const lines = readings.map(line);
   $("readings").hidden = total === 0;
   $("readings").replaceChildren(label("Past readings"), h("ol", {}, lines));
   if (total > readings.length) $("readings").append(button("Show earlier ones", earlier));
