@@ -164,7 +164,7 @@ def mixed(tmp_path_factory):
         (lambda s: s.tell(8, 1), "unknown query id 8"),
         (lambda s: s.tell("4", 1), "unknown query id '4'"),
         (lambda s: s.tell(True, 1), "unknown query id"),
-        (lambda s: s.tell(1, 1), "already done.*retract"),
+        (lambda s: s.tell(1, 1), "already done.*correct"),
         (lambda s: s.tell(2, 1), "already retracted"),
         (lambda s: s.tell(3, 1), "already failed"),
         (lambda s: s.tell(kpm.Study(BOX, VALUE).add(MIDDLE, 1), 1), "another study"),

@@ -139,7 +139,7 @@ class Recorder:
         """Returns the receipt. A limit that was left blank loses its reading."""
         if (old := self.history.find(number)).status not in ("done", "failed"):
             raise ValueError(f"Not recorded: that reading is {old.status}.")
-        given = {"failed": old.note or NOTE} if failed else told._asdict()
+        given: dict[str, Any] = {"failed": old.note or NOTE} if failed else told._asdict()
         given["readings"] = dict.fromkeys(self.core.definition.measured) | told.readings
         self.study.correct(number, **given, context=context)
         return {"record": number, "correction": self.history.corrections[number][-1].seq}

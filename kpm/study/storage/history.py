@@ -17,7 +17,8 @@ from kpm.study.storage.padding import padded
 
 MAX_RECORDS = 100_000
 
-UNTOLD = dict.fromkeys(["result", "noise", "voter", "shown", "readings"]) | {"note": ""}
+UNTOLD: dict[str, Any] = {"note": ""}
+UNTOLD |= dict.fromkeys(["result", "noise", "voter", "shown", "readings"])
 """The fields of a record that a correction replaces, as they are where it gives none."""
 
 
