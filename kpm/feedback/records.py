@@ -172,6 +172,8 @@ class Imported:
         skipped: How many the study had already.
         ignored: The columns that the study has no use for.
         outside: How many of those recorded lie outside the bounds. They count all the same.
+        used: The optional columns that were read, each with what it was taken to hold.
+        totals: The rows that were left out because they sum up others.
     """
 
     done: int = 0
@@ -181,13 +183,20 @@ class Imported:
     skipped: int = 0
     ignored: list[str] = field(default_factory=list)
     outside: int = 0
+    used: dict[str, str] = field(default_factory=dict, compare=False)
+    totals: list[Any] = field(default_factory=list)
 
     def __str__(self) -> str:
         others = {"failed": self.failed, "pending": self.pending, "retracted": self.retracted}
         text = ", ".join([f"{self.done} done", *(f"{n} {key}" for key, n in others.items() if n)])
-        text += f"; skipped {self.skipped} that the study has already" * bool(self.skipped)
-        text += f"; {self.outside} outside the bounds, and still counted" * bool(self.outside)
-        return f"imported {text}" + f"; ignored columns {short(self.ignored)}" * bool(self.ignored)
+        remarks = [
+            (self.skipped, f"skipped {self.skipped} that the study has already"),
+            (self.outside, f"{self.outside} outside the bounds, and still counted"),
+            (self.totals, f"left out rows {short(self.totals)}, which sum up others"),
+            *((name, f"took column {name!r} as {held}") for name, held in self.used.items()),
+            (self.ignored, f"ignored columns {short(self.ignored)}"),
+        ]
+        return "; ".join([f"imported {text}", *(remark for given, remark in remarks if given)])
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from kpm._checks import flag
 from kpm.plot import charts, limits, maps
 from kpm.plot.view import View
 from kpm.study import Study
@@ -28,19 +29,26 @@ WIDE = 7
 """A figure of more inches than this would be too small in one column of the page."""
 
 
-def report(study: Study, path: str | os.PathLike[str], *, context: Params | None = None) -> Path:
+def report(
+    study: Study,
+    path: str | os.PathLike[str],
+    *,
+    context: Params | None = None,
+    overwrite: bool = False,
+) -> Path:
     """Write the recommendation, its rivals, limits, pictures, voters and queries to `path`.
 
     Args:
         study: What to report.
-        path: An .html file, which is replaced. Missing folders are made.
+        path: An .html file. An earlier report is replaced, and missing folders are made.
         context: The value of each `Context`. By default, those of the latest query.
+        overwrite: Replace any other file too.
 
     Returns:
         The path.
 
     Raises:
-        ValueError: If `path` is the study's own file, or does not end in .html.
+        ValueError: If `path` does not end in .html, or is a file that is no report.
 
     Examples:
         >>> kpm.plot.report(kpm.Study({"x": (0, 1)}, kpm.Value()), "report.html").name
@@ -50,6 +58,11 @@ def report(study: Study, path: str | os.PathLike[str], *, context: Params | None
     own = view.path is not None and path.exists() and path.samefile(view.path)
     if own or path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"the report needs a file of its own that ends in .html, not {path}")
+    if not flag("overwrite", overwrite) and path.is_file() and not _is_replaceable(path):
+        raise ValueError(
+            f"{path} exists and is not a report by kpm: choose another name, or give the option "
+            "overwrite"
+        )
     title = escape("kpm report" if view.path is None else f"kpm report: {view.path.name}")
     figures = "".join(_figure(*picture) for picture in _pictures(view)) if view.best else ""
     contest = summary.contest(view.core, view.best) if view.best else ""
@@ -74,6 +87,12 @@ def report(study: Study, path: str | os.PathLike[str], *, context: Params | None
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, "utf-8")
     return path
+
+
+def _is_replaceable(path: Path) -> bool:
+    """Whether a file is empty, or has a report's title and ends as a report does."""
+    page = path.read_bytes().strip()
+    return not page or (b"<title>kpm report" in page and page.endswith(b"</main></body></html>"))
 
 
 def _section(heading: str, table: str) -> str:

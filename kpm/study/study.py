@@ -533,11 +533,21 @@ class Study:
         )
         return import_table(self._core.definition, self._core.history, table, rename, *options)
 
-    def export_table(self, path: str | os.PathLike[str] | None = None) -> pd.DataFrame:
-        """Every query as a row, also written to `path` if given: .csv, .tsv or .xlsx."""
+    def export_table(
+        self, path: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+    ) -> pd.DataFrame:
+        """Every query as a row.
+
+        Args:
+            path: A .csv, .tsv or .xlsx file to write as well. An earlier export is replaced.
+            overwrite: Replace any other file too.
+
+        Raises:
+            ValueError: If the file exists and is no export, or something has been added to it.
+        """
         from kpm.study.tables.transfer import export_table
 
-        return export_table(self._core.definition, self._core.history, path)
+        return export_table(self._core.definition, self._core.history, path, overwrite)
 
     def optimize(
         self,

@@ -46,7 +46,20 @@ def test_an_empty_study_has_a_report_and_a_study_is_never_overwritten(tmp_path, 
     kpm.Study(BOX, kpm.Duel(), storage=file)
     assert main(["report", str(file), "--out", str(out)]) == 0
     assert "0 results" in out.read_text("utf-8")
-    for more in ([], ["--out", str(tmp_path / "other.db")]):
+    for more in ([], ["--overwrite"], ["--out", str(tmp_path / "other.db")]):
         assert main(["report", str(file), *more]) == 1
         assert "a file of its own" in capsys.readouterr().err
     assert kpm.Study.load(file).history == []
+
+
+def test_a_report_replaces_only_a_report_unless_told_to_and_keeps_the_mode(tmp_path, capsys):
+    file, page = tmp_path / "index.db", tmp_path / "index.html"
+    study = kpm.Study(BOX, kpm.Duel(), storage=file)
+    page.write_text("<title>My site</title>")
+    page.chmod(0o600)
+    with pytest.raises(ValueError, match="not a report by kpm"):
+        kpm.plot.report(study, page)
+    assert main(["report", str(file)]) == 1 and "overwrite" in capsys.readouterr().err
+    assert page.read_text() == "<title>My site</title>"
+    assert main(["report", str(file), "--overwrite"]) == main(["report", str(file)]) == 0
+    assert "0 results" in page.read_text("utf-8") and page.stat().st_mode & 0o777 == 0o600

@@ -15,8 +15,13 @@ def report(
         Path | None, typer.Option(metavar="PAGE", help="By default, FILE ending in .html.")
     ] = None,
     context: Contexts = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace PAGE even if it is not kpm's report.")
+    ] = False,
 ) -> None:
     """Write a study's pictures as one self-contained HTML page."""
     study = kpm.Study.load(file)
     page = out or file.with_suffix(".html")
-    print(kpm.plot.report(study, page, context=setting(study, context) or None))
+    print(
+        kpm.plot.report(study, page, context=setting(study, context) or None, overwrite=overwrite)
+    )

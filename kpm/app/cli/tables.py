@@ -43,9 +43,14 @@ def import_table(
     show(as_json, vars(imported), [str(imported)])
 
 
-def export_table(file: File, table: Table, as_json: Json = False) -> None:
+def export_table(
+    file: File,
+    table: Table,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace TABLE even if it is not kpm's export.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Write every query and result to a table."""
-    if table.exists() and file.exists() and table.samefile(file):
-        raise ValueError(f"{table} is the study itself: give the table another name")
-    rows = len(Study.load(file).export_table(table))
+    rows = len(Study.load(file).export_table(table, overwrite=overwrite))
     show(as_json, {"rows": rows}, [f"wrote {rows} rows to {table}"])

@@ -15,6 +15,9 @@ from kpm.study.tables.questions import SHOWN, VOTER
 
 Cells = dict[str, Any]
 
+BOOKKEEPING = ("id", "feedback", "status", "note")
+"""The columns that every export has, whatever the study."""
+
 
 class Columns:
     """The layout of one study's tables.
@@ -41,7 +44,7 @@ class Columns:
         readings = [column for columns in self.readings.values() for column in columns]
         settings = [QUESTION] * bool(self.orders) + settings
         readings += self.limits
-        self.names = list(dict.fromkeys([*settings, *readings, "id", "feedback", "status", "note"]))
+        self.names = list(dict.fromkeys([*settings, *readings, *BOOKKEEPING]))
         numeric = any(any(kind.has_units) for kind in self.kinds.values())
         taken = {fold(name) for name in self.names}
         several = any(kind.points > 1 for kind in self.kinds.values())

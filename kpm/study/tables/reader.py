@@ -19,14 +19,23 @@ from kpm.space.parameters import Choice, Real
 from kpm.space.space import Params
 from kpm.study.definition.definition import Definition
 from kpm.study.storage.history import MAX_RECORDS
-from kpm.study.tables import cells, questions, votes
+from kpm.study.tables import cells, questions, totals, votes
 from kpm.study.tables.cells import is_blank, is_missing
-from kpm.study.tables.columns import Cells, Columns
+from kpm.study.tables.columns import BOOKKEEPING, Cells, Columns
 from kpm.study.tables.questions import SHOWN, VOTER
 from kpm.study.tables.sheets import Sheet
 
 STATUSES = ("done", "failed", "pending", "retracted")
-TOLD = ("done", "retracted")
+MEANINGS = {
+    "noise": "each reading's standard deviation",
+    VOTER: "who answered",
+    SHOWN: "the order in which the options were shown",
+    votes.COUNT: "the number of votes",
+    "id": "the query's number",
+    "feedback": "the kind of feedback",
+    "status": "the query's status",
+    "note": "why a query failed",
+}
 Options = list[tuple[Any, Cells]]
 """The rows of one question, each with its name."""
 
@@ -92,9 +101,24 @@ class Reader(Columns):
         """The columns that `records` had no use for."""
         return [c for i, c in enumerate(sheet.header) if c and i not in self.at.values()]
 
+    def used(self, sheet: Sheet) -> dict[str, str]:
+        """The optional columns that `records` read, by the table's names, with what they held."""
+        optional = self.told | {name: name for name in self.counted if name == votes.COUNT}
+        if not {*BOOKKEEPING} <= self.at.keys():  # together they can mean nothing else
+            optional |= {name: name for name in BOOKKEEPING if name in self.at}
+        return {
+            self.header[self.at[column]]: MEANINGS[name]
+            for name, column in optional.items()
+            if not all(is_missing(row[self.at[column]]) for _, row in sheet.rows)
+        }
+
     def records(self, sheet: Sheet, decimal: str | None) -> list[tuple[Any, Observation]]:
-        """Each row's name and record. The id is the table's, or 0."""
+        """Each row's name and record. The id is the table's, or 0. `totals` are left out."""
         self._prepare(sheet, decimal)
+        summing = totals.find(sheet, self.decimal, self._worded())
+        self.totals = [sheet.rows[i][0] for i in summing]
+        for i in reversed(summing):
+            del sheet.rows[i]
         records: list[tuple[Any, Observation]] = []
         for label, named, options in self._entries(sheet):
             try:
@@ -103,13 +127,26 @@ class Reader(Columns):
                 for kind in () if options else self._kinds(named):
                     records += [(label, record) for record in self._records(kind, named)]
                 if len(records) > MAX_RECORDS:
-                    raise ValueError(f"this passes the limit of {MAX_RECORDS:,} results")
+                    raise ValueError(f"this exceeds the limit of {MAX_RECORDS:,} results")
             except RecursionError:
                 raise ValueError(f"row {label}: a cell holds lists nested too deeply") from None
             except ValueError as error:
                 column = f", column {error.column!r}" if isinstance(error, _CellError) else ""
                 raise ValueError(f"row {getattr(error, 'row', label)}{column}: {error}") from None
         return records
+
+    def _worded(self) -> set[int]:
+        """The columns whose words have a meaning to the study, so that they label no total."""
+        options = [
+            column
+            for points in self.settings.values()
+            for point in points
+            for name, column in point.items()
+            if isinstance(self.space.parameters[name], Choice)
+        ]
+        winners = [column for kind in self.voted for column in self.readings[kind]]
+        names = *options, *winners, self.optional[VOTER], QUESTION, "feedback", "status"
+        return {self.at[name] for name in names if name in self.at}
 
     def _entries(self, sheet: Sheet) -> Iterable[tuple[Any, Cells, Options]]:
         """Each row, but a question only at its first, with all of its rows wherever they are.
@@ -350,7 +387,7 @@ class Reader(Columns):
             if VOTER in self.told
             else None,
             shown=shown,
-            readings=self._limits(kind, row) if self.limits and status in TOLD else None,
+            readings=self._limits(kind, row) if self.limits and status != "pending" else None,
             noise=self._noise(kind, row) if result is not None else None,
             note="" if is_blank(row.get("note")) or status == "done" else str(row["note"]),
         )

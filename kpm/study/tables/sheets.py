@@ -6,6 +6,7 @@ import csv
 import io
 import os
 import re
+import shutil
 import uuid
 import warnings
 import zipfile
@@ -35,6 +36,9 @@ MAX_COLUMNS = 16_384
 
 WIDTH, MARGIN = 13, 3
 """In characters: a column wide enough to show a number, and the room beside a longer name."""
+
+SEPARATORS = {".csv": ",", ".tsv": "\t", ".xlsx": None}
+"""The kinds of file that are written."""
 
 Row = tuple[Any, Sequence[Any]]
 """What the user's program calls a row, and its cells."""
@@ -210,21 +214,45 @@ def _sheet_rows(typed: Any, computed: Any) -> Iterator[Row]:
         yield number, [cell.value for cell in cells]
 
 
-def write(path: Path, rows: Sequence[Sequence[Any]]) -> None:
-    """Replace the file at one stroke. Numbers keep every digit, and text cannot be a formula."""
+def as_written(path: Path) -> list[Sequence[Any]]:
+    """Every row of a file that `write` could have made, or none if the file holds anything else."""
     suffix = path.suffix.lower()
-    if suffix not in (".csv", ".tsv", ".xlsx"):
+    with suppress(ValueError, csv.Error), _layouts(path, None, None) as layouts:
+        if suffix == ".xlsx" and not _parts(path) <= _parts(io.BytesIO(_as_workbook([["id"]]))):
+            return []  # a second sheet, a chart and a comment are each a further part
+        for _, separator, rows in layouts:
+            if separator == SEPARATORS[suffix]:
+                return [cells for _, cells in rows]
+    return []
+
+
+def _parts(workbook: Path | io.BytesIO) -> set[str]:
+    with zipfile.ZipFile(workbook) as archive:
+        return {*archive.namelist(), "xl/sharedStrings.xml"}
+
+
+def check_name(path: Path) -> None:
+    """Refuse a path to which no table can be written."""
+    if path.suffix.lower() not in SEPARATORS:
         raise ValueError(f"a table's name must end in .csv, .tsv or .xlsx, unlike {path.name}")
     if not path.parent.is_dir():
         raise ValueError(f"there is no folder for {path}")
-    content = _as_workbook(rows) if suffix == ".xlsx" else _as_text(rows, ",\t"[suffix == ".tsv"])
-    draft = path.with_name(f".{uuid.uuid4().hex}{suffix}")
+
+
+def write(path: Path, rows: Sequence[Sequence[Any]]) -> None:
+    """Replace the file at one stroke. Numbers keep every digit, and text cannot be a formula."""
+    separator = SEPARATORS[path.suffix.lower()]
+    content = _as_text(rows, separator) if separator else _as_workbook(rows)
+    target = path.resolve()  # a link stays a link
+    draft = target.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
         with draft.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())  # a full network disk may say so only now
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from None
     finally:
@@ -241,7 +269,7 @@ def _as_text(rows: Sequence[Sequence[Any]], separator: str) -> bytes:
         return guard(r"\1'", cell)
 
     csv.writer(buffer, delimiter=separator).writerows(map(guarded, row) for row in rows)
-    return buffer.getvalue().encode(errors="backslashreplace")
+    return buffer.getvalue().encode("utf-8-sig", "backslashreplace")  # Excel needs the mark
 
 
 def _as_workbook(rows: Sequence[Sequence[Any]]) -> bytes:

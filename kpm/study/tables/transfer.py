@@ -14,11 +14,11 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kpm._checks import short
+from kpm._checks import flag, short
 from kpm.feedback.records import Imported, Observation
 from kpm.study.definition.definition import Definition
 from kpm.study.storage.history import History
-from kpm.study.tables import sheets
+from kpm.study.tables import replacing, sheets
 from kpm.study.tables.columns import Columns
 from kpm.study.tables.reader import Reader
 
@@ -42,7 +42,7 @@ ROUNDING = 0.51
 
 
 def export_table(
-    definition: Definition, history: History, path: str | os.PathLike[str] | None
+    definition: Definition, history: History, path: str | os.PathLike[str] | None, overwrite: bool
 ) -> pd.DataFrame:
     import pandas as pd
 
@@ -55,7 +55,13 @@ def export_table(
     ]
     rows = [[row.get(name) for name in names] for row in cells]
     if path is not None:
-        sheets.write(Path(path).expanduser(), [names, *rows])
+        file, own = Path(path).expanduser(), history.database.path
+        if own and own.exists() and file.exists() and file.samefile(own):
+            raise ValueError(f"{file} is the study itself: give the table another name")
+        sheets.check_name(file)
+        if not flag("overwrite", overwrite):
+            replacing.check(file, columns, records)
+        sheets.write(file, [names, *rows])
     return pd.DataFrame(rows, columns=names)
 
 
@@ -79,7 +85,12 @@ def import_table(
         raise ValueError(f"rename must be a dict from your columns to kpm's, not {short(rename)}")
     reader = Reader(definition, rename or {}, feedback)
     found = sheets.read(table, reader.lacks, sheet, encoding, reader.rows_each)
-    labelled, ignored = reader.records(found, decimal), reader.ignored(found)
+    labelled = reader.records(found, decimal)
+    said: dict[str, Any] = {
+        "ignored": reader.ignored(found),
+        "used": reader.used(found),
+        "totals": reader.totals,
+    }
     del found  # its cells take more memory than the records
     labels, rows = [label for label, _ in labelled], [row for _, row in labelled]
     keys = cache(lambda: [_key(row) for row in rows])  # a new study has no need of them
@@ -101,7 +112,7 @@ def import_table(
     counts = Counter[str](rows[i].status for i in (*new, *awaited))
     counting = (rows[i] for i in new if rows[i].status != "retracted")
     outside = sum(not all(map(definition.space.contains, row.points)) for row in counting)
-    return Imported(**counts, skipped=len(twins) - len(awaited), ignored=ignored, outside=outside)
+    return Imported(**counts, skipped=len(twins) - len(awaited), outside=outside, **said)
 
 
 def _store(

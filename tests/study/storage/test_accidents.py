@@ -132,7 +132,7 @@ def test_an_export_to_a_full_disk_names_the_table_and_keeps_the_old_one(tmp_path
     study, table = made(None, *range(200)), tmp_path / name
     table.write_text("old")
     with full_disk(100), pytest.raises(OSError, match=f"cannot write .*{name}: File too large"):
-        study.export_table(table)
+        study.export_table(table, overwrite=True)
     assert table.read_text() == "old" and list(tmp_path.iterdir()) == [table]
 
 

@@ -268,3 +268,23 @@ def test_limit_readings_come_back_even_if_retracted_and_a_changed_one_is_not_ski
     assert [each.readings for each in other.history] == [{"loss": 0.25}, {"loss": 0.5}]
     with pytest.raises(ValueError, match="query 2, which has another result"):
         study.import_table(table.assign(loss=[0.25, 7]))
+
+
+def test_a_failed_row_keeps_the_readings_of_its_limits():
+    limit = kpm.Limit("loss", high=0.2)
+    study, copy = (kpm.Study({"x": (0, 1)}, kpm.Value(), constraints=limit) for _ in range(2))
+    study.import_table(frame("x,value,loss,status 0.6,,5, 0.7,1,6,failed 0.8,,,"))
+    assert copy.import_table(study.export_table()).failed == 3
+    assert [each.readings for each in copy.history] == [{"loss": 5}, {"loss": 6}, None]
+
+
+def test_the_import_says_which_optional_columns_it_used():
+    table = frame("x,y,value,Noise,Voter,ID 0,0,1,62,,7")
+    study, other = kpm.Study(SPACE, kpm.Value()), kpm.Study(SPACE, kpm.Value())
+    assert str(study.import_table(table)) == (
+        "imported 1 done; took column 'Noise' as each reading's standard deviation; "
+        "took column 'ID' as the query's number"
+    )
+    assert list(study.import_table(study.export_table()).used) == ["noise"]
+    assert other.import_table(table, rename={"Noise": "other"}).ignored == ["Noise"]
+    assert (study.history[0].noise, other.history[0].noise) == (62, None)
