@@ -15,7 +15,7 @@ nav:
   - Studies: [spaces.md, storage.md, tables.md, cli.md, web.md, plots.md]
   - Other tools: [integrations.md, botorch.md]
   - Theory: [method.md, games.md, paper.md]
-  - Look-up: [benchmarks.md, reference.md, architecture.md]
+  - Look-up: [benchmarks.md, reference.md, architecture.md, changelog.md]
 markdown_extensions:
   - pymdownx.superfences
 plugins:

@@ -1,16 +1,19 @@
-"""The public interface as data: names, signatures, commands and routes.
+"""The names, parameters and flags that a release's manual shows, as lines of text.
 
-At a release, `python -m tests.released.interface` writes it to interface.json.
+At a release, `python -m tests.released.interface` writes them to names.txt and commands.txt. A
+parameter that ends in = is optional. What its default is, is not held.
 """
 
 import inspect
-import json
-from importlib import import_module
+import re
 from pathlib import Path
+from pkgutil import resolve_name
 
 import typer
 
-FILE = Path(__file__).with_name("interface.json")
+import kpm
+
+NAMES, COMMANDS = (Path(__file__).with_name(name) for name in ("names.txt", "commands.txt"))
 MODULES = [
     "kpm",
     "kpm.acquisition",
@@ -29,55 +32,46 @@ MODULES = [
 ]
 
 
-def parameters(function):
-    """Each as "name KIND", then "=default" if it has one."""
-    return [
-        f"{p.name} {p.kind.name}" + ("" if p.default is p.empty else f"={_shown(p.default)}")
-        for p in inspect.signature(function).parameters.values()
-    ]
-
-
-def _shown(default):
-    return default.__name__ if inspect.isfunction(default) else repr(default)
-
-
-def names():
-    """Every public name, with its parameters if it can be called."""
-    found = {}
-    for module in map(import_module, MODULES):
-        for name in module.__all__:
-            thing, path = getattr(module, name), f"{module.__name__}.{name}"
-            found[path] = parameters(thing) if callable(thing) else None
-            for owner in reversed(thing.__mro__) if inspect.isclass(thing) else ():
-                for member in vars(owner) if owner.__module__.startswith("kpm") else ():
-                    if not member.startswith("_"):
-                        value = getattr(thing, member)
-                        found[f"{path}.{member}"] = parameters(value) if callable(value) else None
-    return found
-
-
 def commands():
-    """Each command's arguments and flags."""
+    """Each command's flags."""
     from kpm.app.cli import app
 
     return {
-        name: [flag for p in command.params for flag in (*p.opts, *p.secondary_opts)]
+        name: [f for p in command.params for f in (*p.opts, *p.secondary_opts) if f[0] == "-"]
         for name, command in typer.main.get_command(app).commands.items()
     }
 
 
-def routes():
-    from kpm.app.web.routes import application
+def _lines(name, thing):
+    """A line for a name of the reference page, and for each documented name inside it."""
+    if inspect.ismodule(thing):
+        for each in thing.__all__:
+            yield from _lines(f"{name}.{each}", getattr(thing, each))
+        return
+    yield name + (f"({', '.join(_parameters(thing))})" if callable(thing) else "")
+    for member in vars(thing) if inspect.isclass(thing) else ():
+        value = getattr(thing, member, None)
+        if member[0] != "_" and (inspect.isroutine(value) or isinstance(value, property)):
+            yield from _lines(f"{name}.{member}", value) if value.__doc__ else ()
 
-    return [route.path for route in application(None).routes]
+
+def _parameters(function):
+    """Those after a private one count as keywords, since no caller can reach them by position."""
+    ordered, named, by_name = [], [], False
+    for p in inspect.signature(function).parameters.values():
+        by_name |= p.kind == p.KEYWORD_ONLY or p.name.startswith("_")
+        if not p.name.startswith("_") and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
+            (named if by_name else ordered).append(p.name if p.default is p.empty else f"{p.name}=")
+    return [*ordered, "*", *named] if named else ordered
 
 
 if __name__ == "__main__":
-    parts = {"names": names(), "commands": commands(), "routes": {"paths": routes()}}
-    sections = (
-        f"{json.dumps(title)}: {{\n"
-        + ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in part.items())
-        + "\n}"
-        for title, part in parts.items()
-    )
-    FILE.write_text("{\n" + ",\n".join(sections) + "\n}\n", "utf-8")
+    root = Path(kpm.__file__).parent.parent
+    manual = "\n".join(p.read_text("utf-8") for p in [root / "README.md", *root.glob("docs/*.md")])
+    listed = re.findall(r"^::: (\S+)", manual, re.MULTILINE)
+    lines = [line for name in listed for line in _lines(name, resolve_name(name))]
+    NAMES.write_text("\n".join(lines) + "\n", "utf-8")
+    shown = set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", manual))
+    shown |= set(commands()["import"])  # the manual gives it the options of `import_table`
+    lines = [" ".join([name, *filter(shown.__contains__, f)]) for name, f in commands().items()]
+    COMMANDS.write_text("\n".join(lines) + "\n", "utf-8")

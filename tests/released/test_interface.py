@@ -1,56 +1,48 @@
-"""A program written against the last release keeps working."""
+"""The names, parameters and flags that the released manual shows are still there."""
 
-import json
+import inspect
+from pkgutil import resolve_name
 
 import pytest
 
-from tests.released import interface
-
-RELEASED = json.loads(interface.FILE.read_text("utf-8"))
-COMMON = {"name", "cost", "invasive", "noise"}  # what `**common` stood for
+from tests.released.interface import COMMANDS, NAMES, commands
 
 
-def breaks(old, new):
-    """Why some call that `old` parameters take would fail or differ with `new` ones."""
-    positional = [[p for p in each if "POSITIONAL" in p] for each in (old, new)]
-    for before, now in zip(*positional, strict=False):
-        if now != before and now.partition("=")[0] != before:
-            yield f"{before} became {now}"
-    yield from (f"{p} is gone" for p in positional[0][len(positional[1]) :])
-    for p in old:
-        if p == "common VAR_KEYWORD":
-            if p not in new and not {each.split()[0] for each in new} >= COMMON:
-                yield "the common arguments are gone"
-        elif p not in positional[0] and p not in new and not p.startswith("_"):
-            yield f"{p} is gone"
-    yield from (f"{p} is required" for p in new if p not in old and "=" not in p and "VAR" not in p)
+def takes(function, parameters):
+    """Whether the shortest and the longest call still work, by position and by name."""
+    ordered, _, named = (part.replace(",", " ").split() for part in parameters.partition("*"))
+    positional = [name.rstrip("=") for name in ordered]
+    signature = inspect.signature(function)
+    try:
+        signature.bind(**{name: 0 for name in ordered + named if not name.endswith("=")})
+        bound = signature.bind(*positional, **{name.rstrip("="): 0 for name in named})
+    except TypeError:
+        return False
+    return all(bound.arguments.get(name) == name for name in positional)
 
 
 @pytest.mark.parametrize(
-    ("new", "count"),
+    ("function", "fits"),
     [
-        ("a POSITIONAL_OR_KEYWORD=1|c POSITIONAL_OR_KEYWORD=0|b KEYWORD_ONLY=2", 0),
-        ("a POSITIONAL_OR_KEYWORD|b KEYWORD_ONLY=3", 1),
-        ("a POSITIONAL_OR_KEYWORD|b KEYWORD_ONLY=2|c KEYWORD_ONLY", 1),
-        ("c POSITIONAL_OR_KEYWORD=0|a POSITIONAL_OR_KEYWORD=1|b KEYWORD_ONLY=2", 1),
+        (lambda a=1, b=2, c=3, *, d=4: 0, True),
+        (lambda b=1, a=2, *, c=3: 0, False),
+        (lambda a, b, *, c=3: 0, False),
+        (lambda a, b=2: 0, False),
+        (lambda a, b=2, *, c=3, d: 0, False),
     ],
 )
-def test_the_comparison_sees_breaks(new, count):
-    old = ["a POSITIONAL_OR_KEYWORD", "b KEYWORD_ONLY=2"]
-    assert len(list(breaks(old, new.split("|")))) == count
+def test_the_comparison_sees_breaks(function, fits):
+    assert takes(function, "a, b=, *, c=") == fits
 
 
-def test_every_released_name_takes_the_calls_that_it_took():
-    now = interface.names()
-    assert not RELEASED["names"].keys() - now.keys()
-    faults = {
-        name: list(breaks(old or [], now[name] or [])) for name, old in RELEASED["names"].items()
-    }
-    assert not {name: fault for name, fault in faults.items() if fault}
+def test_every_name_takes_the_calls_that_it_took():
+    for line in NAMES.read_text("utf-8").splitlines():
+        name, called, parameters = line.removesuffix(")").partition("(")
+        thing = resolve_name(name)
+        assert not called or takes(thing, parameters), line
 
 
-def test_every_released_command_flag_and_route_is_there():
-    now = interface.commands()
-    for command, flags in RELEASED["commands"].items():
+def test_every_command_has_its_flags():
+    now = commands()
+    for command, *flags in map(str.split, COMMANDS.read_text("utf-8").splitlines()):
         assert set(flags) <= set(now[command]), command
-    assert set(RELEASED["routes"]["paths"]) <= set(interface.routes())
