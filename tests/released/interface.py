@@ -48,11 +48,19 @@ def _lines(name, thing):
         for each in thing.__all__:
             yield from _lines(f"{name}.{each}", getattr(thing, each))
         return
-    yield name + (f"({', '.join(_parameters(thing))})" if callable(thing) else "")
+    yield name + (f"({', '.join(_parameters(thing))})" if _is_for_calling(thing) else "")
     for member in vars(thing) if inspect.isclass(thing) else ():
         value = getattr(thing, member, None)
         if member[0] != "_" and (inspect.isroutine(value) or isinstance(value, property)):
             yield from _lines(f"{name}.{member}", value) if value.__doc__ else ()
+
+
+def _is_for_calling(thing):
+    """A result that needs a private argument is made only by kpm."""
+    return callable(thing) and not any(
+        p.name.startswith("_") and p.default is p.empty
+        for p in inspect.signature(thing).parameters.values()
+    )
 
 
 def _parameters(function):
