@@ -115,7 +115,9 @@ class Reader(Columns):
     def records(self, sheet: Sheet, decimal: str | None) -> list[tuple[Any, Observation]]:
         """Each row's name and record. The id is the table's, or 0. `totals` are left out."""
         self._prepare(sheet, decimal)
-        summing = totals.find(sheet, self.decimal, self._worded())
+        read = {i for name, i in self.at.items() if name != "id"}
+        spare = [i for i in range(len(sheet.header)) if i not in read]
+        summing = totals.find(sheet, self.decimal, self._worded(), spare)
         self.totals = [sheet.rows[i][0] for i in summing]
         for i in reversed(summing):
             del sheet.rows[i]

@@ -40,23 +40,27 @@ DIGITS = 3
 _WORDS = {re.compile(rf"(\w+ )?({words})\b.*"): each for words, each in WORDS.items()}
 
 
-def find(sheet: Sheet, decimal: str, worded: Collection[int]) -> list[int]:
+def find(sheet: Sheet, decimal: str, worded: Collection[int], spare: Iterable[int]) -> list[int]:
     """The indices of the rows that are clearly totals. A row that may be one is refused.
 
-    The columns `worded` hold words of the study's own, such as options and voters.
+    The columns `worded` hold words of the study's own, such as options and voters. A label
+    is a row's first cell, or else a word among the numbers of a `spare` column.
     """
     table, found = _Table(sheet, decimal), list[int]()
+    spare = list(filter(table.is_numeric, spare))
     for i, (name, row) in enumerate(sheet.rows):
         first = next(j for j, cell in enumerate(row) if not cells.is_blank(cell))
-        indexed = isinstance(name, str)  # a DataFrame has its labels in the index
-        label = name if indexed else row[first]
-        if not table.is_word(label) or (first in worded and not indexed):
+        words = (j for j in (first, *spare) if j not in worded and table.is_word(row[j]))
+        if table.is_word(name):  # a DataFrame has its labels in the index
+            label, stray = name, table.numbered
+        elif (j := next(words, None)) is not None:
+            label, stray = row[j], table.is_numeric(j)
+        else:
             continue
         named = _named(label)
-        stray = table.numbered if indexed else table.is_numeric(first)
-        if named and (stray or table.sums_up(i, found, named)):
+        if (stray and named is USUAL) or (named and table.sums_up(i, found, named)):
             found.append(i)
-        elif (stray and table.sums_up(i, found, USUAL)) or (
+        elif (stray and (named or table.sums_up(i, found, USUAL))) or (
             named is USUAL and i == len(sheet.rows) - 1
         ):
             raise _doubt(name, f"give it another label than {label!r}")

@@ -36,6 +36,7 @@ def saved(tmp_path):
         (NAMES.replace("/C", "/Subtotal,10,12/C") + "Total,22,18", [4, 6]),
         (NAMES.replace(",", ";") + "Mittelwert;7,3;6", [5]),
         (BARE + "Total,18", [5]),
+        ("sugar,value,run/2,5,1/8,7,2/10,12,Subtotal/12,6,3", [4]),
     ],
 )
 def test_a_labelled_total_is_left_out_and_named(study, saved, text, rows):
@@ -56,6 +57,7 @@ def test_the_label_may_be_in_the_index_of_a_dataframe(study):
         RUNS + "Yhteensä,22,18",
         RUNS + "Keskiarvo,7.3,6/4,1,1",
         RUNS + ",22,18",
+        RUNS + "max,3,4",
         NAMES + "Yhteensä,22,18/Keskiarvo,7.33,6",
         NAMES + "Total,10,12",
         BARE + "22,18",
