@@ -112,7 +112,7 @@ def import_table(
     counts = Counter[str](rows[i].status for i in (*new, *awaited))
     counting = (rows[i] for i in new if rows[i].status != "retracted")
     outside = sum(not all(map(definition.space.contains, row.points)) for row in counting)
-    return Imported(**counts, skipped=len(twins) - len(awaited), outside=outside, **said)
+    return Imported(**(said | counts), skipped=len(twins) - len(awaited), outside=outside)
 
 
 def _store(
