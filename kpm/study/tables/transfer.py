@@ -112,7 +112,8 @@ def import_table(
     counts = Counter[str](rows[i].status for i in (*new, *awaited))
     counting = (rows[i] for i in new if rows[i].status != "retracted")
     outside = sum(not all(map(definition.space.contains, row.points)) for row in counting)
-    return Imported(**(said | counts), skipped=len(twins) - len(awaited), outside=outside)
+    said.update(counts)
+    return Imported(**said, skipped=len(twins) - len(awaited), outside=outside)
 
 
 def _store(
