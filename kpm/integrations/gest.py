@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from itertools import groupby
 from typing import Any
 
@@ -13,7 +14,18 @@ import pandas as pd
 
 from kpm._checks import plain, short
 from kpm._extras import require
-from kpm.study import Choice, Context, Feedback, Integer, Items, Limit, Real, Study, Value
+from kpm.study import (
+    Choice,
+    Context,
+    Feedback,
+    Integer,
+    Items,
+    Limit,
+    Observation,
+    Real,
+    Study,
+    Value,
+)
 from kpm.study.internal import Core, Field, Params, ResultSchema, core_of
 
 gest_api = require("gest_api", "gest")
@@ -32,7 +44,10 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
     several kinds of feedback, each point names the one to measure under the key "feedback".
 
     Each of the VOCS's constraints is a `Limit`, read from the output of its name. To make one safe,
-    or to tell its noise, give a `Limit` of that name as `constraints=`.
+    or to tell its noise, give a `Limit` of that name as `constraints=`. If that is
+    `with_gradient`, its gradient is read from the output "NAME_gradient".
+
+    Later changes to the VOCS's bounds and constants are followed.
 
     Args:
         vocs: The variables, the objective, and any constraints and constants.
@@ -40,9 +55,6 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         context: Gives the contextual variables' present values. By default the last ingested are
             used, and before that the middle of their domains.
         **options: As for `Study`, such as `goal`, `seed`, `max_step` and `storage`.
-
-    Attributes:
-        study: The study behind it, for `best()`, `predict()` and `retract()`.
 
     Raises:
         ValueError: The VOCS has several objectives, or a kind is a duel.
@@ -71,15 +83,16 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         if "maximize" in options:
             raise ValueError("the VOCS says whether to maximise: leave out maximize=")
         self.vocs, self._present, self._started = vocs, context, False
+        self._followed = deepcopy(vocs)
         self._reported: set[str] = set()  # the contexts that the evaluator has been seen to give
+        self._tabled: set[int] = set()  # the records that stand for rows that were ingested
         ((self._objective, sense),) = vocs.objectives.items()
-        self._constants = {name: constant.value for name, constant in vocs.constants.items()}
-        space = {}
-        for name, variable in vocs.variables.items():
-            if isinstance(variable, specs.DiscreteVariable) and len(variable.values) == 1:
-                (self._constants[name],) = variable.values
-            elif name != "feedback":  # libEnsemble only passes on keys that are declared
-                space[name] = _parameter(name, variable)
+        space = {
+            name: _parameter(name, variable)
+            for name, variable in vocs.variables.items()
+            # libEnsemble only passes on keys that are declared, so "feedback" may be among them
+            if name != "feedback" and name not in _constants(vocs)
+        }
         maximize = isinstance(sense, specs.MaximizeObjective)
         given = options.get("constraints", [])
         given = list(given) if isinstance(given, list | tuple) else [given]
@@ -88,13 +101,60 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
             _limit(name, each) for name, each in vocs.constraints.items() if name not in named
         ]
         options["constraints"] = [*given, *limits]
-        self.study = Study(space, feedback or Value(), maximize=maximize, **options)
+        self._study = Study(space, feedback or Value(), maximize=maximize, **options)
         if any(kind.points > 1 for kind in self._core.definition.feedback):
             raise ValueError("a gest-api point is one setting: run duels with kpm.Study")
 
     @property
+    def study(self) -> Study:
+        """The study behind it, for `best()` and `predict()`, within the VOCS's present bounds.
+
+        Raises:
+            ValueError: The VOCS has changed in more than its bounds, constants and observables.
+        """
+        now, then = self.vocs, self._followed
+        if now != then:
+            bounds = {
+                name: tuple(variable.domain)
+                for name, variable in now.variables.items()
+                if variable != then.variables.get(name) and hasattr(variable, "domain")
+            }
+            if _fixed_part(now) != _fixed_part(then):
+                raise ValueError(
+                    "only a VOCS's bounds, constants and observables can change during a run: "
+                    "make a new Generator, and give it the data so far"
+                )
+            if bounds:
+                self._study.set_bounds(bounds)
+            self._followed = deepcopy(now)
+        return self._study
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The study's table. Xopt's `remove_data` and `reset_data` assign the rows that remain.
+
+        The results of the other ingested rows are then retracted, or all results if no row remains.
+        """
+        return self._study.export_table()
+
+    @data.setter
+    def data(self, table: pd.DataFrame) -> None:
+        rows: Any = table.to_dict("records")
+        with self._core.history.transaction():
+            before = self._tabled if rows else self._closed().keys()
+            kept = self._ingest(rows, self._closed())
+            for number in sorted((before - kept) & self._closed().keys()):
+                self._study.retract(number)
+        self._tabled = kept
+
+    @property
     def _core(self) -> Core:
-        return core_of(self.study)
+        return core_of(self._study)
+
+    def _closed(self) -> dict[int, Observation]:
+        """The results and failures that count, by id."""
+        records = self._core.history.records.values()
+        return {each.id: each for each in records if each.status in ("done", "failed")}
 
     def _validate_vocs(self, vocs: Any) -> None:
         senses = list(vocs.objectives.values())
@@ -114,7 +174,7 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         self._started = True
         return [
             {name: query.params[name] for name in space.chosen}
-            | self._constants
+            | _constants(self.vocs)
             | {"_id": query.id}
             | ({"feedback": query.feedback} if len(kinds) > 1 else {})
             for query in queries
@@ -135,7 +195,8 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
     def ingest(self, results: list[Row]) -> None:
         """Record all of these rows or, if one is malformed, none.
 
-        NaN marks a missing number. A row with no number, or with `xopt_error`, is a failed query.
+        NaN marks a missing number. A row with no number, with `xopt_error`, or with a constraint
+        that is not finite, is a failed query.
         Rows of an earlier run, from Xopt's `add_data` or libEnsemble's `H0`, go as in `add_data`.
 
         Raises:
@@ -143,11 +204,13 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         """
         with self._core.history.transaction():
             strays = [row for row in results if _id(row) is not None and not self._answers(row)]
-            if self._started:
-                earlier = any("xopt_error" in row for row in strays)
+            known = self._closed()
+            if self._started and not any("xopt_error" in row for row in strays):
+                tabled = self._ingest(results, None)
             else:
-                earlier = bool(strays) or any(map(_from_libensemble, results))
-            self._ingest(results, earlier)
+                repeats = set() if strays else self._tabled  # these rows are further measurements
+                tabled = self._ingest(results, {i: known[i] for i in known.keys() - repeats})
+        self._tabled |= tabled
 
     def add_data(self, data: pd.DataFrame | None) -> None:
         """Ingest the table of an earlier run, as `Xopt(data=...)` does.
@@ -160,57 +223,72 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         """
         rows: Any = [] if data is None else data.to_dict("records")
         with self._core.history.transaction():
-            self._ingest(rows, earlier=True)
+            tabled = self._ingest(rows, self._closed())
+        self._tabled |= tabled
+
+    def _asked(self, row: Row) -> Observation | None:
+        """The query that has the row's id and settings, if any has."""
+        query = self._core.history.records.get(_id(row))
+        chosen = [name for name in self._core.definition.space.chosen if name in row]
+        return query if query and all(row[name] == query.params[name] for name in chosen) else None
 
     def _answers(self, row: Row) -> bool:
-        """Whether the row has the id and the settings of a pending query."""
-        query = self._core.history.pending.get(_id(row))
-        chosen = [name for name in self._core.definition.space.chosen if name in row]
-        return query is not None and all(row[name] == query.params[name] for name in chosen)
+        return (query := self._asked(row)) is not None and query.status == "pending"
 
-    def _ingest(self, rows: list[Row], earlier: bool) -> None:
-        history = self._core.history
-        closed = (history.records[i] for i in history.closed if i not in history.dropped)
-        known = Counter(_content(o.feedback, o.params, o.result) for o in closed if earlier)
+    def _ingest(self, rows: list[Row], known: dict[int, Observation] | None) -> set[int]:
+        """Record rows, and return the ids of their records.
+
+        Args:
+            known: If the rows may be of an earlier run, the records that they may repeat.
+        """
+        earlier, definition, tabled = known is not None, self._core.definition, set()
+        twins = defaultdict(list)
+        for _, each in sorted((known or {}).items()):
+            twins[_content(each.feedback, each.params, each.result)].append(each.id)
         rows = [row for row in rows if row.get("sim_ended", True)]
-        contexts = self._core.definition.space.contexts
-        reported = {name for name in contexts for row in rows if plain(row.get(name))}
-        if not earlier:
-            reported = self._reported = self._reported | reported
-        shots = [(self._identify(row, earlier, reported), row) for row in rows]
+        self._reported |= {n for n in definition.space.contexts for r in rows if plain(r.get(n))}
+        shots = [(self._identify(row, earlier), row) for row in rows]
         for (number, name, params, *_), group in groupby(shots, lambda shot: shot[0]):
-            kind, same = self._core.definition.schema(name), [row for _, row in group]
-            readings = self._readings(same)
-            for parts in self._results(kind, same):
+            kind, same = definition.schema(name), [row for _, row in group]
+            results, readings = list(self._results(kind, same)), self._readings(same)
+            note = "the evaluation failed"
+            if any(results) and (lacking := [n for n in definition.measured if n not in readings]):
+                read = [parts and kind.join(parts) for parts in results]
+                note = f"{', '.join(lacking)} was not finite, and {self._objective} read "
+                note, results = note + short(read if len(read) > 1 else read[0]), [None]
+            for parts in results:
+                result = None if parts is None else kind.join(parts)
                 if earlier and number is None:
                     _require_evaluated(same[0], parts)
-                    result = None if parts is None else kind.parse(kind.join(parts))
-                    content = _content(name, self._core.definition.space.check(params), result)
-                    if known[content]:
-                        known[content] -= 1
+                    parsed = None if parts is None else kind.parse(result)
+                    if ids := twins[_content(name, definition.space.check(params), parsed)]:
+                        tabled.add(ids.pop(0))
                         continue
-                self._record(number, name, params, parts, readings)
+                query = self._query(number, name, params)
+                if parts is None:
+                    self._study.fail(query, note, readings=readings)
+                else:
+                    self._study.tell(query, result, readings=readings)
+                tabled.add(query.id)
                 number, readings = None, {}  # further shots at one setting are results of their own
+        return tabled
 
-    def _identify(
-        self, row: Row, earlier: bool, reported: set[str]
-    ) -> tuple[int | None, str, Params, Any, Any]:
+    def _identify(self, row: Row, earlier: bool) -> tuple[int | None, str, Params, Any, Any]:
         """The query that a row answers, its kind, where it was measured, and its evaluation."""
-        space, query = self._core.definition.space, None
-        if (number := _id(row)) is not None and (not earlier or self._answers(row)):
-            query = self._core.history.find(number)
+        space, number = self._core.definition.space, _id(row)
+        query = self._asked(row) if earlier or number is None else self._core.history.find(number)
         params = {n: plain(row[n]) for n in space.parameters if not pd.isna(row.get(n))}
-        for name in space.contexts:
-            if _from_libensemble(row) and name not in reported and (earlier or query):
-                if self._present is None or query is None:
-                    raise ValueError(
-                        f"libEnsemble has left the contextual variable {name!r} at 0: give the "
-                        "generator context=, and in H0 fill in the values that it had"
-                    )
-                params.pop(name, None)
+        for name in set(space.contexts) - self._reported if _is_zero_filled(row) else ():
+            if self._present is None or query is None:
+                raise ValueError(
+                    f"libEnsemble has left the contextual variable {name!r} at 0: give the "
+                    "generator context=, and in H0 fill in the values that it had"
+                )
+            params.pop(name, None)
         evaluation = number, None if pd.isna(time := row.get("xopt_runtime")) else time
         if query is not None:
-            return query.id, query.feedback, query.params | params, *evaluation
+            answered = None if earlier and query.status != "pending" else query.id
+            return answered, query.feedback, query.params | params, *evaluation
         if pd.isna(kind := row.get("feedback")):  # made elsewhere: the first kind that it fits
             kinds = list(self._core.definition.kinds.values())
             fits = (k for k in kinds if k.fields and all(self._has(f, row) for f in k.fields))
@@ -279,31 +357,43 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         raise ValueError(f"the evaluator must return {wanted}; this row has {short(list(row))}")
 
     def _readings(self, rows: list[Row]) -> Row:
-        """Each limit's mean over the shots of one evaluation, or its value and gradient."""
-        readings = {}
+        """Each limit's mean over the shots of one evaluation, unless any of them is not finite."""
+        readings, width = {}, len(self._core.definition.space.chosen)
         for name, limit in self._core.definition.measured.items():
-            if name not in rows[0] and plain(rows[0].get("xopt_error")) is not True:
-                raise ValueError(f"the evaluator must return the constraint {name!r}")
-            if limit.with_gradient:
-                raise ValueError(f"a gest-api output is one number, so {name!r} has no gradient")
-            shots = np.hstack([np.ravel(row.get(name, np.nan)) for row in rows]).astype(float)
-            if np.isfinite(shots).any():
-                readings[name] = shots[np.isfinite(shots)].mean()
+            sizes = {name: 1, f"{name}_gradient": width} if limit.with_gradient else {name: 1}
+            means = []
+            for key, size in sizes.items():
+                shots = np.hstack([np.ravel(row.get(key, np.nan)) for row in rows]).astype(float)
+                if key not in rows[0] and plain(rows[0].get("xopt_error")) is not True:
+                    raise ValueError(f"the evaluator must return the constraint {key!r}")
+                if len(shots) and np.isfinite(shots).all():
+                    if len(shots) % size:
+                        raise ValueError(f"{key!r} must have {size} numbers, not {len(shots)}")
+                    means.append(shots.reshape(-1, size).mean(0))
+            if len(means) == len(sizes):
+                readings[name] = (means[0].item(), means[1]) if means[1:] else means[0].item()
         return readings
 
-    def _record(
-        self, number: int | None, name: str, params: Params, parts: Any, readings: Row
-    ) -> None:
-        study = self.study
+    def _query(self, number: int | None, name: str, params: Params) -> Observation:
+        """The query with this id, or a new one if that was for another setting."""
         query = None if number is None else self._core.history.find(number)
         if query is not None and query.status == "pending" and query.params != params:
-            study.retract(query)  # the machine went elsewhere, or the context moved on
+            self._study.retract(query)  # the machine went elsewhere, or the context moved on
             query = None
-        query = query or self._core.enter([params], name)
-        if parts is None:
-            study.fail(query, "the evaluation failed")
-        else:
-            study.tell(query, self._core.definition.schema(name).join(parts), readings=readings)
+        return query or self._core.enter([params], name)
+
+
+def _constants(vocs: Any) -> Row:
+    """The VOCS's constants, and its variables that have only one value."""
+    choices = {name: getattr(each, "values", ()) for name, each in vocs.variables.items()}
+    single = {name: next(iter(values)) for name, values in choices.items() if len(values) == 1}
+    return {name: constant.value for name, constant in vocs.constants.items()} | single
+
+
+def _fixed_part(vocs: Any) -> tuple[Any, ...]:
+    """What a study cannot change of a VOCS."""
+    variables = {n: (type(v), vars(v) | {"domain": None}) for n, v in vocs.variables.items()}
+    return variables, vocs.objectives, vocs.constraints
 
 
 def _limit(name: str, constraint: Any) -> Limit:
@@ -324,15 +414,15 @@ def _content(feedback: str, params: Params, result: Any) -> str:
     return json.dumps([feedback, params, result])
 
 
-def _from_libensemble(row: Row) -> bool:
-    """Its rows are cut from a NumPy array, in which all that was never filled in is 0."""
+def _is_zero_filled(row: Row) -> bool:
+    """Whether the row is cut from a NumPy array, in which a 0 may never have been measured."""
     return all(isinstance(value, np.generic | np.ndarray) for value in row.values())
 
 
 def _require_evaluated(row: Row, parts: list[Any] | None) -> None:
-    """A history ends with points that were never simulated, whose outputs are 0."""
+    """libEnsemble's history ends with points that were never simulated, whose outputs are 0."""
     blank = parts and not any(np.any(np.array(part, float)) for part in parts)
-    if blank and _from_libensemble(row) and "sim_ended" not in row:
+    if blank and _is_zero_filled(row) and "sim_ended" not in row:
         raise ValueError(
             "a row of H0 has only zeros as outputs, as if it was never simulated: give "
             'H0=H[H["sim_ended"]], or if the zeros are real, add "sim_ended" to GenSpecs.inputs'

@@ -217,3 +217,58 @@ def test_a_run_given_both_its_file_and_its_table_counts_each_result_once(tmp_pat
     xopt, _ = drive(Generator(vocs(), **stored), bowl, 1, workers=2)
     _, study = drive(Generator(vocs(), **stored), bowl, 0, data=xopt.data)
     assert len(study.history) == 2
+
+
+@pytest.mark.parametrize("loss", [np.nan, np.inf, -np.inf, [0.1, 0.1, np.inf]], ids=str)
+def test_a_constraint_that_is_not_finite_fails_the_query_and_keeps_the_rest(loss):
+    problem = vocs(constraints={"loss": ["LESS_THAN", 0.4], "heat": ["LESS_THAN", 9]})
+    xopt, study = drive(Generator(problem), lambda _: {"f": 2.5, "loss": loss, "heat": 3.0}, 1)
+    xopt.generator.add_data(xopt.data)
+    (record,) = study.history
+    assert (record.status, record.readings) == ("failed", {"heat": 3})
+    assert record.note == "loss was not finite, and f read 2.5"
+
+
+def test_a_failed_objective_keeps_the_reading_of_a_constraint():
+    problem = vocs(constraints={"loss": ["LESS_THAN", 0.4]})
+    _, study = drive(Generator(problem), lambda _: {"f": np.nan, "loss": [4.0, 6.0]}, 1)
+    assert [(o.status, o.readings) for o in study.history] == [("failed", {"loss": 5})]
+
+
+@pytest.mark.parametrize("container", [tuple, list])
+def test_a_limit_may_have_a_gradient(container):
+    limit = kpm.Limit("c", high=1, with_gradient=True)
+    generator = Generator(vocs(constraints={"c": ["LESS_THAN", 1]}), constraints=limit)
+    _, study = drive(generator, lambda _: {"f": 1.0, "c": 0.5, "c_gradient": container([2, 3])}, 1)
+    assert [o.readings for o in study.history] == [{"c": [0.5, [2, 3]]}]
+
+
+def test_changes_to_the_vocs_are_followed_or_refused():
+    xopt, _ = drive(Generator(vocs(constants={"c": 1.0}), seed=0), bowl, 3)
+    xopt.vocs.variables["x"] = [-1, -0.6]
+    xopt.vocs.variables["y"].domain = [0, 2]
+    xopt.vocs.constants["c"] = 2.0
+    points = [xopt.generator.study.best().params, *xopt.generator.suggest(2)]
+    assert all(p["x"] <= -0.6 and p["y"] <= 2 for p in points) and points[-1]["c"] == 2
+    xopt.vocs.objectives["f"] = "MAXIMIZE"
+    with pytest.raises(ValueError, match="make a new Generator"):
+        xopt.step()
+
+
+def test_rows_that_xopt_removes_are_retracted_and_a_reset_retracts_all(tmp_path):
+    stored = {"storage": tmp_path / "study.kpm"}
+    drive(Generator(vocs(), **stored), bowl, 1)
+    xopt, study = drive(Generator(vocs(), **stored), bowl, 1, workers=3)
+    xopt.remove_data([xopt.data.index[1]])
+    assert [o.id for o in study.observations] == [1, 2, 4]
+    xopt.reset_data()
+    assert not study.observations and len(study.history) == 4
+    xopt.step()
+    assert [o.result for o in study.observations] == xopt.data["f"].tolist()
+
+
+def test_equal_measurements_before_the_first_suggestion_both_count():
+    generator = Generator(vocs())
+    for _ in range(2):
+        generator.ingest([{"x": 0.0, "y": 1.0, "f": 3.0}])
+    assert len(generator.study.observations) == 2
