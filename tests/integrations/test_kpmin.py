@@ -1,16 +1,21 @@
 """KPMin against BFGS, and against what ASE asks of its own optimisers."""
 
+import json
+from inspect import signature
+
 import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import add_adsorbate, bulk, fcc100
 from ase.calculators.calculator import CalculationFailed, Calculator
 from ase.calculators.emt import EMT
+from ase.calculators.lj import LennardJones
 from ase.calculators.qmmm import ForceConstantCalculator
 from ase.constraints import FixAtoms, FixBondLength
 from ase.filters import FrechetCellFilter
 from ase.io import read
 from ase.optimize import BFGS, RestartError
+from ase.optimize.basin import BasinHopping
 
 from kpm.integrations.ase import KPMin
 
@@ -60,7 +65,7 @@ def test_it_converges_and_logs_observes_and_records_each_step(tmp_path):
     assert len(log.read_text().splitlines()) == len(steps) + 1
 
 
-def test_constraints_hold_and_no_step_passes_maxstep():
+def test_constraints_hold_and_no_step_exceeds_maxstep():
     slab = fcc100("Cu", (2, 2, 2), vacuum=6)
     add_adsorbate(slab, "Ag", 2.2, "hollow")
     slab.rattle(0.1, seed=0)
@@ -94,7 +99,7 @@ def test_a_killed_run_goes_on_as_if_nothing_had_happened(tmp_path):
     with pytest.raises(SystemExit):
         KPMin(killed, logfile=None, restart=tmp_path / "run.json").run(fmax=0.001)
     assert KPMin(resumed, logfile=None, restart=tmp_path / "run.json").run(fmax=0.001)
-    np.testing.assert_allclose(killed.calc.seen[:2] + resumed.calc.seen, whole.calc.seen)
+    np.testing.assert_allclose(killed.calc.seen[:1] + resumed.calc.seen, whole.calc.seen)
     with pytest.raises(RestartError, match="other atoms"):
         KPMin(bulk("Cu"), restart=tmp_path / "run.json")
 
@@ -128,3 +133,96 @@ def test_a_lone_atom_is_relaxed_already_and_bad_input_is_named():
     assert KPMin(Atoms("Cu", calculator=EMT()), logfile=None).run()
     with pytest.raises(ValueError, match="must be positive"):
         KPMin(gold(), noise=-1)
+
+
+def largest_force(subject):
+    return np.linalg.norm(subject.get_forces(), axis=1).max()
+
+
+@pytest.mark.parametrize("change", ["calculator", "constraints", "cell", "pressure"])
+def test_a_restart_converges_only_on_the_forces_of_the_present_set_up(change, tmp_path, recwarn):
+    def subject(changed):
+        atoms = bulk("Cu", cubic=True)
+        atoms.rattle(0.1, seed=0)
+        atoms.calc = EMT()
+        if change == "pressure":
+            return FrechetCellFilter(atoms, scalar_pressure=0.05 if changed else 0)
+        if change == "constraints":
+            atoms.constraints = [] if changed else [FixAtoms([0, 1])]
+        elif changed and change == "cell":
+            atoms.set_cell(atoms.cell * 1.1)
+        elif changed:
+            atoms.calc = ForceConstantCalculator(np.eye(12), atoms.copy(), np.zeros((4, 3)))
+        return atoms
+
+    assert KPMin(subject(False), tmp_path / "run.json", None).run(fmax=0.02, steps=30)
+    optimizer = KPMin(changed := subject(True), tmp_path / "run.json", None)
+    assert optimizer.run(fmax=0.02, steps=30) and optimizer.nsteps > 0
+    assert largest_force(changed) < 0.02
+
+
+def test_noisy_forces_of_another_calculator_do_not_count():
+    optimizer = KPMin(atoms := gold(Forces(noise=0.02)), noise=0.02, logfile=None)
+    assert optimizer.run(fmax=0.02, steps=20)
+    atoms.calc = ForceConstantCalculator(np.eye(24), atoms.copy(), np.full((8, 3), 0.05))
+    assert not optimizer.run(fmax=0.02, steps=0)
+
+
+@pytest.mark.parametrize(("noise", "options"), [(0.05, {}), (None, {"loginterval": 5})])
+def test_a_trajectory_ends_with_the_result_and_survives_a_rerun(noise, options, tmp_path):
+    path, frames = tmp_path / "run.traj", []
+    for _ in range(2):
+        atoms = gold(Forces(noise or 0))
+        KPMin(atoms, tmp_path / "run.json", None, path, noise=noise, **options).run(1e-4, steps=2)
+        earlier, frames = len(frames), read(path, ":")
+        assert len(frames) > earlier and np.array_equal(frames[-1].positions, atoms.positions)
+    for frame in frames:
+        true = EMT().get_forces(frame)
+        assert frame.get_forces() == pytest.approx(true, abs=5 * (noise or 1e-9))
+
+
+def test_an_unconverged_run_ends_its_trajectory_at_its_lowest_structure(tmp_path):
+    atoms = Atoms("Ar2", [(0, 0, 0), (0, 0, 1.1235)], calculator=LennardJones())
+    start = atoms.get_potential_energy()
+    assert not KPMin(atoms, None, None, tmp_path / "run.traj", maxstep=2).run(1e-9, steps=1)
+    last = read(tmp_path / "run.traj")
+    assert np.array_equal(last.positions, atoms.positions) and last.get_potential_energy() <= start
+
+
+def test_wrapped_atoms_go_on_with_their_history(tmp_path):
+    whole, first, wrapped = gold(Forces()), gold(), gold(Forces())
+    KPMin(whole, logfile=None).run(fmax=0.001)
+    KPMin(first, tmp_path / "run.json", None).run(fmax=0.001, steps=2)
+    wrapped.positions = first.get_positions(wrap=True)
+    assert np.abs(wrapped.positions - first.positions).max() > 1
+    assert KPMin(wrapped, tmp_path / "run.json", None).run(fmax=0.001)
+    stored = json.loads((tmp_path / "run.json").read_text())["readings"]
+    assert len(stored) == 2 + len(wrapped.calc.seen) <= len(whole.calc.seen) + 1
+
+
+@pytest.mark.parametrize("same_process", [False, True])
+def test_a_full_disk_marks_no_geometry_as_bad(same_process, tmp_path):
+    KPMin(whole := gold(Forces()), logfile=None).run(fmax=0.001)
+    atoms = gold(Forces(errors=dict.fromkeys(range(3, 99), OSError(28, "No space left"))))
+    with pytest.raises(RuntimeError, match="in a row"):
+        (optimizer := KPMin(atoms, tmp_path / "run.json", None)).run(fmax=0.001)
+    atoms.calc = Forces()
+    assert (optimizer if same_process else KPMin(atoms, tmp_path / "run.json", None)).run(0.001)
+    np.testing.assert_allclose(atoms.calc.seen, whole.calc.seen[1:])
+
+
+def test_basin_hopping_takes_as_few_calls_as_a_direct_run():
+    KPMin(direct := gold(), logfile=None).run(fmax=0.01)
+    quiet = dict.fromkeys(["logfile", "trajectory", "optimizer_logfile", "local_minima_trajectory"])
+    BasinHopping(hopping := gold(), optimizer=KPMin, fmax=0.01, **quiet)
+    assert hopping.positions == pytest.approx(direct.positions, abs=1e-9)
+
+
+def test_arguments_come_in_the_order_of_bfgs_and_too_many_atoms_are_named():
+    assert [*signature(KPMin).parameters][:6] == [*signature(BFGS).parameters][:6]
+    with pytest.raises(ValueError, match="noise="):
+        KPMin(gold(), 0.05)
+    with pytest.raises(ValueError, match="666 atoms, not 720"):
+        KPMin(many := bulk("Cu") * (8, 9, 10))
+    many.set_constraint(FixAtoms(range(700)))
+    assert KPMin(many).nsteps == 0

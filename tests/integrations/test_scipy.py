@@ -105,19 +105,19 @@ def test_points_that_give_nan_are_failures():
         ({"bounds": [0, 1]}, "each variable"),
         ({"x0": [0, np.nan]}, "finite numbers"),
         ({"bounds": [(1, 0), (0, 1)]}, "low below high"),
-        ({"x0": [0, 0]}, "within the bounds"),
         ({"x0": [0]}, "x0 has length 1"),
         ({"fun": None}, "nothing to evaluate"),
         ({"fun": lambda x: None}, "fun must return"),
         ({"jac": lambda x: [1, 2, 3]}, r"shape \(2,\)"),
         ({"jac": True}, r"\(value, gradient\)"),
-        ({"hess": "2-point"}, "must be a function"),
+        ({"hess": "exact"}, "must be a function"),
         ({"fun": lambda x: 1.0, "autograd": True}, "torch operations"),
         ({"constraints": fun}, "LinearConstraint"),
         ({"constraints": {"type": "less", "fun": fun}}, "ineq"),
         ({"constraints": {"type": "eq", "fun": fun, "jac": fun}}, "jac must return the shape"),
         ({"constraints": optimize.NonlinearConstraint(fun, [0, 0], 1)}, "unlike its limits"),
         ({"budget": 0}, "budget"),
+        ({"maxiter": "many"}, "maxiter"),
         ({"budget": 5, "maxiter": 5}, "give one"),
     ],
 )
@@ -136,3 +136,43 @@ def test_rows_that_constrain_no_free_variable_are_passed_over_if_they_hold():
         solve(140)
     with pytest.raises(ValueError, match="callback must be a function"):
         kpm.minimize(fun, bounds=BOUNDS, callback=3)
+
+
+@pytest.mark.parametrize("x0", [[np.nextafter(1, 2), 200], [7, np.inf]])
+def test_a_start_outside_the_bounds_is_clipped(x0):
+    result = through_scipy(fun, x0, options={"budget": 1})
+    assert result.study.history[0].params == {"x0": 1, "x1": 200}
+
+
+BELOW = {"type": "ineq", "fun": lambda x: 5 - x.sum()}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"constraints": np.array([BELOW, BELOW])},
+        {"constraints": {"a": BELOW}.values()},
+        {"constraints": None},
+        {"hess": optimize.BFGS()},
+        {"hess": "2-point"},
+        {"jac": "3-point"},
+        {"bounds": [(-1, 1)]},
+        {"bounds": (-1, 1)},
+        {"bounds": []},
+        {"bounds": [(np.array([-1]), np.array([1]))] * 2},
+        {"maxiter": 2.0},
+        {"maxiter": 1e3, "callback": lambda x, state: state.nit == 2},
+        {"maxiter": np.inf, "callback": lambda x, state: state.nit == 2},
+    ],
+)
+def test_the_forms_of_arguments_that_scipy_takes(given):
+    problem = {"jac": lambda x: 2 * x, "maxiter": 2, "seed": 0} | given
+    result = kpm.minimize(lambda x: x @ x, [0.5, 0.5], **problem)
+    assert (result.nfev, result.nhev, result.x.shape) == (2, 0, (2,))
+
+
+def test_hessp_is_passed_over_and_bounds_may_fix_every_variable():
+    with pytest.warns(RuntimeWarning, match="hessp"):
+        result = through_scipy(fun, [0, 0], hessp=np.multiply, bounds=[(0.4, 0.4), (130, 130)])
+    assert result.success and result.fun == 3 and result.x.tolist() == [0.4, 130]
+    assert not kpm.minimize(np.sum, [3, 3], bounds=[(3, 3)], constraints=BELOW).success

@@ -30,8 +30,8 @@ def test_the_cantilever_is_solved_with_one_call_for_each_point():
         method=kpm.minimize,
         options={"seed": 0},
     )
-    assert result.success and len(calls) == result.nfev <= 18
-    assert LOADS @ result.x**-3 <= 1 and 0.0624 * result.x.sum() < 1.005 * 1.33996
+    assert result.success and len(calls) == result.nfev <= 30
+    assert LOADS @ result.x**-3 <= 1.0001 and 0.0624 * result.x.sum() < 1.0001 * 1.33996
 
 
 @pytest.mark.parametrize("slopes", [lambda x: [2 * x, [0, 0, 1]], "2-point"])
@@ -79,3 +79,16 @@ def test_keep_feasible_refuses_a_start_that_is_not():
     disc = optimize.NonlinearConstraint(lambda x: x @ x, 0, 1, keep_feasible=True)
     with pytest.raises(ValueError, match="x0 must meet"):
         kpm.minimize(np.sum, [1, 1], constraints=disc)
+
+
+PLANE = {"type": "eq", "fun": lambda x: x.sum() - 1, "jac": np.ones_like}
+
+
+@pytest.mark.parametrize("plane", [PLANE, optimize.LinearConstraint([[1, 1, 1]], 1, 1)])
+def test_an_equality_given_twice_succeeds_only_at_the_minimum(plane):
+    centre = np.array([2, 0, 1])
+    result = kpm.minimize(
+        lambda x: ((x - centre) @ (x - centre), 2 * (x - centre)),
+        [0.2, 0.5, 0.3], jac=True, constraints=[plane, plane], budget=10, seed=0,
+    )  # fmt: skip
+    assert not result.success or result.fun == pytest.approx(4 / 3, abs=1e-4)

@@ -97,3 +97,34 @@ def test_a_start_that_breaks_a_linear_constraint_is_no_answer_however_low(x0):
         lambda x: (x - 0.3) @ (x - 0.3), x0, jac=lambda x: 2 * (x - 0.3), constraints=line, seed=0
     )
     assert result.success and result.x == pytest.approx([1, 1], abs=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e-16, 1e8])
+def test_the_default_tolerance_does_not_depend_on_units(scale):
+    result = through_scipy(lambda x: [scale * part for part in bowl(x)], [0, 0], {"maxiter": 40})
+    assert result.success and result.x == pytest.approx([2, 2], abs=1e-3)
+
+
+def test_values_alone_in_small_units_succeed_only_at_the_minimum():
+    result = kpm.minimize(lambda x: 1e-16 * bowl(x)[0], [0], budget=30, seed=0)
+    assert result.success and result.x == pytest.approx([2], abs=0.01)
+
+
+@pytest.mark.parametrize("with_values", [False, True])
+def test_a_first_step_onto_a_plateau_is_no_success(with_values):
+    def well(x):
+        return -np.exp(-(x @ x) / 0.01)
+
+    fun, jac = well if with_values else None, lambda x: -200 * x * well(x)
+    result = kpm.minimize(fun, [0.1], jac=jac, budget=6, seed=0)
+    assert not result.success or abs(result.x[0]) < 1e-4
+
+
+def test_a_start_at_the_minimum_succeeds_and_one_at_a_peak_does_not():
+    assert through_scipy(lambda x: (x @ x, 2 * x), [0, 0], {"maxiter": 6}).success
+    assert not through_scipy(lambda x: (-x @ x, -2 * x), [0, 0], {"maxiter": 6}).success
+
+
+def test_bounds_of_1e20_are_open_sides():
+    result = through_scipy(bowl, [0, 0], {"maxiter": 40}, bounds=[(-1e20, 1e20)] * 2)
+    assert result.success and result.x == pytest.approx([2, 2], abs=1e-3)

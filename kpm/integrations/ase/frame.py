@@ -12,8 +12,9 @@ from gpytorch.kernels import Kernel
 
 from kpm.integrations.ase.features import InverseDistances
 from kpm.integrations.ase.prior import kernel_on, likeliest_kernel
+from kpm.integrations.stopping import MOST
 from kpm.study import Best, Gradient, Study
-from kpm.study.inspection import WINDOW, centre, centre_slope
+from kpm.study.inspection import centre, centre_slope
 from kpm.study.internal import Array, Params, core_of
 
 STEP = 0.2
@@ -37,11 +38,16 @@ UNEXPLAINED = 0.5
 
 
 class Reading(NamedTuple):
-    """One call of the calculator. It has no gradient if it failed, and perhaps a NaN energy."""
+    """One call of the calculator. It has no gradient if it failed."""
 
     x: Array
     gradient: Array | None
-    energy: float
+
+
+def moving_atoms(atoms: Atoms) -> np.ndarray:
+    """The indices of the atoms that no `FixAtoms` holds."""
+    fixed = [i for each in atoms.constraints if isinstance(each, FixAtoms) for i in each.index]
+    return np.delete(np.arange(len(atoms)), fixed)
 
 
 class Frame:
@@ -57,11 +63,10 @@ class Frame:
         self.origin, self.noise, self.free = first.x, noise, np.arange(len(first.x))
         self.width, self.pairs = WIDTH * maxstep / 2, None  # a first step is blind
         if isinstance(subject, Atoms):
-            fixing = [each for each in subject.constraints if isinstance(each, FixAtoms)]
-            moving = np.delete(np.arange(len(subject)), [i for c in fixing for i in c.index])
+            moving = moving_atoms(subject)
             if len(moving):
                 self.free = self.free.reshape(-1, 3)[moving].ravel()
-            if not plain and len(fixing) == len(subject.constraints):
+            if not plain and all(isinstance(each, FixAtoms) for each in subject.constraints):
                 self.width = WIDTH * min(maxstep, STEP * covalent_radii[subject.numbers].mean())
                 self.pairs = self._pairs(subject, moving)
         self.names = [f"x{i}" for i in self.free]
@@ -124,7 +129,7 @@ class Frame:
 
     def _averaging(self, noise: float, pairs: InverseDistances) -> Study:
         """A study of the last readings, in which large forces, far from the minimum, count less."""
-        latest = [each for each in self._told.values() if each.gradient is not None][-WINDOW:]
+        latest = [each for each in self._told.values() if each.gradient is not None][-MOST:]
         stds = np.hypot(noise, [SHARE[1] * self._size(each) for each in latest])
         read = np.array([(each.x - self.origin, each.gradient) for each in latest])[..., self.free]
         in_cube = 0.5 + read[:, 0] / self.width, read[:, 1] * self.width, stds * self.width

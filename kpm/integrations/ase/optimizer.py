@@ -10,26 +10,27 @@ from typing import IO, Any
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import PropertyNotImplementedError
+from ase.filters import OptimizableFilter
 from ase.io.jsonio import write_json
-from ase.optimize.optimize import DEFAULT_MAX_STEPS, Optimizer, RestartError
-from ase.utils.abc import Optimizable
+from ase.optimize.optimize import DEFAULT_MAX_STEPS, OptimizableAtoms, Optimizer, RestartError
 
 from kpm._checks import number
 from kpm.integrations import stopping
-from kpm.integrations.ase.frame import Frame, Reading
+from kpm.integrations.ase.frame import Reading, moving_atoms
+from kpm.integrations.ase.relaxation import SAME, Relaxation, same, wrapping
 from kpm.study.internal import Array
 
 MAXSTEP = 0.5
 """The default for `maxstep`, in Å. The size of the atoms usually sets a lower limit."""
 
+MOST_ATOMS = 666
+"""A study has up to 2,000 parameters, and each moving atom takes three."""
+
 ATTEMPTS = 8
 """A step halves at least so often before the calculator's failure is taken to be for good."""
 
-SAME = 1e-6
-"""Coordinates within this many Å are one geometry, which a text file has rounded."""
-
-KEPT = 10
-"""A new frame is told so many of the latest readings."""
+REPEATABLE, DEVIATIONS = 0.1, 7.0
+"""One set-up repeats a force to this share of the largest, and so many times the noise."""
 
 
 class KPMin(Optimizer):
@@ -41,16 +42,18 @@ class KPMin(Optimizer):
 
     Args:
         atoms: The `Atoms` to relax, or a filter of them. Up to 666 of them may move.
+        restart: A file that keeps the forces read. If it exists, the run goes on from its end,
+            after one force call that tells whether the set-up is still the same.
+        logfile: A file or its name, "-" for stdout, or None.
+        trajectory: A trajectory or its name. It gets each step, and ends with the result.
+        append_trajectory: Whether to keep its earlier frames: by default, if `restart` exists.
+        maxstep: The most that an atom moves in one step, 0.5 Å by default.
         noise: The standard deviation of a force component in eV/Å, or None for exact forces. With
             noise, `fmax` applies to what noise cannot explain of the latest 5 to 30 forces.
-        logfile: A file or its name, "-" for stdout, or None.
-        trajectory: A trajectory or its name, which gets each step.
-        restart: A file that keeps every force call. If it exists, the run goes on from its end.
-        maxstep: The most that an atom moves in one step, 0.5 Å by default.
-        **kwargs: As for every ASE optimiser, such as `append_trajectory` and `loginterval`.
+        **kwargs: As for every ASE optimiser, such as `loginterval`.
 
     Raises:
-        ValueError: If `noise` or `maxstep` is not a positive number.
+        ValueError: If `noise` or `maxstep` is not a positive number, or too many atoms move.
         RestartError: If the `restart` file is not KPMin's, or is of other atoms.
 
     Examples:
@@ -66,29 +69,35 @@ class KPMin(Optimizer):
     def __init__(
         self,
         atoms: Atoms,
-        noise: float | None = None,
+        restart: str | Path | None = None,
         logfile: IO[str] | str | Path | None = "-",
         trajectory: Any = None,
-        restart: str | Path | None = None,
-        *,
+        append_trajectory: bool | None = None,
         maxstep: float | None = None,
+        *,
+        noise: float | None = None,
         **kwargs: Any,
     ) -> None:
         self.noise = None if noise is None else number("noise", noise)
         self.maxstep = MAXSTEP if maxstep is None else number("maxstep", maxstep)
         if (self.noise or 0) < 0 or self.maxstep <= 0:
             raise ValueError(f"noise and maxstep must be positive, not {noise} and {maxstep}")
-        super().__init__(atoms, restart, logfile, trajectory, **kwargs)
+        if not isinstance(restart, str | os.PathLike | None):
+            raise ValueError(f"restart must name a file, not {restart!r}: give a noise as noise=")
+        subject = _unwrapped(atoms)
+        if append_trajectory is None:
+            append_trajectory = restart is not None and os.path.isfile(restart)
+        self._written_at: Array = np.empty(0)
+        super().__init__(subject, restart, logfile, trajectory, append_trajectory, **kwargs)
 
     def initialize(self) -> None:
-        self.optimizable = _Recalling(self.atoms.__ase_optimizable__())
-        self._forget()
+        self._begin([])
+        self._left_at = self.optimizable.get_x()
 
-    def _forget(self) -> None:
-        self._readings: list[Reading] = []
-        self._frame: Frame | None = None
-        self._left_at: Array | None = None
-        self._plain = False
+    def _begin(self, readings: Iterable[Reading]) -> None:
+        """Start a model of these readings. Only forces that are read from now on can converge."""
+        self._relaxation = Relaxation(self.atoms, self.noise, self.maxstep, readings)
+        self._gradients: list[Array] = []
 
     def read(self) -> None:
         """Take up the run in the `restart` file, unless the atoms stand where it never was."""
@@ -98,28 +107,35 @@ class KPMin(Optimizer):
             raise RestartError(f"{self.restart} was not written by KPMin: name another file")
         if stored["numbers"] != self._numbers() or len(stored["rest"]) != self.optimizable.ndofs():
             raise RestartError(f"{self.restart} is of other atoms: delete it, or name another")
-        if stored["orig_cell"] is not None and hasattr(self.atoms, "orig_cell"):
-            self.atoms.orig_cell = np.array(stored["orig_cell"])
-        readings, here = [Reading(*each) for each in stored["readings"]], self.optimizable.get_x()
-        if any(_same(here, x) for x in [stored["rest"], *(each.x for each in readings)]):
-            for reading in readings:
-                self._take(reading)
-            self._rest(self._worked[-1])
+        subject: Any = self.atoms
+        cell = np.array(getattr(subject, "orig_cell", []))
+        if filtered := stored["orig_cell"] is not None and cell.size > 0:
+            subject.orig_cell = np.array(stored["orig_cell"])
+        readings = [Reading(*each[:2]) for each in stored["readings"] if each[1] is not None]
+        for x in [stored["rest"], *(each.x for each in readings)]:
+            if (shift := wrapping(self.atoms, x, self.optimizable.get_x())) is not None:
+                self._begin(each._replace(x=each.x + shift) for each in readings)
+                self._move(stored["rest"] + shift)
+                return
+        if filtered:
+            subject.orig_cell = cell
 
     def _replay_trajectory(self, images: Iterable[Atoms]) -> None:
         if not isinstance(self.atoms, Atoms):
             raise ValueError("a trajectory holds no forces on a cell: with a filter, use restart=")
-        self._forget()
-        for image in images:
-            self._take(Reading(image.positions.ravel(), -image.get_forces().ravel(), np.nan))
+        self._begin(Reading(each.positions.ravel(), -each.get_forces().ravel()) for each in images)
         self._left_at = self.optimizable.get_x()
+        if not any(same(each.x, self._left_at) for each in self._relaxation.readings):
+            self._take(self._read())
 
     def irun(self, fmax: float = 0.05, steps: int = DEFAULT_MAX_STEPS) -> Iterator[bool]:  # type: ignore[override]
         """As `run`, but it yields after each step whether the forces have converged."""
-        return self._ending(super().irun(fmax, steps))
+        return self._steps(super().irun(fmax, steps))
 
     def run(self, fmax: float = 0.05, steps: int = DEFAULT_MAX_STEPS) -> bool:  # type: ignore[override]
-        """Take up to `steps` steps, each of one force call, until no force passes `fmax` eV/Å.
+        """Take up to `steps` steps, each of one force call, until no force exceeds `fmax` eV/Å.
+
+        If the result is not the last geometry, a trajectory or an observer costs one more call.
 
         Returns:
             Whether the forces have converged.
@@ -129,115 +145,136 @@ class KPMin(Optimizer):
         """
         return [*self.irun(fmax, steps)][-1]
 
-    def _ending(self, steps: Iterator[bool]) -> Iterator[bool]:
-        self._look()
+    def _steps(self, steps: Iterator[bool]) -> Iterator[bool]:
+        self._look(resuming=True)
         for converged in steps:
+            if converged or self.nsteps >= self.max_steps:
+                self._finish(bool(converged))
             yield bool(converged)
-        assert self._frame is not None
-        if len(self._worked) < 2 or not _same(self.optimizable.get_x(), self._left_at):
-            return
-        if self.noise:
-            best = self._frame.best()
-            self._move(self._frame.point(best.params))
-            self.logfile.write(f"KPMin: expected {best.regret:.2g} eV above the minimum\n")
+
+    def _finish(self, converged: bool) -> None:
+        """Leave the atoms at the recommended structure, and end the trajectory with it."""
+        x = here = self.optimizable.get_x()
+        if len(self._relaxation.worked) > 1 and same(here, self._left_at):
+            if self.noise:
+                best = (frame := self._relaxation.frame).best()
+                x = frame.point(best.params)
+                self.logfile.write(f"KPMin: expected {best.regret:.2g} eV above the minimum\n")
+            elif not converged:
+                x = self._relaxation.frame.lowest().x
+        if not np.array_equal(x, here):
+            self._move(x)
             self._save()
-        elif not converged and (lowest := self._frame.lowest()) is not self._readings[-1]:
-            self._rest(lowest)
+            if self.observers:
+                self.nsteps += 1
+                self.log(self._read().gradient)
+                self.call_observers()
+        written = np.array_equal(self._written_at, self.optimizable.get_x())
+        if self.trajectory is not None and not written:
+            self._traj_write_image({})
+
+    def _traj_write_image(self, description: dict[str, Any]) -> None:
+        super()._traj_write_image(description)
+        self._written_at = self.optimizable.get_x()
+
+    def log(self, gradient: Any) -> None:
+        """Write a step's line, which has no energy if the calculator gives none."""
+        try:
+            super().log(gradient)
+        except PropertyNotImplementedError:
+            fmax = self.optimizable.gradient_norm(gradient)
+            self.logfile.write(f"KPMin:  {self.nsteps:3d}  fmax {fmax:.6f}\n")
 
     @property
     def regret(self) -> float:
         """By how many eV the recommended structure is expected to lie above the minimum."""
-        return np.inf if self._frame is None else self._frame.best().regret
+        return self._relaxation.frame.best().regret if self._relaxation.readings else np.inf
 
     def step(self) -> None:
         """Move to the next geometry at which the calculator works, and read its forces."""
-        self._look()
-        last = self._read()
+        self._look(resuming=False)
+        start, relaxation = self._left_at, self._relaxation
         for _ in range(ATTEMPTS):
-            assert self._frame is not None
-            x = self._frame.ask()
-            longest = max(self.optimizable.gradient_norm(x - last.x), self.maxstep)
-            x = last.x + (x - last.x) * (self.maxstep / longest)
+            move = relaxation.frame.ask() - start
+            x = start + move * self.maxstep / max(
+                self.optimizable.gradient_norm(move), self.maxstep
+            )
             try:
                 self._move(x)
                 reading = self._read()
             except Exception as error:  # each calculator has errors of its own
                 failure = error
+                self._move(start)
                 self.logfile.write(f"KPMin: stepping back from {error!r}\n")
-                self._take(Reading(x, None, np.nan))
-                self._rest(last)
-                self._save()
+                relaxation.readings.append(Reading(x, None))
             else:
                 self._take(reading)
-                self._save()
                 return
+        self._begin(relaxation.worked)  # the fault, such as a full disk, is not the geometries'
         raise RuntimeError(f"the calculator failed at {ATTEMPTS} geometries in a row") from failure
 
     def gradient_converged(self, gradient: Array) -> bool:
-        """Whether no force passes `fmax`. Noisy ones are judged together, by the latest few."""
-        if not self.noise:
-            return bool(super().gradient_converged(gradient))
-        count = stopping.averaged(self.fmax or 0.0, self.noise)
-        latest = np.array([each.gradient for each in self._worked[-count:]])
-        return len(latest) == count and bool(
-            super().gradient_converged(stopping.beyond_noise(latest, self.noise))
-        )
+        """Whether no force exceeds `fmax`. Noisy ones are judged together, by the latest few."""
+        if self.noise:
+            excess = (np.abs(gradient) - DEVIATIONS * self.noise).clip(0)
+            latest = self._gradients or [gradient]
+            gradient = np.maximum(excess, stopping.beyond_noise(latest, self.noise, self.fmax or 0))
+        return bool(super().gradient_converged(gradient))
 
-    @property
-    def _worked(self) -> list[Reading]:
-        return [each for each in self._readings if each.gradient is not None]
+    def _look(self, resuming: bool) -> None:
+        """Read the forces here, and keep the earlier readings only if they are of this set-up.
 
-    def _look(self) -> None:
-        """Take in the forces here. If another has changed the atoms, the past is of no use."""
+        A changed calculator, constraint, cell or pressure shows in the forces at a known geometry.
+        """
+        shift = wrapping(self.atoms, self._left_at, here := self.optimizable.get_x())
+        if shift is None:
+            self._begin([])
+        elif shift.any():
+            self._begin(each._replace(x=each.x + shift) for each in self._relaxation.readings)
+        worked, self._left_at = self._relaxation.worked, here
+        known = [each for each in worked if same(each.x, here)][-1:] or worked[-1:]
+        if known and not same(known[0].x, here):
+            self._move(known[0].x)
         reading = self._read()
-        if not _same(reading.x, self._left_at):
-            self._forget()
-        elif self._worked and _same(reading.x, (last := self._worked[-1]).x):
-            if self.noise or _same(reading.gradient, last.gradient):
+        if known:
+            old = np.array(known[0].gradient)
+            change = np.abs(reading.gradient - old).max()
+            allowed = REPEATABLE * np.abs(old).max() + DEVIATIONS * (self.noise or 0) + SAME
+            if change > allowed or not same(reading.x, known[0].x):
+                self.logfile.write(
+                    "KPMin: the forces here have changed, so the model starts anew\n"
+                )
+                self._begin([])
+            elif change <= SAME or not resuming:
                 return
-            self._forget()
-        elif any(reading.gradient is each.gradient for each in self._readings):
-            return
-        self._left_at = reading.x
+            else:
+                self._begin(each for each in worked if self.noise or each is not known[0])
         self._take(reading)
-        self._save()
 
     def _read(self) -> Reading:
         gradient = self.optimizable.get_gradient()
         if not np.isfinite(gradient).all():
             raise ValueError("the calculator gave forces that are not finite")
-        return Reading(self.optimizable.get_x(), gradient, self.optimizable.get_value())
+        return Reading(self.optimizable.get_x(), gradient)
 
     def _take(self, reading: Reading) -> None:
-        """The model is refitted at each reading, so that a replay ends as the run did."""
-        frame, earlier = self._frame, self._worked[-KEPT:]
-        self._readings.append(reading)
-        if frame is not None and (reading.gradient is None or frame.holds(reading.x)):
-            frame.ask()
-            frame.tell(reading)
-            if reading.gradient is None or not frame.is_outgrown():
-                return
-            self._plain = True
-        self._frame = Frame(self.atoms, reading, self.noise, self.maxstep, self._plain)
-        for each in earlier:
-            self._frame.tell(each)
+        self._relaxation.readings.append(reading)
+        self._gradients.append(np.array(reading.gradient))
+        self._save()
 
     def _move(self, x: Array) -> None:
-        self.optimizable.set_x(x)
+        if not np.array_equal(x, self.optimizable.get_x()):
+            self.optimizable.set_x(x.copy())
         self._left_at = self.optimizable.get_x()
-
-    def _rest(self, reading: Reading) -> None:
-        """Go back to a geometry whose forces are known."""
-        if not np.array_equal(self.optimizable.get_x(), reading.x):
-            self.optimizable.set_x(reading.x)
-        self._left_at = self.optimizable.get_x()
-        self.optimizable.known = reading._replace(x=self._left_at)
 
     def _numbers(self) -> str:
         return " ".join(str(image.symbols) for image in self.optimizable.iterimages())
 
     def _save(self) -> None:
-        """By a rename, so that a kill leaves the old file or the new one."""
+        """Replace the file by a rename, so that a kill leaves the old one or the new one.
+
+        Failed calls are left out, since their cause may be gone when the run is resumed.
+        """
         if self.restart is None or self.comm.rank:
             return
         cell = getattr(self.atoms, "orig_cell", None)
@@ -245,7 +282,7 @@ class KPMin(Optimizer):
             "optimizer": "KPMin",
             "numbers": self._numbers(),
             "orig_cell": None if cell is None else np.array(cell),
-            "readings": [list(each) for each in self._readings],
+            "readings": [list(each) for each in self._relaxation.worked],
             "rest": self._left_at,
         }
         with open(draft := f"{self.restart}.new", "w", encoding="utf-8") as file:
@@ -253,45 +290,17 @@ class KPMin(Optimizer):
         os.replace(draft, self.restart)
 
 
-class _Recalling(Optimizable):
-    """Spares the calculator a `known` reading, and gives NaN for an energy that it lacks."""
-
-    def __init__(self, inner: Optimizable) -> None:
-        self.inner = inner
-        self.known: Reading | None = None
-
-    def _recalled(self) -> Reading | None:
-        return self.known if self.known and np.array_equal(self.known.x, self.get_x()) else None
-
-    def get_gradient(self) -> Array:
-        gradient = known.gradient if (known := self._recalled()) else None
-        return self.inner.get_gradient() if gradient is None else gradient
-
-    def get_value(self) -> float:
-        try:
-            return known.energy if (known := self._recalled()) else float(self.inner.get_value())
-        except PropertyNotImplementedError:
-            return np.nan
-
-    def get_x(self) -> Array:
-        return np.array(self.inner.get_x(), dtype=float)
-
-    def set_x(self, x: Array) -> None:
-        self.known = None
-        self.inner.set_x(x.copy())
-
-    def ndofs(self) -> int:
-        return self.inner.ndofs()
-
-    def iterimages(self) -> Iterator[Atoms]:
-        return self.inner.iterimages()
-
-    def converged(self, gradient: Array, fmax: float) -> bool:
-        return self.inner.converged(gradient, fmax)
-
-    def gradient_norm(self, gradient: Array) -> float:
-        return self.inner.gradient_norm(gradient)
-
-
-def _same(a: Array | None, b: Array | None) -> bool:
-    return a is not None and b is not None and np.allclose(a, b, 0, SAME)
+def _unwrapped(given: Any) -> Any:
+    """The atoms or the filter that `BasinHopping` and the like have wrapped, if few enough move."""
+    subject = given.atoms if type(given) is OptimizableAtoms else given
+    subject = subject.filterobj if type(subject) is OptimizableFilter else subject
+    if isinstance(subject, Atoms):
+        moving = len(moving_atoms(subject))
+    else:
+        moving = subject.__ase_optimizable__().ndofs() // 3
+    if moving > MOST_ATOMS:
+        raise ValueError(
+            f"KPMin can move up to {MOST_ATOMS} atoms, not {moving}: hold the others with "
+            "FixAtoms, or use ASE's LBFGS"
+        )
+    return subject

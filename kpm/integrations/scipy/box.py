@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import Bounds, LinearConstraint, nnls
+from scipy.optimize import Bounds, LinearConstraint
 from scipy.sparse import coo_array
 
 from kpm._checks import plain, short
@@ -23,6 +23,9 @@ NEAR, GROWTH = 0.1, 4.0
 FURTHEST = 1e100
 """But no further than this: a function that still falls there has no minimum."""
 
+UNREACHED = 1e10
+"""A bound this many times the size of x0 away, such as 1e20, stands for an open side."""
+
 ON = 1e-7
 """A point within this share of the box of a limit lies on it."""
 
@@ -32,46 +35,52 @@ class Box:
 
     def __init__(self, bounds: Any, x0: ArrayLike | None) -> None:
         x = None if x0 is None else np.array(plain(x0), dtype=float, ndmin=1)
-        if x is not None and (x.ndim > 1 or not len(x) or not np.isfinite(x).all()):
+        if x is not None and (x.ndim > 1 or not len(x)):
             raise ValueError(f"x0 must be a vector of finite numbers, not {short(x.tolist())}")
-        self.low, self.high = _limits(bounds, x).T
+        limits = _limits(bounds, x)
+        self.low, self.high = limits.T
         self.free = np.flatnonzero(self.low != self.high)
-        self.names, self.x0 = [f"x{i}" for i in self.free], x
-        self.is_open = bool((opened := np.isinf(self.high - self.low)).any())
+        self.names, self._limits = [f"x{i}" for i in self.free], limits[self.free]
+        self._centre, self._open = np.zeros((len(self.free), 1)), np.isinf(self._limits)
         self.start, self.room = None, 0.0
         if x is not None:
-            if not ((self.low <= x) & (x <= self.high)).all():
-                raise ValueError(f"x0 = {short(x.tolist())} must be a point within the bounds")
-            self.start = dict(zip(self.names, x[self.free], strict=True))
-            self.room = ROOM * np.abs(x[opened]).max(initial=1)
-        elif self.is_open:
+            if not np.isfinite(x := x.clip(self.low, self.high)).all():
+                raise ValueError(f"x0 must be a vector of finite numbers, not {short(x.tolist())}")
+            self.start, self._centre = self.params(x[self.free]), x[self.free, None]
+            sizes = np.abs(self._centre).clip(1)
+            self._open = np.abs(self._limits - self._centre) / UNREACHED > sizes
+            self.room = ROOM * sizes[self._open.any(1)].max(initial=1)
+        elif self._open.any():
             raise ValueError("give x0 to start from, or finite bounds for every variable")
-        self._normals, self._offsets = np.zeros((0, len(self.free))), np.zeros(0)
+        self.is_open, closed = bool(self._open.any()), np.isfinite(self._limits.T).ravel()
+        axes = np.eye(len(self.free))
+        self._normals: Array = np.vstack([-axes, axes])[closed]
+        self._offsets = (self._limits * [-1, 1]).T.ravel()[closed]
 
-    def _walls(self) -> tuple[Array, Array]:
-        centre = 0 if self.x0 is None else self.x0
-        low = np.where(np.isinf(self.low), centre - self.room, self.low)
-        return low[self.free], np.where(np.isinf(self.high), centre + self.room, self.high)[
-            self.free
-        ]
+    def _walls(self) -> Array:
+        """The `d x 2` ends of the part that is searched now."""
+        moving = (self._centre + np.array([-self.room, self.room])).clip(*self._limits.T[..., None])
+        return np.where(self._open, moving, self._limits)
 
     @property
     def space(self) -> dict[str, tuple[float, float]]:
-        return dict(zip(self.names, zip(*self._walls(), strict=True), strict=True))
+        return dict(zip(self.names, map(tuple, self._walls()), strict=True))
+
+    @property
+    def widths(self) -> Array:
+        return np.ptp(self._walls(), axis=1)
 
     def widens_for(self, x: Array) -> bool:
         """Move the open sides out if x nears one, and say so."""
-        (low, high), x = self._walls(), x[self.free]
-        gaps = np.append(
-            (x - low)[np.isinf(self.low[self.free])], (high - x)[np.isinf(self.high[self.free])]
-        )
+        walls = self._walls()
+        gaps = np.abs(walls - x[self.free, None])[walls != self._limits]
         if widens := bool((gaps < 2 * NEAR * self.room).any()) and self.room < FURTHEST:
             self.room *= GROWTH
         return widens
 
     def first_point(self) -> Array:
         """x0, or from now on the middle of the box."""
-        self.start = self.start or dict(zip(self.names, np.mean(self._walls(), 0), strict=True))
+        self.start = self.start or self.params(self._walls().mean(1))
         return self.point(self.start)
 
     def point(self, params: dict[str, float]) -> Array:
@@ -79,25 +88,19 @@ class Box:
         x[self.free] = [params[name] for name in self.names]
         return x
 
-    def projected(self, x: Array, gradient: Array) -> Array:
-        """The gradient along the free variables, less what the limits that x lies on hold back."""
-        x, within = x[self.free], ON * np.ptp(self._walls(), axis=0)
-        below, above = x - self.low[self.free] < within, self.high[self.free] - x < within
-        slack = self._offsets - self._normals @ x
-        normals = self._normals[slack < np.abs(self._normals) @ within]
-        if not len(normals):
-            return np.where(np.where(gradient > 0, below, above), 0, gradient)
-        axes = np.eye(len(x))
-        normals = np.vstack([normals, axes[above], -axes[below]])
-        return gradient + nnls(normals.T, -gradient)[0] @ normals
+    def params(self, free: Array) -> dict[str, float]:
+        return dict(zip(self.names, free.tolist(), strict=True))
 
-    def meets(self, x: Array) -> bool:
-        """Whether x meets the linear constraints, as only x0 may fail to."""
-        within = np.abs(self._normals) @ (ON * np.ptp(self._walls(), axis=0))
-        return bool((self._normals @ x[self.free] - self._offsets <= within).all())
+    def inequalities(self, free: Array) -> tuple[Array, Array]:
+        """By how much a point exceeds each bound and linear constraint, and their gradients."""
+        return self._normals @ free - self._offsets, self._normals
+
+    def meets(self, free: Array) -> bool:
+        """Whether a point meets the linear constraints, as only x0 may fail to."""
+        return bool((self.inequalities(free)[0] <= ON * np.abs(self._normals) @ self.widths).all())
 
     def linear(self, constraints: list[Any]) -> list[Linear]:
-        """The study's form of SciPy's constraints, which `projected` heeds from now on."""
+        """The study's form of SciPy's constraints, which `inequalities` has from now on."""
         rows, fixed = [], self.point(dict.fromkeys(self.names, 0.0))
         for each in constraints:
             if not isinstance(each, LinearConstraint) or each.A.shape[1] != len(fixed):
@@ -122,21 +125,24 @@ class Box:
 
 def _limits(bounds: Any, x0: Array | None) -> Array:
     """`d x 2`, with infinities for the sides that are open."""
-    if bounds is None:
-        bounds = Bounds()
     if isinstance(bounds, Bounds):
-        pairs = np.column_stack(np.broadcast_arrays(bounds.lb, bounds.ub))
-        bounds = pairs.repeat(len(x0), 0) if len(pairs) == 1 and x0 is not None else pairs
+        bounds = np.column_stack(np.broadcast_arrays(bounds.lb, bounds.ub))
     try:
-        sides = [(-np.inf if a is None else a, np.inf if b is None else b) for a, b in bounds]
-        limits = np.array(sides, dtype=float).reshape(len(sides), 2)
+        pairs = [] if bounds is None else list(bounds)
+        if x0 is not None and all(np.ndim(each) == 0 for each in pairs):
+            pairs = [pairs or (None, None)]
+        sides = [(-np.inf if a is None else a, np.inf if b is None else b) for a, b in pairs]
+        ends = [np.asarray(end, dtype=float).item() for side in sides for end in side]
+        limits = np.reshape(ends or [-np.inf, np.inf], (-1, 2))
     except (TypeError, ValueError):
         raise ValueError(
             f"bounds must give each variable a (low, high), not {short(plain(bounds))}"
         ) from None
+    if x0 is not None and len(limits) == 1:
+        limits = limits.repeat(len(x0), 0)
     low, high = limits.T
     if x0 is not None and len(x0) != len(limits):
         raise ValueError(f"x0 has length {len(x0)}, but there are {len(limits)} pairs of bounds")
-    if not (low < high).any() or not ((low < high) | ((low == high) & np.isfinite(low))).all():
+    if not ((low < high) | ((low == high) & np.isfinite(low))).all():
         raise ValueError(f"bounds {short(limits.tolist())} must have low below high")
     return limits

@@ -97,15 +97,25 @@ class Monitors:
                     )
         self.limits = [limit for each in self._limits for limit in each.values()]
 
-    def read(self, x: Array) -> dict[str, Any] | None:
-        """The readings by name, or None if any is not finite."""
+    def read(self, x: Array) -> dict[str, Any]:
+        """The readings by name, without those that are not finite."""
         read = self._first or [each.read(x, self._free) for each in self._each]
         self._first = None
-        readings = {
-            limit.name: entries[i]
+        return {
+            limit.name: entries[i] if limit.with_gradient else entries[i][0]
             for entries, limits in zip(read, self._limits, strict=True)
             for i, limit in limits.items()
+            if np.isfinite(np.hstack(entries[i])).all()
         }
-        parts = (part for each in readings.values() for part in each)
-        finite = all(np.isfinite(part).all() for part in parts)
-        return {n: r if len(r) > 1 else r[0] for n, r in readings.items()} if finite else None
+
+    def inequalities(self, readings: dict[str, Any]) -> tuple[Array, Array]:
+        """By how much these readings exceed each end of each limit, and the gradients or NaN."""
+        excess, normals, unknown = [], [], np.full(len(self._free), np.nan)
+        for limit in self.limits:
+            read = readings[limit.name]
+            value, gradient = read if limit.with_gradient else (read, unknown)
+            for sign, end in ((-1, limit.low), (1, limit.high)):
+                if end is not None:
+                    excess.append(sign * (value - end))
+                    normals.append(sign * gradient)
+        return np.array(excess), np.reshape(normals, (len(excess), len(unknown)))

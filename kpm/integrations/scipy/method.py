@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
@@ -29,15 +30,15 @@ def minimize(
     x0: ArrayLike | None = None,
     args: tuple[Any, ...] = (),
     *,
-    jac: Callable[..., Any] | bool | None = None,
-    hess: Callable[..., Any] | None = None,
-    hessp: None = None,
+    jac: Callable[..., Any] | bool | str | None = None,
+    hess: Any = None,
+    hessp: Callable[..., Any] | None = None,
     bounds: Bounds | ArrayLike | None = None,
     constraints: Any = (),
     callback: Callable[..., Any] | None = None,
     tol: float | None = None,
     budget: int | None = None,
-    maxiter: int | None = None,
+    maxiter: float | None = None,
     autograd: bool = False,
     noise: Any = None,
     seed: int | None = None,
@@ -51,21 +52,24 @@ def minimize(
 
     Args:
         fun: `fun(x, *args)`, the value. It may be left out if there is a `jac`.
-        x0: The first point to evaluate.
+        x0: The first point to evaluate. It is clipped to the bounds.
         args: Passed on to `fun`, `jac` and `hess`.
         jac: `jac(x, *args)`, or True if `fun` returns `(value, gradient)`.
         hess: `hess(x, *args)`, the Hessian: dense, sparse or a `LinearOperator`.
-        hessp: Refused: give `hess`.
-        bounds: `(low, high)` pairs, or `Bounds`. Equal limits fix a variable. If they are left
-            out, or any is None or infinite, the search is local.
+            A name of finite differences, or an update such as `BFGS()`, leaves it to the model.
+        hessp: Not used, which gives a `RuntimeWarning` as in SciPy.
+        bounds: `(low, high)` for each variable or for all, or `Bounds`. Equal limits fix a
+            variable. If they are left out, or any is None, infinite or as remote as 1e20, the
+            search is local.
         constraints: `LinearConstraint`s, which every point after `x0` meets; and
             `NonlinearConstraint`s or SLSQP's dicts, which are evaluated once with each point, as a
             `Limit` is. With `x0`, those make the search local.
-        callback: `callback(x)` or `callback(intermediate_result)`, called with the recommendation
-            after each point. It may raise StopIteration.
-        tol: A local search with `jac` and no nonlinear constraint stops once no partial derivative
-            passes this, 1e-5 by default, beyond what noise explains. Any other stops once the
-            expected regret has been at most this for three points in a row.
+        callback: `callback(x)`, `callback(x, state)` or `callback(intermediate_result)`, called
+            with the recommendation after each point. It may raise StopIteration.
+        tol: A local search with every gradient stops at a feasible point where no partial
+            derivative of the Lagrangian exceeds this, beyond what noise explains. Any other stops
+            once the expected regret has been below this for three points in a row. The defaults
+            are relative to the readings, so they do not depend on the objective's units.
         budget: The most points to evaluate: by default 30, or 200 for a local search.
         maxiter: SciPy's name for `budget`.
         autograd: `fun` takes and returns torch tensors, and is differentiated for you.
@@ -76,10 +80,10 @@ def minimize(
             as in `Study`, and `gtol` for `tol`. Others give an `OptimizeWarning`, as in SciPy.
 
     Returns:
-        An `OptimizeResult`. `x` is where the gradient met `tol`, or else the study's
-        recommendation. It need not have been evaluated. `fun` and `fun_std` are the belief
-        there; they are absent without `fun`. `regret` is the expected gap to the minimum, `message`
-        has any reason for doubt, and `study` holds every reading.
+        An `OptimizeResult`. `x` is where the gradient met `tol`, or else the lowest feasible point
+        under nonlinear constraints, or else the study's recommendation. `fun` and `fun_std` are the
+        belief there; they are absent without `fun`. `regret` is the expected gap to the minimum,
+        `message` has any reason for doubt, and `study` holds every reading.
 
     Raises:
         ValueError: If an argument, or what a function returns, has the wrong form.
@@ -94,7 +98,7 @@ def minimize(
     if given := [name for name, value in unknown.items() if value is not None]:
         warnings.warn(f"Unknown solver options: {', '.join(given)}", OptimizeWarning, 2)
     if hessp is not None:
-        raise ValueError("hessp is not supported: give hess, or leave it out")
+        warnings.warn("kpm.minimize does not use hessp: give hess", RuntimeWarning, 2)
     if callback is not None and not callable(callback):
         raise ValueError(f"callback must be a function, not {short(callback)}")
     if budget is not None and maxiter is not None:
@@ -104,7 +108,9 @@ def minimize(
             raise ValueError("autograd=True differentiates fun: give fun, and no jac")
         fun, jac = differentiated(fun), True
     box = Box(bounds, x0)
-    listed = [*constraints] if isinstance(constraints, list | tuple) else [constraints]
+    oracle = Oracle(fun, jac, hess, args if isinstance(args, tuple) else (args,), box)
+    several = isinstance(constraints, Iterable) and not isinstance(constraints, Mapping)
+    listed = [*constraints] if several else [constraints]
     linear = box.linear([each for each in listed if each is not None and not is_nonlinear(each)])
     nonlinear = [each for each in listed if is_nonlinear(each)]
     local = box.is_open or (nonlinear and x0 is not None)
@@ -112,15 +118,18 @@ def minimize(
     if box.is_open and goal != "local":
         raise ValueError(f"goal={short(goal)} needs finite bounds for every variable")
     usual = LOCAL_BUDGET if goal == "local" else BUDGET
-    budget = next(n for n in (budget, maxiter, usual) if n is not None)
-    budget = count("budget", budget, 1, MAX_RECORDS)
-    oracle = Oracle(fun, jac, hess, args if isinstance(args, tuple) else (args,), box)
-    tol, feedback = None if tol is None else number("tol", tol), oracle.feedback(noise)
+    if maxiter is not None:
+        endless = maxiter == np.inf or number("maxiter", maxiter) > MAX_RECORDS
+        budget = MAX_RECORDS if endless else max(int(maxiter), 1)
+    budget = count("budget", usual if budget is None else budget, 1, MAX_RECORDS)
+    tol = None if tol is None else number("tol", tol)
     monitors = Monitors(nonlinear, box)
+    if not box.names:
+        return _only_point(oracle, monitors)
     options.update(constraints=[*linear, *monitors.limits], maximize=False, seed=seed)
     if any(limit.safe for limit in monitors.limits):
         options.update(start=box.start)
-    study = Study(box.space, feedback, **options)
+    study = Study(box.space, oracle.feedback(noise), **options)
     run = Run(study, oracle, monitors, tol)
 
     converged = halted = False
@@ -135,30 +144,50 @@ def minimize(
     return result
 
 
+def _only_point(oracle: Oracle, monitors: Monitors) -> OptimizeResult:
+    """The result if the bounds fix every variable."""
+    x = oracle.box.low.copy()
+    parts, limits = oracle.read(x), monitors.read(x)
+    finite = parts is not None and len(limits) == len(monitors.limits)
+    success = finite and bool((monitors.inequalities(limits)[0] <= 0).all())
+    result = OptimizeResult(x=x, fun=float((parts or {}).get("fun", np.nan)), **oracle.calls(1))
+    message = f"The bounds leave one point, which is {'' if success else 'not '}feasible."
+    result.update(nit=1, success=success, status=0 if success else 2, message=message)
+    return result
+
+
 def _ending(run: Run, converged: bool, halted: bool) -> tuple[int, str]:
     """The status, and why."""
-    measure = "gradient" if run.by_gradient else "expected regret"
     if halted:
         return 99, "`callback` raised `StopIteration`."
     if not run.readings:
         return 2, "No evaluation gave finite numbers."
+    if run.minimum is not None:
+        noisy = ", as far as its noise shows" if np.isnan(run.minimum.gradient).all() else ""
+        return 0, f"The gradient is within the tolerance{noisy}."
     if converged:
-        noisy = run.by_gradient and run.flat is None
-        return 0, f"The {measure} is below tol{', as far as its noise shows' * noisy}."
-    if run.tol is not None:
-        return 1, f"The budget was spent before the {measure} fell to tol."
-    if run.is_sure():
-        return 0, "The budget is spent, and little is expected from more."
-    if run.is_at_a_minimum():
+        return 0, "The expected regret is within the tolerance."
+    if run.local or run.tol is not None:
+        return 1, "The budget was spent before a minimum was located to within the tolerance."
+    if run.ends_well():
         return 0, "The budget is spent at a minimum, though a lower one may lie elsewhere."
     return 1, "The budget was spent while the minimum was still in doubt."
 
 
 def _halts(callback: Callable[..., Any], result: OptimizeResult) -> bool:
-    """SciPy tells its two kinds of callback apart by the name of the parameter."""
+    """SciPy's callbacks differ in their parameters. That of trust-constr may return True."""
     try:
-        if set(inspect.signature(callback).parameters) == {"intermediate_result"}:
+        parameters = dict(inspect.signature(callback).parameters)
+    except ValueError:  # some built-in functions have no signature
+        parameters = {}
+    required = [
+        p for p in parameters.values() if p.default is p.empty and p.kind < p.VAR_POSITIONAL
+    ]
+    try:
+        if set(parameters) == {"intermediate_result"}:
             callback(intermediate_result=result)
+        elif len(required) == 2:
+            return bool(callback(result.x, result))
         else:
             callback(result.x)
     except StopIteration:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.optimize import HessianUpdateStrategy
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator
 
@@ -14,6 +15,9 @@ from kpm.integrations.scipy.box import Box
 from kpm.study import Feedback, Gradient, Hessian, Value
 from kpm.study.internal import Array
 
+DIFFERENCES = ("2-point", "3-point", "cs")
+"""These ask SciPy to estimate a derivative, which the model does in any case."""
+
 
 class Oracle:
     """Each reading is a call of its own."""
@@ -21,6 +25,7 @@ class Oracle:
     def __init__(self, fun: Any, jac: Any, hess: Any, args: tuple[Any, ...], box: Box) -> None:
         if type(fun).__name__ == "MemoizeJac" and jac == fun.derivative:
             fun, jac = fun.fun, True  # SciPy's cache would make noise look like exactness
+        jac, hess = (None if _is_estimated(each) else each for each in (jac, hess))
         self.fun, self.jac, self.hess, self.args, self.box = fun, jac or None, hess, args, box
         functions = {"fun": fun, "jac": None if jac is True else self.jac, "hess": hess}
         for name, given in functions.items():
@@ -34,6 +39,11 @@ class Oracle:
         if self.hess is not None:
             return Hessian(with_value=value, with_gradient=gradient, noise=noise)
         return Gradient(with_value=value, noise=noise) if gradient else Value(noise=noise)
+
+    def calls(self, points: int) -> dict[str, int]:
+        """SciPy's counts of calls, after so many points."""
+        functions = {"nfev": self.fun, "njev": self.jac, "nhev": self.hess}
+        return {key: 0 if f is None else points for key, f in functions.items()}
 
     def read(self, x: Array) -> dict[str, Array] | None:
         """What each function gives at x, by its name, or None if that is not finite."""
@@ -58,6 +68,11 @@ class Oracle:
         if returned is None or array.size != np.prod(shape):
             raise ValueError(f"{name} must return numbers of shape {shape}, not {short(returned)}")
         return array.reshape(shape)[np.ix_(*[self.box.free] * order)]
+
+
+def _is_estimated(given: Any) -> bool:
+    named = isinstance(given, str) and given in DIFFERENCES
+    return named or isinstance(given, HessianUpdateStrategy)
 
 
 def differentiated(fun: Callable[..., Any]) -> Callable[..., tuple[Any, Any]]:
