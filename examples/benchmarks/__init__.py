@@ -1,0 +1,1 @@
+"""kpm's benchmarks: one harness, and a file of problems and methods for each family of suites."""
