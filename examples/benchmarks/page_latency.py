@@ -1,13 +1,7 @@
-"""Time from a click on the voting page to the next pair being painted, in Chromium.
+"""The wall time from a click on the voting page to the next pair being painted, in Chromium."""
 
-python -m examples.benchmarks.page_latency
-python -m examples.benchmarks.page_latency --voters 1 20 --pauses 3 --options tables
-"""
-
-import argparse
 import os
 import tempfile
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +10,13 @@ from playwright.sync_api import sync_playwright
 
 import kpm
 from examples import photo
+from examples.benchmarks.harness import Result, Suite
 from kpm.app.web.server import serving
 from kpm.app.web.views import Views
 from kpm.study.internal import core_of
 
+DUELS, CLICKS, PAUSE = 40, 10, 3
+"""The votes that a study starts with, the clicks that are timed, and the seconds of thought."""
 CHROMIUM = os.environ.get("CHROMIUM", "/usr/bin/chromium")
 
 # The page ignores an answer that comes faster than a person's. Each look at this clock finds it
@@ -105,32 +102,16 @@ def measure(browser, render, duels, clicks, pause, voters):
     return times, len({str(vote.points) for vote in votes}) / len(votes)
 
 
-def main(arguments=None):
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--duels", type=int, default=100)
-    parser.add_argument("--clicks", type=int, default=30)
-    parser.add_argument(
-        "--pauses", type=float, nargs="+", default=[1, 0], help="seconds of thought"
-    )
-    parser.add_argument("--voters", type=int, nargs="+", default=[1], help="sizes of the panel")
-    shown = ["tables", "photographs"]
-    parser.add_argument("--options", nargs="+", choices=shown, default=shown)
-    options = parser.parse_args(arguments)
-    cup = Image.open(photo.CUP).convert("RGB")
-    renders = {"tables": None, "photographs": lambda params: photo.develop(cup, **params)}
-    print("options      pause s  voters  median ms  90% ms  worst ms  arrival ms  new pairs")
+def play(photographs: bool, problem: str, seed: int) -> Result:
+    cup, voters = Image.open(photo.CUP).convert("RGB"), int(problem.removeprefix("panel of "))
+    render = (lambda params: photo.develop(cup, **params)) if photographs else None
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        for name, pause, voters in product(options.options, options.pauses, options.voters):
-            sizes = options.duels, options.clicks, pause, voters
-            times, new = measure(browser, renders[name], *sizes)
-            painted, arrived = np.transpose(times)
-            median, most, worst = np.percentile(painted, [50, 90, 100])
-            figures = (
-                f"{median:10.0f} {most:7.0f} {worst:9.0f} {np.median(arrived):11.0f} {new:10.0%}"
-            )
-            print(f"{name:12} {pause:7g} {voters:7} {figures}", flush=True)
+        times, new = measure(browser, render, DUELS, CLICKS, PAUSE, voters)
+    painted, arrived = np.transpose(times)
+    waits = {"median ms": np.median(painted), "worst ms": painted.max()}
+    return waits | {"arrival ms": np.median(arrived), "new pairs": new}
 
 
-if __name__ == "__main__":
-    main()
+OPTIONS, PANELS = {"tables": False, "photographs": True}, ["panel of 1", "panel of 20"]
+SUITES = {"page-latency": Suite(play, OPTIONS, PANELS, range(3), optional=["photographs"])}

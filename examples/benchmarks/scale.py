@@ -1,36 +1,31 @@
-"""The time and memory of a round with many results, each case in a process of its own.
+"""The time and memory that many results take, with each case in a process of its own.
 
-    python -m examples.benchmarks.scale [CASE ...]
-
-A study is loaded with results at random settings. Its first ask fits the model from nothing. A
-round is the mean of the next few, plus the first ask's share: kpm refits each time that the results
-have grown by a set factor.
+In `scale`, a study is loaded with results at random settings, and its first ask fits the model from
+nothing. A round is the mean of the next few, plus its share of the refits. In `imports`, a table is
+imported into a stored study.
 """
 
-import os
-import resource
-import sys
+import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 from unittest import mock
-
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import numpy as np
 import pandas as pd
 import torch
 
 import kpm
-from examples.benchmarks.regret import peers
-from examples.benchmarks.regret.methods import named, point
+from examples.benchmarks import peers
+from examples.benchmarks.harness import Result, Suite, peak_memory
+from examples.benchmarks.trials import cube, named, point
 from kpm.problems import FUNCTIONS, Laser
-from kpm.search import candidates
-from kpm.surrogates.ensemble.broad import GROWTH
 
 HARTMANN = FUNCTIONS["hartmann6"]
 ROUNDS = 8
+GROWTH = 1.2
+"""A refit is charged each time that the results grow by this factor."""
 rng = np.random.default_rng(0)
 
 
@@ -52,10 +47,6 @@ def timed(study: kpm.Study, answer: Callable, draw: Callable, n: int) -> tuple[f
     first = seconds(one_round)
     later = np.mean([seconds(one_round) for _ in range(ROUNDS)])
     return first, later + first / ((GROWTH - 1) * n)
-
-
-def cube(dimension: int) -> dict[str, tuple[float, float]]:
-    return {f"x{i}": (0.0, 1.0) for i in range(dimension)}
 
 
 def duels(n: int) -> tuple[float, float]:
@@ -107,6 +98,8 @@ def screens(n: int) -> tuple[float, float]:
 
 
 def more_candidates(n: int, factor: int) -> tuple[float, float]:
+    from kpm.search import candidates  # no public option sets their number
+
     sizes = {name: factor * getattr(candidates, name) for name in ("POOL", "CONTENDERS", "WORK")}
     with mock.patch.multiple(candidates, **sizes):
         return duels(n)
@@ -127,20 +120,27 @@ CASES = {
 }
 
 
-def row(name: str) -> str:
-    first, later = CASES[name]()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # Linux counts in KiB
-    return f"| {name} | {first:.2f} | {later:.3f} | {peak:.2f} |"
+def play(method: None, problem: str, seed: int) -> Result:
+    first, later = CASES[problem]()
+    return {"first ask, s": first, "round, s": later, "peak memory, GiB": peak_memory()}
 
 
-def main(words: list[str]) -> None:
-    print("| case | first ask, s | round, s | peak memory, GiB |\n|---|---|---|---|")
-    names = [name for name in CASES if not words or any(word in name for word in words)]
+def play_import(method: None, problem: str, seed: int) -> Result:
+    """The time to import values and gradients, and to skip them when they are imported again."""
+    suffix, rows = problem.split("/")
+    columns = [*cube(6), "value", *(f"d_{name}" for name in cube(6))]
+    frame = pd.DataFrame(rng.random((int(rows), len(columns))), columns=columns)
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder, f"table.{suffix}")
+        (frame.to_csv if suffix == "csv" else frame.to_excel)(table, index=False)
+        study = kpm.Study(cube(6), kpm.Gradient(with_value=True), storage=Path(folder, "study.db"))
+        times = {name: seconds(lambda: study.import_table(table)) for name in ("s", "again, s")}
+        assert len(study.observations) == len(frame)
+    return times
 
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        for line in pool.map(row, names):
-            print(line, flush=True)
 
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+TABLES = [f"{suffix}/{rows}" for suffix in ("csv", "xlsx") for rows in (1000, 10_000)]
+SUITES = {
+    "scale": Suite(play, {"kpm": None}, CASES, range(1), isolated=True),
+    "imports": Suite(play_import, {"kpm": None}, TABLES, range(1)),
+}

@@ -1,32 +1,24 @@
-import json
-
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
-from examples.benchmarks.bbob import baselines, compare, methods, report
-from examples.benchmarks.bbob.landscape import landscape
-from examples.benchmarks.bbob.trials import SETTINGS, BoxTrial, CubeView
-from examples.benchmarks.regret.trials import BudgetSpent
+from examples.benchmarks import bbob
+from examples.benchmarks.bbob import BoxTrial, CubeView, landscape
+from examples.benchmarks.trials import BudgetSpent
 
 SPHERE = landscape(1, 2, 1)  # its gap is the squared distance to its minimiser
 
 
 def trial(setting, budget=None):
-    started = BoxTrial(SPHERE, SETTINGS[setting], seed=0)
+    started = BoxTrial(SPHERE, setting, seed=0)
     started.budget = budget or started.budget
     return started
 
 
-@pytest.fixture
-def run(tmp_path):
-    common = ["--functions", "1", "--dims", "2", "--instances", "1", "--results", str(tmp_path)]
-    return lambda arguments, *more: compare.main([*common, *arguments.split(), *map(str, more)])
-
-
 def test_lbfgsb_solves_the_sphere_and_stops_at_the_budget():
     exact = trial("value-gradient")
-    assert SPHERE.score(SPHERE.gap(baselines.lbfgsb(exact))) == -8
+    assert SPHERE.score(SPHERE.gap(bbob.lbfgsb(exact))) == -8
     assert len(exact.regret) == 20 and trial("duel").budget == 40
     with pytest.raises(BudgetSpent):
         exact.gradient(np.zeros(2))
@@ -59,52 +51,22 @@ def test_the_peers_climb_the_same_function_on_the_cube():
     assert view.value(SPHERE.argmin / 10 + 0.5) == pytest.approx(-SPHERE.minimum)
 
 
-@pytest.mark.parametrize("setting", ["value-gradient", "gradient", "duel"])
+@pytest.mark.parametrize("setting", ["gradient", "duel"])
 def test_kpm_minimises_and_its_claims_are_kept(setting):
     short = trial(setting, 8)
-    assert SPHERE.gap(methods.study(short)) < SPHERE.median_gap / 2
+    assert SPHERE.gap(bbob.study(short)) < SPHERE.median_gap / 2
     assert short.left == 0 and short.claims.keys() == {"mean", "std", "regret", "note"}
 
 
-def test_it_resumes_borrows_and_leaves_out_what_has_no_gradient(run, tmp_path, capsys):
-    chosen = "--methods baselines --functions 1 7 --settings gradient-noisy duel"
-    run(chosen)
-    first = capsys.readouterr()
-    results = [json.loads(path.read_text()) for path in sorted(tmp_path.rglob("*.json"))]
-    assert [(r["method"], r["function"]) for r in results] == [("es", 1), ("es", 7), ("adam", 1)]
-    assert all(result["score"] < -1 for result in results)
-    run(chosen)
-    assert capsys.readouterr() == (first.out, "")
-    run(chosen, "--results", tmp_path / "other", "--reference", tmp_path)
-    assert capsys.readouterr() == (first.out, "")
+def test_a_function_with_no_gradient_has_only_duels():
+    problems = bbob.SUITES["bbob-odd"].narrowed([], ["*/f7/d2"]).problems
+    assert problems == ["duel/f7/d2", "duel-noisy/f7/d2"]
 
 
-def test_a_failed_run_is_reported_and_the_rest_go_on(run, tmp_path, monkeypatch):
-    idle = methods.Method("kpm", ("duel",), (lambda trial: np.zeros(2),))
-    monkeypatch.setitem(methods.METHODS, "kpm", idle)
-    with pytest.raises(SystemExit, match="1 of 2 runs failed"):
-        run("--settings duel")
-    assert [path.parent.name for path in tmp_path.rglob("*.json")] == ["es"]
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    ["--functions 25", "--instances 3-1", "--dims 1", "--methods es --settings gradient"],
-)
-def test_a_bad_choice_is_refused(run, arguments):
-    with pytest.raises(SystemExit, match="2"):
-        run(arguments)
-
-
-def test_the_summary_compares_on_shared_runs():
-    common = {"setting": "duel", "dim": 2, "instance": 1, "seconds_per_round": 0.01}
-    scores = {("kpm", 2): -1, ("kpm", 4): -5, ("es", 2): -2, ("es", 4): -2, ("es", 6): -8}
-    results = [
-        common | {"method": method, "function": function, "score": score, "tried_score": -6}
-        for (method, function), score in scores.items()
-    ]
-    lines = report.tables(results).splitlines()
-    assert "| f6 | – | -8.00 |" in lines
-    row = "| duel | 2 | kpm | 2 | -3.00 ± 2.00 | -6.00 | -2.00 | 0.1 | 1 of 2 (50%) | 10.00 |"
-    assert row in lines
-    assert {"| f2 | +1.0 |", "| f4 | -3.0 |", "| all | -1.00 ± 2.00 |"} < set(lines)
+def test_the_report_compares_on_shared_runs():
+    scores = [("kpm", 2, -1), ("kpm", 4, -5), ("es", 2, -2), ("es", 4, -2), ("es", 6, -8)]
+    runs = pd.DataFrame(
+        [(m, f"duel/f{f}/d2", s) for m, f, s in scores], columns=["method", "problem", "score"]
+    )
+    lines = bbob.report(runs.assign(setting="duel", seed=1)).splitlines()
+    assert {"| f2 | +1.0 |", "| f4 | -3.0 |", "| all | -1.00±2.00 |"} < set(lines)

@@ -1,12 +1,9 @@
-"""The examples of the three jobs, and the check on real choices."""
+"""The examples of the three jobs."""
 
-import re
 import runpy
 
-import pandas as pd
 import pytest
-from scipy.optimize import check_grad, minimize
-from scipy.special import log_ndtr
+from scipy.optimize import check_grad
 
 from tests.conftest import ROOT
 
@@ -46,30 +43,3 @@ def test_the_laser_is_aligned_with_few_screens(run):
 def test_the_fibre_is_coupled(run):
     script = run("fibre")
     assert script["machine"].power(script["best"].params) > 0.95
-
-
-def test_each_car_picked_beats_the_two_beside_it(run, data):
-    duels, table = run("benchmarks/quality/cars")["read"](), pd.read_csv(data / "cars_us.csv")
-    price = duels.cars[..., list(table.columns[3:]).index("price")].numpy() * 35 + 15
-    picked = table[table["choice"] == 1].sort_values("obsnum")
-    assert price[::2, 0] == pytest.approx(picked["price"].to_numpy())
-    assert price[:, 1].sum() == pytest.approx(table["price"].sum() - picked["price"].sum())
-    assert (duels.person[1::2] == picked["id"]).all()
-
-
-def test_the_car_benchmark_scores_both_models(run, capsys):
-    run("benchmarks/quality/cars")["main"](["--duels", "20", "--repeats", "1", "--people", "3"])
-    losses = dict(re.findall(r"^(\w+) +(\S+) ±", capsys.readouterr().out, re.M))
-    ours, theirs, difference = (float(losses[k]) for k in ("kpm", "PairwiseGP", "difference"))
-    assert 0.3 < ours < 1.2 and 0.3 < theirs < 1.2
-    assert difference == pytest.approx(ours - theirs, abs=2e-4)
-
-
-def test_many_noisy_votes_told_at_once_are_not_mistaken_for_detail(run):
-    """The yardstick is a linear probit model."""
-    script = run("benchmarks/quality/cars")
-    cars = script["read"]().cars
-    train, test = cars[:6000:20], cars[6000::3]
-    leads, held = ((each[:, 0] - each[:, 1]).numpy() for each in (train, test))
-    weights = minimize(lambda w: w @ w / 2 - log_ndtr(leads @ w).sum(), 0 * leads[0]).x
-    assert script["kpm_loss"](train, test).mean() < -log_ndtr(held @ weights).mean()

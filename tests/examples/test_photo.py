@@ -5,7 +5,6 @@ import numpy as np
 from PIL import Image
 
 from examples import photo
-from examples.benchmarks import page_latency
 
 
 def test_a_simulated_voter_gets_near_its_taste(tmp_path, monkeypatch):
@@ -49,11 +48,3 @@ def test_ctrl_c_ends_the_page_and_saves_ones_own_photograph_beside_earlier_ones(
     finally:
         signal.signal(signal.SIGINT, before)
     assert Image.open("mine-tuned-2.jpg").size == (1000, 10)
-
-
-def test_the_latency_benchmark_runs(capsys):
-    page_latency.main(
-        ["--duels", "1", "--clicks", "1", "--pauses", "0", "--options", "photographs"]
-    )
-    rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
-    assert [(row[0], float(row[2]) > 0) for row in rows] == [("photographs", True)]

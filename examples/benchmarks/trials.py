@@ -1,4 +1,4 @@
-"""One run of one method on one problem: it answers the queries and keeps the score.
+"""A trial answers a method's queries and keeps the score.
 
 A method is a function that takes a trial, spends its `budget` of queries, and returns the point
 that it recommends. The clock stops while the trial answers, so only the method is timed.
@@ -6,12 +6,12 @@ that it recommends. The clock stops while the trial answers, so only the method 
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from kpm.problems import Function
+import kpm
+from kpm.problems import Function
 
 Answer = TypeVar("Answer")
 
@@ -37,6 +37,18 @@ class Trial:
         """The number of queries not yet spent."""
         return self.budget - len(self.regret)
 
+    @property
+    def ms(self) -> float:
+        """The mean CPU time of a round. The first is left out, since it may import a library."""
+        return 1000 * float(np.mean(self.seconds[1:]))
+
+    def spend(self, method: Callable[[Any], Answer]) -> Answer:
+        """What the method recommends. It must spend the whole budget."""
+        recommendation = method(self)
+        if self.left:
+            raise RuntimeError(f"The method left {self.left} queries unspent.")
+        return recommendation
+
     def _round(self, regret: Callable[[], float], answer: Callable[[], Answer]) -> Answer:
         if not self.left:
             raise BudgetSpent
@@ -54,7 +66,7 @@ class BudgetSpent(Exception):
 class FunctionTrial(Trial):
     """Duels, gradients and values of a test function on the unit cube."""
 
-    problem: "Function"
+    problem: Function
 
     @property
     def dim(self) -> int:
@@ -91,3 +103,22 @@ class LaserTrial(Trial):
             lambda: laser.best_power - laser.reward(query),
             lambda: laser.measure(query, self._noise),
         )
+
+
+def point(params: dict[str, float]) -> np.ndarray:
+    return np.array(list(params.values()))
+
+
+def named(x: np.ndarray) -> dict[str, float]:
+    return {f"x{i}": float(coordinate) for i, coordinate in enumerate(x)}
+
+
+def cube(dim: int) -> dict[str, tuple[float, float]]:
+    return {f"x{i}": (0.0, 1.0) for i in range(dim)}
+
+
+def loop(study: kpm.Study, rounds: int, answer: Callable[[Any], Any]) -> kpm.Study:
+    for _ in range(rounds):
+        query = study.ask()
+        study.tell(query, answer(query))
+    return study

@@ -1,18 +1,18 @@
-"""Measured limits: published designs beside SLSQP, and a safe study beside Xopt's generator.
+"""Measured limits: published designs beside SLSQP, and a safe study beside Xopt's generator."""
 
-python -m examples.benchmarks.quality.limits --seeds 10
-"""
-
-import argparse
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy.optimize
+import torch
 
 import kpm
+from examples.benchmarks.harness import Result, Suite
+from examples.benchmarks.trials import point
 
 Array = np.ndarray
+SOLVES, NOISY_SOLVES, QUERIES = 30, 20, 30
 
 
 class Design(NamedTuple):
@@ -95,20 +95,18 @@ def designed(design: Design, seed: int, noise: float = 0.0, budget: int = 30) ->
         start=dict(zip(names, design.start, strict=True)),
     )  # fmt: skip
     for solves in range(1, budget + 1):
-        x = np.array([*(query := study.ask()).params.values()])
+        x = point((query := study.ask()).params)
         values = rng.normal(design.solve(x), noise * sizes)
         slopes = rng.normal(design.slopes(x), noise * sizes[:, None])
         result, *rest = zip(values, slopes, strict=True)
         study.tell(query, result, readings={c.name: r for c, r in zip(limits, rest, strict=True)})
-        if (not noise or solves == budget) and is_solved(
-            design, x := np.array([*study.best().params.values()])
-        ):
+        if (not noise or solves == budget) and is_solved(design, x := point(study.best().params)):
             return solves, x
     return 0, x
 
 
 class Machine:
-    """The power peaks where a loss monitor is past its limit of 0.2. At the start it reads 0.02."""
+    """The power peaks where a loss monitor exceeds its limit of 0.2. At the start it reads 0.02."""
 
     def __init__(self, seed: int) -> None:
         self.rng = np.random.default_rng([0x5AFE, seed])
@@ -134,34 +132,29 @@ class Machine:
 
 def safely(machine: Machine, seed: int, budget: int) -> tuple[Array, Array]:
     """The settings tried, and the recommendation."""
-    limit, start = (
-        kpm.Limit("loss", high=0.2, noise=0.01, safe=True),
-        dict(zip("xy", machine.start, strict=True)),
-    )
+    limit = kpm.Limit("loss", high=0.2, noise=0.01, safe=True)
+    start = dict(zip("xy", machine.start, strict=True))
     space = {"x": (-1, 1), "y": (-1, 1)}
     study = kpm.Study(space, kpm.Value(noise=0.02), constraints=limit, start=start, seed=seed)
 
     def measure(query: kpm.Query) -> tuple[float, dict[str, float]]:
-        power, loss = machine.read(np.array([*query.params.values()]))
+        power, loss = machine.read(point(query.params))
         return power, {"loss": loss}
 
     best = study.optimize(measure, budget, progress=False)
-    return np.array([[*o.params.values()] for o in study.observations]), np.array(
-        [*best.params.values()]
-    )
+    return np.array([point(o.params) for o in study.observations]), point(best.params)
 
 
 def by_xopt(machine: Machine, seed: int, budget: int) -> tuple[Array, Array]:
     """Constrained expected improvement. It recommends its best feasible reading."""
-    import torch
     from xopt import VOCS, Evaluator, Xopt
     from xopt.generators.bayesian import ExpectedImprovementGenerator
 
-    def measure(point: dict[str, float]) -> dict[str, float]:
-        power, loss = machine.read(np.array([point["x"], point["y"]]))
+    def measure(params: dict[str, float]) -> dict[str, float]:
+        power, loss = machine.read(np.array([params["x"], params["y"]]))
         return {"power": power, "loss": loss}
 
-    torch.manual_seed(seed)
+    torch.set_default_dtype(torch.float64)  # Xopt expects this, but sets it only once
     vocs = VOCS(
         variables={"x": [-1, 1], "y": [-1, 1]}, objectives={"power": "MAXIMIZE"},
         constraints={"loss": ["LESS_THAN", 0.2]},
@@ -177,38 +170,35 @@ def by_xopt(machine: Machine, seed: int, budget: int) -> tuple[Array, Array]:
     return tried, tried[np.where(run.data["loss"] <= 0.2, run.data["power"], -np.inf).argmax()]
 
 
-def row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+def play_design(method: str, problem: str, seed: int) -> Result:
+    """A run that finds no good design counts as the whole budget of solves."""
+    design = DESIGNS[problem]
+    if method == "slsqp":
+        solves, stops = slsqp(design)
+    else:
+        solves, stops = designed(design, seed, budget=SOLVES)[0], None
+    return {"solves": solves or SOLVES, "solved": solves > 0, "stops after": stops}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--xopt-seeds", type=int, default=3)
-    options = parser.parse_args()
-    row("design", "SLSQP: good enough", "stops", "kpm: good enough", "1% noise: excess, limit")
-    for name, design in DESIGNS.items():
-        solves = [designed(design, seed)[0] for seed in range(min(options.seeds, 3))]
-        value, *limits = design.solve(designed(design, 0, noise=0.01, budget=20)[1])
-        row(name, *slsqp(design), solves, f"{value / design.optimum - 1:.1%}, {max(limits):.3f}")
-    row("30 queries", "past the limit", "final regret", "recommendations past it", "seeds")
-    for name, play, seeds in [
-        ("kpm", safely, options.seeds),
-        ("Xopt", by_xopt, options.xopt_seeds),
-    ]:
-        rows = []
-        for seed in range(seeds):
-            tried, best = play(machine := Machine(seed), seed, 30)
-            rows.append(
-                [(machine.loss(tried) > 0.2).mean(), machine.regret(best), machine.loss(best) > 0.2]
-            )
-        if rows:
-            (past, regret, bad), error = (
-                np.mean(rows, 0),
-                np.std(rows, 0)[1] / np.sqrt(max(seeds - 1, 1)),
-            )
-            row(name, f"{past:.1%}", f"{regret:.3f} ± {error:.3f}", round(bad * seeds), seeds)
+def play_noisy(method: None, problem: str, seed: int) -> Result:
+    design = DESIGNS[problem]
+    value, *limits = design.solve(designed(design, seed, 0.01, NOISY_SOLVES)[1])
+    return {"excess, %": 100 * (value / design.optimum - 1), "largest constraint": max(limits)}
 
 
-if __name__ == "__main__":
-    main()
+def play_safe(method: Callable, problem: str, seed: int) -> Result:
+    tried, best = method(machine := Machine(seed), seed, QUERIES)
+    return {
+        "queries that exceed the limit": (machine.loss(tried) > 0.2).mean(),
+        "final": machine.regret(best),
+        "recommendations that exceed it": machine.loss(best) > 0.2,
+    }
+
+
+SUITES = {
+    "designs": Suite(play_design, {"kpm": "kpm", "slsqp": "slsqp"}, DESIGNS, range(3)),
+    "noisy-designs": Suite(play_noisy, {"kpm": None}, DESIGNS, range(1)),
+    "safe": Suite(
+        play_safe, {"kpm": safely, "xopt": by_xopt}, ["machine"], range(20), optional=["xopt"]
+    ),
+}

@@ -23,7 +23,7 @@ from optuna_dashboard.preferential import create_study
 from optuna_dashboard.preferential.samplers.gp import PreferentialGPSampler
 from torch.quasirandom import SobolEngine
 
-from examples.benchmarks.regret.trials import BudgetSpent, FunctionTrial
+from examples.benchmarks.trials import BudgetSpent, FunctionTrial
 from kpm.problems import Function
 
 ADAM_STEPS = (0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3)
@@ -53,9 +53,10 @@ def ranked(trial: FunctionTrial, pair: torch.Tensor) -> torch.Tensor:
     return pair if trial.duel(*pair.numpy()) == "a" else pair.flip(0)
 
 
-def fit_pairwise(pairs: list[torch.Tensor]) -> PairwiseGP:
-    """A PairwiseGP with its default priors, fitted to pairs whose first point won."""
-    model = PairwiseGP(torch.cat(pairs), torch.arange(2 * len(pairs)).reshape(-1, 2))
+def fit_pairwise(shown: list[torch.Tensor], duels: list | None = None) -> PairwiseGP:
+    """A PairwiseGP with its default priors, fitted to `duels` or to pairs whose first point won."""
+    order = torch.tensor(duels) if duels else torch.arange(2 * len(shown)).reshape(-1, 2)
+    model = PairwiseGP(torch.cat(shown), order)
     with contextlib.suppress(ModelFittingError):  # the model keeps its initial hyperparameters
         fit_gpytorch_mll(PairwiseLaplaceMarginalLogLikelihood(model.likelihood, model))
     return model.eval()

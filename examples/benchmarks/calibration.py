@@ -1,16 +1,8 @@
-"""Do a study's intervals and its expected regret hold, on functions drawn from its prior?
-
-    python -m examples.benchmarks.quality.calibration [--functions 100]
+"""Whether a study's intervals and its expected regret hold, on functions drawn from its prior.
 
 Each function has its own lengthscales and amplitude. The study is told them, or learns them while
 it optimises.
 """
-
-import argparse
-import os
-from itertools import product
-
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import numpy as np
 import torch
@@ -18,7 +10,8 @@ from scipy.optimize import minimize
 from scipy.special import ndtri
 
 import kpm
-from examples.benchmarks.regret.methods import loop, named, point
+from examples.benchmarks.harness import Result, Suite
+from examples.benchmarks.trials import cube, loop, named, point
 from kpm.models.priors import default_kernel
 
 ROUNDS = {"duels": 30, "gradients": 12}
@@ -54,9 +47,9 @@ class Draw:
         )
 
 
-def trial(kind: str, told: bool, seed: int) -> list[float]:
+def play(told: bool, problem: str, seed: int) -> Result:
     """Coverage far from and near the best point, and the expected and true regret."""
-    rng, dimension = np.random.default_rng(seed), 2 + seed % 3
+    kind, rng, dimension = problem.partition("/")[0], np.random.default_rng(seed), 2 + seed % 3
     f = Draw(dimension, kind == "duels", rng)
 
     def answer(query: kpm.Query) -> object:
@@ -65,7 +58,7 @@ def trial(kind: str, told: bool, seed: int) -> list[float]:
             return rng.normal(f.gradient(x), 0.1 * f.slope)
         return "a" if rng.normal(f(x) - f(point(query.other))) > 0 else "b"
 
-    space = {f"x{i}": (0.0, 1.0) for i in range(dimension)}
+    space = cube(dimension)
     gradient = kpm.Gradient(noise=0.1 * f.slope if told else None)
     known = {"kernel": f.kernel, "fit": False} if told else {}
     study = kpm.Study(space, kpm.Duel() if kind == "duels" else gradient, seed=seed, **known)
@@ -76,21 +69,13 @@ def trial(kind: str, told: bool, seed: int) -> list[float]:
     inside = abs(f(x) - f(centre) - belief.mean) <= ndtri(0.95) * belief.std + 1e-12
     regret = f.maximum(np.vstack([centre, anywhere])) - f(centre)
     size = f.kernel.outputscale.sqrt().item()
-    return [inside[:50].mean(), inside[50:].mean(), best.regret / size, regret / size]
+    return {
+        "coverage, anywhere": inside[:50].mean(),
+        "coverage, near the best": inside[50:].mean(),
+        "expected regret": best.regret / size,
+        "true regret": regret / size,
+    }
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--functions", type=int, default=100)
-    count = parser.parse_args(arguments).functions
-    print("| | coverage, anywhere | coverage, near the best | expected regret | true regret |")
-    print("|---|---|---|---|---|")
-    for kind, told in product(ROUNDS, (True, False)):
-        results = np.array([trial(kind, told, seed) for seed in range(count)])
-        cells = zip(results.mean(0), results.std(0) / np.sqrt(count), strict=True)
-        label = f"{kind}, hyperparameters {'told' if told else 'learned'}"
-        print(f"| {label} |", " | ".join(f"{mean:.3f} ± {error:.3f}" for mean, error in cells), "|")
-
-
-if __name__ == "__main__":
-    main()
+PROBLEMS = [f"{kind}/prior" for kind in ROUNDS]
+SUITES = {"calibration": Suite(play, {"kpm-told": True, "kpm": False}, PROBLEMS, range(50))}
