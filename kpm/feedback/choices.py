@@ -10,7 +10,7 @@ import numpy as np
 
 from kpm._checks import count, fold, plain, short
 from kpm.feedback.base import MAX_POINTS, Feedback
-from kpm.feedback.fields import Field, Guess
+from kpm.feedback.fields import Field, Guess, Outcome
 from kpm.space.parameters import Array
 from kpm.space.space import Space
 
@@ -33,7 +33,7 @@ class Order(Field):
     second is, and 0 if the answer does not say.
     """
 
-    _has_units = False
+    has_units = False
 
     def __init__(self, options: int, ranks: bool) -> None:
         self.name, self.options, self.ranks = "rank" if ranks else "chosen", options, ranks
@@ -43,7 +43,7 @@ class Order(Field):
         """The indices that a stored answer names, best first."""
         return [] if parsed == "tie" else parsed if self.ranks else [parsed]
 
-    def _parse(self, told: Any) -> Any:
+    def parse(self, told: Any) -> Any:
         if isinstance(told := plain(told), str) and fold(told) == "tie":
             return "tie"
         if not self.ranks:
@@ -57,7 +57,7 @@ class Order(Field):
             raise ValueError(f"a rank names each option once at most, not {short(order)}")
         return order
 
-    def _readings(self, parsed: Any) -> Array:
+    def readings(self, parsed: Any) -> Array:
         leaders, places = self.leaders(parsed), np.full(self.options, float(self.options))
         places[leaders] = np.arange(len(leaders))
         first, second = np.triu_indices(self.options, 1)
@@ -66,13 +66,14 @@ class Order(Field):
     def _noise(self, std: Array) -> Array:
         return std.ravel().repeat(math.comb(self.options, 2))
 
-    def _guess(self, parsed: Any, shown: Sequence[int]) -> Guess:
-        leaders = self.leaders(parsed)
-        return Guess.of(leaders[0] if leaders else None, shown, len(leaders))
+    def _guess(self, parsed: Any, shown: Sequence[int] | None) -> Guess:
+        return Guess.of(self.leaders(parsed), self.options, shown)
 
-    def _likelihood(self, beside_units: bool) -> Likelihood:
+    def likelihood(self, beside_units: bool) -> Likelihood:
         from kpm.models.ordering import Ordering
 
+        if self.options == 2:
+            return Outcome().likelihood(beside_units)
         return Ordering(self.options, self.ranks, None if beside_units else 1.0)
 
 

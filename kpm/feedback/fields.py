@@ -32,50 +32,62 @@ class Guess(NamedTuple):
     right: float = 1.0
 
     @classmethod
-    def of(cls, winner: int | None, shown: Sequence[int], named: int = 1) -> Guess:
-        """For an answer that puts so many options in order, `winner` first. None is a tie."""
-        if winner is None:
-            return cls(CARELESS_TIES, 0.0, 0.0)
-        rest = 1 / math.perm(len(shown) - 1, named - 1)
-        left, right = (rest * (winner == shown[side]) for side in (0, -1))
-        return cls((1 - CARELESS_TIES) * rest / len(shown), left, right)
+    def of(cls, leaders: Sequence[int], options: int, shown: Sequence[int] | None) -> Guess:
+        """For an answer that puts these of the `options` first, in order. No leaders is a tie.
+
+        Unless it is known how they were `shown`, the answer is as probable in all three ways.
+        """
+        if not leaders:
+            random, left, right = CARELESS_TIES, 0.0, 0.0
+        else:
+            rest = 1 / math.perm(options - 1, len(leaders) - 1)
+            random = (1 - CARELESS_TIES) * rest / options
+            left, right = (rest * (leaders[0] == shown[side]) if shown else 0.0 for side in (0, -1))
+        return cls(random, left, right) if shown else cls(random, random, random)
 
 
 class Field(ABC):
     """One part of a result, which reads one operator: a `Numbers` or an `Outcome`.
 
-    `Feedback.fields` returns a list of them. There is no need to subclass it.
+    `Feedback.fields` returns a list of them. For a likelihood of your own, subclass one of those
+    two and override `likelihood`. A result of another form needs `parse` and `readings` too.
 
     Attributes:
         name: What the part is called in messages and forms.
         shape: That of the value told; () for a single one.
         columns: Its entries' columns in a table, or None if they go in the `result` column.
+        has_units: Whether its readings are in the objective's units. The likelihood then sees
+            them as the model does: centred, scaled, and negated if the study minimises.
     """
 
     name: str
     shape: tuple[int, ...] = ()
     columns: list[str] | None = None
-    _has_units = True  # it is in the objective's units, and does not only say which is better
+    has_units = True
 
     @abstractmethod
-    def _parse(self, told: Any) -> Any:
-        """`told` as it is stored, in JSON's types."""
+    def parse(self, told: Any) -> Any:
+        """`told` as it is stored, in JSON's types. It raises `ValueError` if that is no result."""
 
     @abstractmethod
-    def _readings(self, parsed: Any) -> Array:
+    def readings(self, parsed: Any) -> Array:
         """One number for each row of the operator, NaN where it is missing."""
 
     def _noise(self, std: Array) -> Array:
         """The readings' standard deviations, given the entries'."""
         return std.ravel()
 
-    def _guess(self, parsed: Any, shown: Sequence[int]) -> Guess:
+    def _guess(self, parsed: Any, shown: Sequence[int] | None) -> Guess:
         """Only an answer that compares can be a guess."""
         return Guess()
 
     @abstractmethod
-    def _likelihood(self, beside_units: bool) -> Likelihood:
-        """The likelihood if no noise is told. `beside_units`: some field of the study has units."""
+    def likelihood(self, beside_units: bool) -> Likelihood:
+        """A new likelihood, for readings whose noise is not told.
+
+        Args:
+            beside_units: Whether some field of the study has units, which then set the scale of f.
+        """
 
 
 class Numbers(Field):
@@ -110,7 +122,7 @@ class Numbers(Field):
             if not len(self.columns) == len(set(self.columns)) == size:
                 raise ValueError(f"{name} needs {size} different columns, not {short(columns)}")
 
-    def _parse(self, told: Any) -> Any:
+    def parse(self, told: Any) -> Any:
         told = told.to_dict() if hasattr(told, "to_dict") and self._labelled(told) else told
         if isinstance(told, Mapping) and self.labels:
             same_names(f"{self.name} entry", told, self.labels)
@@ -141,10 +153,10 @@ class Numbers(Field):
             self._nested(t, shape[1:], f"{name}[{i}]") for t, i in zip(told, labels, strict=True)
         ]
 
-    def _readings(self, parsed: Any) -> Array:
+    def readings(self, parsed: Any) -> Array:
         return np.array(parsed, dtype=float).ravel()
 
-    def _likelihood(self, beside_units: bool) -> Likelihood:
+    def likelihood(self, beside_units: bool) -> Likelihood:
         from kpm.models import Gaussian
 
         return Gaussian()
@@ -161,7 +173,7 @@ def _are_ordinary(row: Sequence[Any]) -> bool:
 class Symmetric(Numbers):
     """A symmetric matrix. It reads the upper triangle, averaged with the lower where both exist."""
 
-    def _readings(self, parsed: Any) -> Array:
+    def readings(self, parsed: Any) -> Array:
         matrix, upper = np.array(parsed, dtype=float), np.triu_indices(self.shape[0])
         return (np.fmin(matrix, matrix.T) + np.fmax(matrix, matrix.T))[upper] / 2
 
@@ -176,8 +188,8 @@ class Binned(Numbers):
         super().__init__(name, shape)
         self.bins, self.sizes = bins, np.bincount(bins)
 
-    def _readings(self, parsed: Any) -> Array:
-        pixels = super()._readings(parsed)
+    def readings(self, parsed: Any) -> Array:
+        pixels = super().readings(parsed)
         read = np.bincount(self.bins, ~np.isnan(pixels))
         total = np.bincount(self.bins, np.nan_to_num(pixels))
         return total / np.where(2 * read >= self.sizes, read, np.nan)
@@ -199,25 +211,26 @@ class Outcome(Field):
         ['rising']
     """
 
-    _has_units = False
+    has_units = False
 
     def __init__(self, name: str = "winner", likelihood: str = "probit") -> None:
         if likelihood not in ("probit", "least-squares"):
             raise ValueError(f"likelihood must be 'probit' or 'least-squares', not {likelihood!r}")
         self.name, self.columns, self._probit = name, [name], likelihood == "probit"
 
-    def _parse(self, told: Any) -> Any:
+    def parse(self, told: Any) -> Any:
         if not isinstance(told, str) or told.strip().lower() not in OUTCOMES:
             raise ValueError(f"{self.name} must be 'a', 'b' or 'tie', not {short(told)}")
         return told.strip().lower()
 
-    def _readings(self, parsed: Any) -> Array:
+    def readings(self, parsed: Any) -> Array:
         return np.array([1.0 - OUTCOMES.index(parsed)])
 
-    def _guess(self, parsed: Any, shown: Sequence[int]) -> Guess:
-        return Guess.of({"a": 0, "b": 1}.get(parsed), shown if len(shown) == 2 else (0, 1))
+    def _guess(self, parsed: Any, shown: Sequence[int] | None) -> Guess:
+        leaders = {"a": [0], "b": [1]}.get(parsed, [])
+        return Guess.of(leaders, 2, shown if shown and len(shown) == 2 else None)
 
-    def _likelihood(self, beside_units: bool) -> Likelihood:
+    def likelihood(self, beside_units: bool) -> Likelihood:
         from kpm.models import Gaussian, Probit
 
         return Probit(None, None if beside_units else 1.0, None) if self._probit else Gaussian(1.0)

@@ -45,7 +45,7 @@ class ResultSchema:
         self.feedback, self.name = feedback, feedback.name
         self.fields = list(feedback.fields(list(space.reals)))
         self.order = next((f for f in self.fields if isinstance(f, Order)), None)
-        self.has_units = [field._has_units for field in self.fields]
+        self.has_units = [field.has_units for field in self.fields]
         self.sides = [f"{side}_" for side in SIDES[: self.points]] if self.points > 1 else [""]
         self.noise = self._noises(feedback.noise)
         self.offsets, self.calibration = feedback._view()
@@ -77,7 +77,7 @@ class ResultSchema:
 
     def likelihoods(self, beside_units: bool) -> list[Likelihood]:
         """For each field, a new likelihood. `beside_units`: some field of the study has units."""
-        return [field._likelihood(beside_units) for field in self.fields]
+        return [field.likelihood(beside_units) for field in self.fields]
 
     def split(self, result: Any) -> list[Any]:
         """One part for each field."""
@@ -98,7 +98,7 @@ class ResultSchema:
     def parse(self, result: Any) -> Any:
         """`result` as it is stored."""
         parsed = self.join(
-            [f._parse(p) for f, p in zip(self.fields, self.split(result), strict=True)]
+            [f.parse(p) for f, p in zip(self.fields, self.split(result), strict=True)]
         )
         if self.fields and all(np.isnan(part).all() for part in self.readings(parsed)):
             raise NoReading(f"this {self.name} has no reading: record the query with fail()")
@@ -127,20 +127,20 @@ class ResultSchema:
 
     def guesses(self, parsed: Any, shown: Sequence[int] | None) -> list[Guess]:
         """For each field, how likely its answer is from one who does not look."""
-        parts, shown = self.split(parsed), shown or range(self.points)
+        parts = self.split(parsed)
         return [f._guess(part, shown) for f, part in zip(self.fields, parts, strict=True)]
 
     def readings(self, parsed: Any) -> list[Array]:
-        return [f._readings(part) for f, part in zip(self.fields, self.split(parsed), strict=True)]
+        return [f.readings(part) for f, part in zip(self.fields, self.split(parsed), strict=True)]
 
     def _noise(self, field: Field, told: Any) -> Array | None:
         if told is None:
             return None
         try:
-            std = field._parse(told) if isinstance(told, list | dict) else number("noise", told)
+            std = field.parse(told) if isinstance(told, list | dict) else number("noise", told)
         except ValueError as error:
             raise ValueError(f"the noise of {self.name}: {error}") from None
         std = np.broadcast_to(np.array(std, dtype=float), field.shape)
-        if not field._has_units or not (std >= 0).all():
+        if not field.has_units or not (std >= 0).all():
             raise ValueError(f"noise {short(told)} is no standard deviation of {field.name}")
         return field._noise(std)

@@ -6,12 +6,13 @@ Each presents a reading to the posterior as a Gaussian *site* exp(c − precisio
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import gpytorch
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,6 +33,24 @@ MARGIN = 1e-9
 NOISE = 0.1**2, 3.0
 """The prior's median and spread for a variance: a tenth of the readings' size, or far from it."""
 
+REACH = 10
+"""The site of an outlier lies at most this many standard deviations from its cavity."""
+
+HERMITE = np.polynomial.hermite_e.hermegauss(96)
+"""Nodes and weights for a standard normal. GPyTorch rounds its own to single precision."""
+
+PASSES = 6
+"""The most passes of the quadrature. Each narrows the nodes by up to a factor of 8."""
+
+OFFSETS = 1e-5 * np.sinh(np.linspace(-19, 19, 191))
+"""Errors of a real reading, spaced geometrically from about 1e-5 to 1e3 on either side."""
+
+NEVER = -1e30
+"""Stands for a log density that has underflowed, far out in a tail."""
+
+STEP = 1e-6
+"""The step of the central difference that gives the slope of a log density."""
+
 
 class Sites(NamedTuple):
     precision: Tensor
@@ -50,7 +69,7 @@ class Readings:
     Args:
         functionals: m rows.
         values: `m` numbers; for `Probit`, 1 (the first won), −1 (the second) or 0 (a tie).
-        likelihood: `Gaussian` or `Probit`. Readings that share one share its learned noise.
+        likelihood: How they were read. Readings that share one share its learned noise.
         count: How many repeats each row stands for. `values` then holds their mean.
         scatter: The repeats' sum of squared deviations from that mean.
         sites: Where expectation propagation starts, for the first rows.
@@ -124,31 +143,91 @@ class Readings:
 
 
 class Likelihood(gpytorch.Module):
-    """How readings depend on their functionals. Inference knows nothing else of them.
+    """How a reading depends on the value f of its functional.
 
-    A subclass gives `_tilt` and `precision`, and expectation propagation does the rest.
+    A subclass gives `log_density`. Expectation propagation takes its moments from that by
+    Gauss-Hermite quadrature, and the parameters that it registers are fitted with the kernel's.
 
     Attributes:
-        _conjugate: Whether `_first_sites` are exact already, whatever is believed.
-        _width: How many rows in a row make one answer, and so must stay together.
+        outcomes: The values that a reading can take. None stands for any real number, in the
+            units of f.
+
+    Examples:
+        >>> class Logistic(kpm.models.Likelihood):
+        ...     outcomes = (1, -1)
+        ...
+        ...     def log_density(self, values, f):
+        ...         return torch.nn.functional.logsigmoid(values * f)
+        >>> zero = torch.zeros(1, dtype=torch.float64)
+        >>> round(Logistic().precision(zero, zero).item(), 3)
+        0.25
     """
 
-    _conjugate = False
-    _width = 1
+    outcomes: Sequence[float] | None = None
+    _conjugate = False  # whether `_first_sites` are exact, whatever is believed
+    _width = 1  # how many consecutive rows make one answer, and so must stay together
+
+    def log_density(self, values: Tensor, f: Tensor) -> Tensor:
+        """log p(values | f), entry by entry. The shapes broadcast."""
+        raise NotImplementedError(f"{type(self).__name__} does not define log_density(values, f)")
+
+    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
+        """The precision of a Gaussian reading that is as informative as one of these.
+
+        The functional is believed to be N(`mean`, `variance`), and all three are `... x m`. For
+        real readings it is their Fisher information about f, at the mean. For `outcomes` it is
+        1/(1/J − variance), where J is their Fisher information about the mean.
+        """
+        if self.outcomes is None:
+            values, mass = self._real_line(mean)
+            above, below = (self.log_density(values, mean[..., None] + h) for h in (STEP, -STEP))
+            score = ((above - below) / (2 * STEP)).nan_to_num(0, 0, 0)
+            return (mass * score.square()).sum(-1) / mass.sum(-1)
+        outcomes = mean.new_tensor(self.outcomes)
+        log_p, slope, _ = self._tilt(outcomes, mean[..., None], variance[..., None])
+        fisher = (log_p.exp() * slope.square()).sum(-1).clamp_min(1e-200)
+        return fisher / (1 - fisher * variance).clamp_min(MARGIN)
 
     @property
     def noise_std(self) -> float | None:
-        """The standard deviation of a reading in the units of f, or None if it only compares."""
-        noise = self._for_new_value()
-        return None if noise is None else noise.variance.sqrt().item()
+        """The standard deviation of equivalent Gaussian noise, or None if there are `outcomes`."""
+        if self.outcomes is not None:
+            return None
+        return self.precision(self._zero(), self._zero()).rsqrt().item()
+
+    def _zero(self) -> Tensor:
+        return next(self.parameters(), torch.zeros(())).new_zeros((), dtype=torch.float64)
+
+    def _real_line(self, f: Tensor) -> tuple[Tensor, Tensor]:
+        """`... x k` readings around f that resolve noise of any size, and their probabilities."""
+        offsets = f.new_tensor(OFFSETS)
+        values = f[..., None] + offsets
+        return values, self.log_density(values, f[..., None]).exp() * torch.gradient(offsets)[0]
 
     def _tilt(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
-        """log p(values) for f ~ N(mean, variance), with its first and minus second mean slope."""
-        raise NotImplementedError(f"{type(self).__name__} does not say how probable a reading is")
+        """log p(values) for f ~ N(mean, variance), and its slope and minus its curvature in mean.
 
-    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
-        """The precision of a Gaussian reading as informative as one of a functional so believed."""
-        raise NotImplementedError(f"{type(self).__name__} does not say how much a reading tells")
+        The quadrature is adaptive: each pass moves the nodes to the last one's tilted moments, so
+        it resolves a likelihood that is far narrower than the belief.
+        """
+        nodes, weights = (mean.new_tensor(each) for each in HERMITE)
+        log_weights = (weights / weights.sum()).log() + nodes.square() / 2
+        values, mean = values[..., None], mean[..., None]
+        std = variance.clamp_min(NOISE_FLOOR).sqrt()[..., None]
+        centre, spread = torch.zeros_like(std), torch.ones_like(std)  # in units of the belief
+        for _ in range(PASSES):
+            f = (mean + std * (centre + spread * nodes)).detach()
+            z = (f - mean) / std
+            each = log_weights + (spread * std.detach() / std).log() - z.square() / 2
+            each = each + self.log_density(values, f).nan_to_num(NEVER, neginf=NEVER)
+            share = each.softmax(-1)
+            centre = (share * z).sum(-1, keepdim=True)
+            square = (share * (z - centre).square()).sum(-1, keepdim=True)
+            if ((ratio := square.detach().sqrt() / spread) > 1 / 2).all():
+                break
+            spread = spread * ratio.clamp_min(1 / 8)
+        slope, curvature = (centre / std)[..., 0], ((1 - square) / std.square())[..., 0]
+        return each.logsumexp(-1), slope, within_reach(slope, curvature, variance + 1)
 
     def _first_sites(self, readings: Readings) -> tuple[Sites, Tensor | float]:
         """The sites of single readings before any iteration, and the part of Σ c that is known."""
@@ -184,12 +263,18 @@ class Likelihood(gpytorch.Module):
 
     def _for_new_value(self) -> Gaussian | None:
         """The noise of one more such reading, if readings are numbers in the units of f."""
-        return None
+        return None if (std := self.noise_std) is None else Gaussian(self._zero() + std**2)
 
     def _check(self, values: Tensor) -> None:
         """Refuse readings that cannot occur."""
         if not values.isfinite().all():
             raise ValueError("values must be finite: leave out the rows that were not read")
+        name = type(self).__name__
+        if self.outcomes is not None:
+            if not torch.isin(values, values.new_tensor(self.outcomes)).all():
+                raise ValueError(f"{name} reads only its outcomes, {list(self.outcomes)}")
+        elif not self._conjugate and not self._real_line(self._zero())[1].sum() < 100:
+            raise ValueError(f"{name} has no density over the real numbers: list its `outcomes`")
 
     def _rearranged(self, arrange: Callable[[Tensor], Tensor]) -> Likelihood:
         """This likelihood once its rows have been selected or moved by `arrange`."""
@@ -250,6 +335,10 @@ class Gaussian(Likelihood):
         if self.raw_variance.requires_grad:
             self.raw_variance.requires_grad_(False).fill_(math.log(NOISE_FLOOR))
 
+    @property
+    def noise_std(self) -> float:
+        return self.variance.mean().sqrt().item()
+
     def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
         return 1 / self.variance * torch.ones_like(variance)
 
@@ -275,6 +364,11 @@ class Gaussian(Likelihood):
             normaliser = normaliser + readings.scatter / variance
         precision = torch.ones_like(readings._repeats) / variance
         return Sites(precision, readings.values), -normaliser.sum(-1) / 2
+
+
+def within_reach(slope: Tensor, curvature: Tensor, variance: Tensor) -> Tensor:
+    """An outlier widens the posterior, which no site can do: it only shifts it, and not far."""
+    return curvature.maximum(slope.abs() / (REACH * variance.sqrt()))
 
 
 def _on(device: torch.device, held: Any) -> Any:

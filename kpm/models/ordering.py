@@ -16,6 +16,7 @@ from torch import Tensor
 from kpm.models.likelihoods import FAINT, MARGIN, Likelihood, Sites
 from kpm.models.priors import LogScalePrior
 from kpm.models.probit import LAPSE_ODDS, TIE, VOTER_NOISE, density_over
+from kpm.models.voters import with_slips
 
 LOGIT = 1.7
 """A logistic function of this many times z is within 0.01 of Φ(z)."""
@@ -30,7 +31,7 @@ class _Truncated(NamedTuple):
 
 
 class Ordering(Likelihood):
-    """The best of some `options`, or with `ranks` their order. For two it is `Probit`.
+    """The best of three or more `options`, or with `ranks` their order. For two, use `Probit`.
 
     A pair reads 1 if its first is the better, −1 if its second is, and 0 if the answer does not
     say. All zeros are a tie: some two options lead, and are too close to tell apart.
@@ -39,6 +40,7 @@ class Ordering(Likelihood):
         scale: The standard deviation of the noise on a difference. None learns it.
     """
 
+    outcomes = (1, -1, 0)
     _pairs: Tensor
 
     def __init__(self, options: int, ranks: bool = False, scale: float | None = 1.0) -> None:
@@ -48,7 +50,7 @@ class Ordering(Likelihood):
         identity = torch.eye(options, dtype=torch.float64)
         self.register_buffer("_pairs", identity[first] - identity[second], persistent=False)
         self._positive("scale", scale, LogScalePrior(*VOTER_NOISE))
-        self._positive("lapse", None, LogScalePrior(2 * LAPSE_ODDS[0], LAPSE_ODDS[1]))
+        self._positive("lapse", None, LogScalePrior(*LAPSE_ODDS))
 
     def _check(self, values: Tensor) -> None:
         if values.shape[-1] % self._width or not (values == values.sign()).all():
@@ -109,10 +111,10 @@ class Ordering(Likelihood):
             means = means * ~tie[..., None]
         unnamed = self.options - depth.clamp_min(1).double()
         chance = (unnamed + 1).lgamma() - math.lgamma(self.options + 1)
-        mixed = log_p.logaddexp(self.raw_lapse + chance)
-        looked = (log_p - mixed).exp().repeat_interleave(self._width, -1)
+        log_p, looked = with_slips(log_p, self.raw_lapse, chance)
+        looked = looked.repeat_interleave(self._width, -1)
         sites = Sites(precision.flatten(-2), means.flatten(-2)).weakened(looked, variance)
-        return mixed - self.raw_lapse.exp().log1p(), sites
+        return log_p, sites
 
     def _truncated(
         self, mean: Tensor, covariance: Tensor, order: Tensor, depth: Tensor

@@ -7,8 +7,9 @@ import math
 import torch
 from torch import Tensor
 
-from kpm.models.likelihoods import MARGIN, Likelihood
+from kpm.models.likelihoods import Likelihood, within_reach
 from kpm.models.priors import LogScalePrior
+from kpm.models.voters import with_slips
 
 TIE = 0.4, 1.0
 """The prior's median and spread for the threshold: of equal options, three in ten tie."""
@@ -16,11 +17,8 @@ TIE = 0.4, 1.0
 VOTER_NOISE = 0.3, 1.0
 """And for the scale beside readings of unit size: a person is less exact than an instrument."""
 
-LAPSE_ODDS = 0.004, 1.5
-"""And for each side's odds: about one answer in a hundred is a slip."""
-
-REACH = 10
-"""The site of an upset lies at most this many standard deviations from its cavity."""
+LAPSE_ODDS = 0.008, 1.5
+"""And for the odds of a slip: about one answer in a hundred is one."""
 
 
 class Probit(Likelihood):
@@ -29,8 +27,7 @@ class Probit(Likelihood):
     Args:
         threshold: t/s. It must be positive if there are ties; None learns it.
         scale: s. None learns it, which makes sense beside readings that have units.
-        lapse: The share of answers that are given without looking, half to each side. None learns
-            a share for each side.
+        lapse: The share of answers that are slips, half to each side. None learns it.
 
     Raises:
         ValueError: If one is negative, or `lapse` is 1 or more.
@@ -49,11 +46,15 @@ class Probit(Likelihood):
         if lapse is not None and not 0 <= lapse < 1:
             raise ValueError(f"lapse must be at least 0 and below 1, not {lapse}")
         self._lapses = lapse != 0
-        odds = None if lapse is None else lapse / 2 / (1 - lapse)
-        for side in ("first", "second") if self._lapses else ():
-            self._positive(f"lapse_{side}", odds, LogScalePrior(*LAPSE_ODDS))
+        self.outcomes = (1, -1) if threshold == 0 else (1, -1, 0)
+        if self._lapses:
+            odds = None if lapse is None else lapse / (1 - lapse)
+            self._positive("lapse", odds, LogScalePrior(*LAPSE_ODDS))
         self._positive("threshold", threshold, LogScalePrior(*TIE))
         self._positive("scale", scale, LogScalePrior(*VOTER_NOISE))
+
+    def log_density(self, values: Tensor, f: Tensor) -> Tensor:
+        return self.log_probability(values, f, torch.zeros_like(f))
 
     def log_probability(self, outcome: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         """log P(outcome) for a difference d ~ N(mean, variance). The shapes broadcast."""
@@ -70,14 +71,10 @@ class Probit(Likelihood):
         log_p, slope, curvature = self._attentive(values, mean, variance)
         if not self._lapses:
             return log_p, slope, curvature
-        first, second = self.raw_lapse_first, self.raw_lapse_second
-        mixed = log_p.logaddexp(torch.where(values > 0, first, second).where(values != 0, -1e3))
-        looked = (log_p - mixed).exp()
-        curvature = looked * (curvature - (1 - looked) * slope.square())
-        slope = looked * slope
-        # An upset widens the posterior, which no site can do: it only shifts it, and not far.
-        least = slope.abs() / (REACH * (variance + self.raw_scale.exp().square()).sqrt())
-        return mixed - (first.exp() + second.exp()).log1p(), slope, curvature.maximum(least)
+        guess = (values.abs() / 2).log()  # a slip is never a tie
+        log_p, looked = with_slips(log_p, self.raw_lapse, guess)
+        curvature, slope = looked * (curvature - (1 - looked) * slope.square()), looked * slope
+        return log_p, slope, within_reach(slope, curvature, variance + (2 * self.raw_scale).exp())
 
     def _attentive(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
         """Every outcome is an interval of a standard normal.
@@ -101,13 +98,6 @@ class Probit(Likelihood):
         slope = at_low + at_high
         curvature = slope.square() + low * at_low + high * at_high
         return log_p, sign * slope / total, curvature / total.square()
-
-    def precision(self, mean: Tensor, variance: Tensor) -> Tensor:
-        """1/(1/J − v), where J = Σ (∂P/∂m)²/P is the Fisher information of the outcome."""
-        outcomes = mean.new_tensor([1, -1, 0] if self.raw_threshold.isfinite() else [1, -1])
-        log_p, slope, _ = self._tilt(outcomes, mean[..., None], variance[..., None])
-        fisher = (log_p.exp() * slope.square()).sum(-1).clamp_min(1e-200)
-        return fisher / (1 - fisher * variance).clamp_min(MARGIN)
 
 
 def density_over(z: Tensor, log_p: Tensor) -> Tensor:

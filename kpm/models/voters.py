@@ -12,6 +12,7 @@ from typing import NamedTuple
 import gpytorch
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from kpm.models.priors import LogScalePrior
 
@@ -107,17 +108,30 @@ class Verdict(NamedTuple):
         return self.habits @ table
 
 
+def with_slips(log_p: Tensor, log_odds: Tensor, log_guess: Tensor) -> tuple[Tensor, Tensor]:
+    """The log probability of an answer that may be a slip, and the probability that it was none.
+
+    Args:
+        log_p: That of the answer from a voter who looks. The three shapes broadcast.
+        log_odds: The log odds that the voter does not look.
+        log_guess: The log probability of the answer from a voter who does not.
+    """
+    careful = log_p + logsigmoid(-log_odds)
+    mixed = careful.logaddexp(log_guess + logsigmoid(log_odds))
+    return mixed, (careful - mixed).exp()
+
+
 def judge(votes: Sequence[Votes]) -> Verdict:
     """The posterior of each voter's habit, given how well the other votes predict theirs."""
     voters, guesses = (torch.cat(each) for each in zip(*(v.ballots for v in votes), strict=True))
     log_p, weights = torch.cat([v.log_p for v in votes]), torch.cat([v.weights for v in votes])
     prior, share, way = log_p.new_tensor(HABITS).T
     named = voters != NOBODY
-    careless = (share * guesses[:, way.long()]).log() - log_p[:, None]
-    odds = careless.logaddexp((-share).log1p())
+    mixed, looked = with_slips(log_p[:, None], share.logit(), guesses[:, way.long()].log())
+    odds = mixed - log_p[:, None]
     totals = prior.log().repeat(max(int(voters.max()) + 1, 1), 1)
     totals = totals.index_add(0, voters[named], (odds * weights[:, None])[named])
     habits = totals.softmax(1)
-    looked = (habits[voters] * ((-share).log1p() - odds).exp()).sum(1).where(named, 1.0)
+    looked = (habits[voters] * looked).sum(1).where(named, 1.0)
     sizes = [len(each.log_p) for each in votes]
     return Verdict(habits, [*looked.split(sizes)], totals.logsumexp(1).sum())

@@ -11,7 +11,6 @@ import kpm
 from kpm.acquisition import ConfidenceGap, InformationGain, PosteriorGap, RelaxedGap
 from kpm.functionals import difference, value
 from kpm.models import FunctionalGP, Gaussian, Probit, Readings
-from kpm.models.likelihoods import Likelihood
 from tests.study.helpers import BOX, answer, hill, play
 
 GRID = torch.linspace(0, 1, 11, dtype=torch.float64)[:, None]
@@ -83,26 +82,52 @@ def test_a_zero_mean_is_a_constant_of_zero():
         FunctionalGP(readings, mean=LinearMean(1))
 
 
-def test_a_third_likelihood_answers_for_itself():
-    class Normal(Likelihood):
-        """Noise of variance 0.3, which inference does not know to be Gaussian."""
+class Student(kpm.models.Likelihood):
+    def log_density(self, values, f):
+        return torch.distributions.StudentT(3.0, f, 0.1).log_prob(values)
 
-        def _tilt(self, values, mean, variance):
-            total = variance + 0.3
-            log_p = torch.distributions.Normal(mean, total.sqrt()).log_prob(values)
-            return log_p, (values - mean) / total, 1 / total
 
-        def precision(self, mean, variance):
-            return torch.full_like(mean, 1 / 0.3)
+class Logistic(kpm.models.Likelihood):
+    outcomes = (1, -1, 0)
 
-    def model(likelihood):
-        return FunctionalGP([Readings(value(GRID), GRID[:, 0].sin(), likelihood)], kernel())
+    def log_density(self, values, f):
+        win, loss = (f - 0.2).sigmoid(), (-f - 0.2).sigmoid()
+        return torch.where(values == 0, 1 - win - loss, win.where(values > 0, loss)).log()
 
-    ours, exact = model(Normal()), model(Gaussian(0.3))
-    assert_close(ours.posterior(GRID).mean, exact.posterior(GRID).mean, atol=1e-5, rtol=0)
-    assert_close(kpm.models.Evidence(ours)(), kpm.models.Evidence(exact)())
-    with pytest.raises(NotImplementedError, match="Likelihood does not say"):
-        model(Likelihood()).posterior(GRID)
+
+def test_a_study_reads_numbers_through_a_likelihood_of_ones_own():
+    class Robust(kpm.Numbers):
+        def likelihood(self, beside_units):
+            return Student()
+
+    class Reading(kpm.Value):
+        def fields(self, reals):
+            return [Robust()]
+
+    study = kpm.Study({"x": (0, 1)}, Reading(), seed=0)
+    for turn in range(14):
+        query = study.ask()
+        study.tell(query, -((query.params["x"] - 0.3) ** 2) - 0.3 * (turn == 8))
+    assert isinstance(study.model.readings[0].likelihood, Student)
+    assert study.best().params["x"] == pytest.approx(0.3, abs=0.06)
+
+
+def test_a_study_reads_votes_through_a_likelihood_of_ones_own():
+    class Vote(kpm.Outcome):
+        def likelihood(self, beside_units):
+            return Logistic()
+
+    class BradleyTerry(kpm.Duel):
+        def fields(self, reals):
+            return [Vote()]
+
+    study = kpm.Study({"x": (0, 1)}, BradleyTerry(), seed=0)
+    for _ in range(14):
+        query = study.ask()
+        a, b = (abs(point["x"] - 0.3) for point in query.points)
+        study.tell(query, "a" if a < b else "b")
+    assert isinstance(study.model.readings[0].likelihood, Logistic)
+    assert study.best().params["x"] == pytest.approx(0.3, abs=0.1)
 
 
 class Bend(kpm.Feedback):
