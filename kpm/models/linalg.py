@@ -1,6 +1,8 @@
 """Linear algebra on covariance matrices that rounding has made slightly indefinite."""
 
 import warnings
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -67,3 +69,50 @@ def forward(factor: Tensor, columns: Tensor) -> Tensor:
 def log_det(factor: Tensor) -> Tensor:
     """log det L Lᵀ."""
     return 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+
+
+def dot(a: Tensor, b: Tensor) -> float:
+    return float(a.flatten() @ b.flatten())
+
+
+class Solution(NamedTuple):
+    solved: Tensor
+    residual: Tensor
+    converged: bool
+
+
+def conjugate_gradients(
+    multiply: Callable[[Tensor], Tensor],
+    precondition: Callable[[Tensor], Tensor],
+    residual: Tensor,
+    steps: int,
+    share: float,
+    start: float | None = None,
+    inner: Callable[[Tensor, Tensor], float] = dot,
+) -> Solution:
+    """Solve A x = b. One step size for all of b keeps the solution linear in its columns.
+
+    Args:
+        multiply: A v, as a new tensor.
+        precondition: About A⁻¹ v, as a new tensor.
+        residual: b, of any shape. It is overwritten.
+        steps: The most steps.
+        share: It ends when the preconditioned squared residual is this share of `start`.
+        start: By default, the first such residual.
+        inner: The product of a result of `multiply` with one of `precondition`.
+    """
+    direction = precondition(residual)
+    solved, energy = torch.zeros_like(direction), inner(residual, direction)
+    enough = share * (energy if start is None else start)
+    for _ in range(steps):
+        if energy <= enough:
+            break
+        image = multiply(direction)
+        if not (curvature := inner(image, direction)) > 0:  # only rounding is left
+            break
+        solved.add_(direction, alpha=energy / curvature)
+        residual.sub_(image, alpha=energy / curvature)
+        preconditioned = precondition(residual)
+        previous, energy = energy, inner(residual, preconditioned)
+        direction = preconditioned.add_(direction, alpha=energy / previous)
+    return Solution(solved, residual, energy <= enough)

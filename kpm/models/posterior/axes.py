@@ -9,7 +9,7 @@ from kpm.functionals import Functionals, layout
 from kpm.kernels.forms import ClosedForm
 from kpm.kernels.gram import Gram
 from kpm.models.likelihoods import Sites
-from kpm.models.linalg import TINY
+from kpm.models.linalg import conjugate_gradients
 from kpm.models.posterior.gradients import is_radial
 from kpm.models.posterior.process import Projection, Update
 from kpm.models.posterior.radial import Radial
@@ -17,8 +17,8 @@ from kpm.models.posterior.radial import Radial
 MANY_AXES = 256
 """From here on an axis has under half a percent of a squared distance, so all axes look alike."""
 
-STEPS = 4
-"""Of conjugate gradients. The members are so alike that each gains a digit or two."""
+STEPS = 12
+"""The most steps of conjugate gradients. The members are so alike that each gains about a digit."""
 
 
 def are_many_axes(gram: Gram, functionals: Functionals, precision: Tensor) -> bool:
@@ -67,16 +67,12 @@ class SharedAxes(Update):
 
     @torch.no_grad()
     def solve(self, columns: Tensor) -> Tensor:
-        residual = columns.movedim(-1, 0)
-        solved, direction, previous = 0 * residual, 0 * residual, residual.new_ones(())
-        for _ in range(STEPS):
-            preconditioned = (residual @ self.vectors * self.inverse) @ self.vectors.T
-            energy = (residual * preconditioned).sum(-1, keepdim=True).clamp_min(TINY)
-            direction, previous = preconditioned + energy / previous * direction, energy
-            image = self._multiply(direction)
-            step = energy / (direction * image).sum(-1, keepdim=True).clamp_min(TINY)
-            solved, residual = solved + step * direction, residual - step * image
-        return solved.movedim(0, -1)
+        targets = columns.movedim(-1, 0).clone()
+        solution = conjugate_gradients(self._multiply, self._precondition, targets, STEPS, 1e-10)
+        return solution.solved.movedim(0, -1)
+
+    def _precondition(self, v: Tensor) -> Tensor:
+        return (v @ self.vectors * self.inverse) @ self.vectors.T
 
     def _multiply(self, v: Tensor) -> Tensor:
         """(K + Σ) v, for `... x axes x n`."""

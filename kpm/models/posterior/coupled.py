@@ -5,7 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kpm.models.posterior.iterative import EXACT, dot
+from kpm.models.linalg import conjugate_gradients, dot
+from kpm.models.posterior.iterative import EXACT
 from kpm.models.posterior.radial import Kronecker, Radial, mix
 
 MOST_STEPS = 200
@@ -28,19 +29,16 @@ class Coupled:
         x, root = self.radial.x, self.inverse.sqrt()
         turned = mix(self.vectors.T, v).mul_(root)
         start = dot(turned, turned)
-        residual = -self.radial.h * self._gathered(turned.mul_(root) @ x.T)
-        total, direction, pushed = 0 * residual, residual, self._through(residual)
-        energy = dot(residual, pushed.mT)
-        for _ in range(MOST_STEPS):
-            image = torch.addcmul(direction, self.radial.h, pushed)
-            if energy <= EXACT * start or not (curvature := dot(image, pushed.mT)) > 0:
-                break
-            total.add_(direction, alpha=energy / curvature)
-            residual = residual.sub(image, alpha=energy / curvature)
-            through = self._through(residual)
-            previous, energy = energy, dot(residual, through.mT)
-            direction = residual.add(direction, alpha=energy / previous)
-            pushed = through.add_(pushed, alpha=energy / previous)
+        # A direction is a table stacked on its product with Uᵀ B⁻¹ U.
+        total = conjugate_gradients(
+            lambda pair: torch.addcmul(pair[0], self.radial.h, pair[1]),
+            lambda m: torch.stack([m, self._through(m)]),
+            -self.radial.h * self._gathered(turned.mul_(root) @ x.T),
+            MOST_STEPS,
+            EXACT,
+            start,
+            lambda m, pair: dot(m, pair[1].mT),
+        ).solved[0]
         correction = self._scattered(total).mT.contiguous() @ x
         turned.addcmul_(correction, self.inverse)
         return torch.bmm(self.vectors.expand(len(v), -1, -1), turned, out=correction)

@@ -12,8 +12,9 @@ from kpm.functionals import Functionals, layout
 from kpm.kernels.forms import ClosedForm, Form
 from kpm.kernels.gram import Gram
 from kpm.models.likelihoods import Sites
+from kpm.models.linalg import Solution, dot
 from kpm.models.posterior.coupled import Coupled
-from kpm.models.posterior.iterative import EXACT, Iterative, Solution, dot, is_grid
+from kpm.models.posterior.iterative import EXACT, Iterative, is_grid
 from kpm.models.posterior.process import Projection
 from kpm.models.posterior.radial import WOODBURY_POINTS, Kronecker, Radial, Transposed, Woodbury
 

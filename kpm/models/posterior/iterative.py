@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from kpm.functionals import Functionals, layout
 from kpm.functionals.terms import Term
+from kpm.models.linalg import Solution, conjugate_gradients
 from kpm.models.posterior.process import Update
 
 EXACT = 1e-18
@@ -23,12 +24,6 @@ COVARIANCE_STEPS = 60
 
 CHEAP = 2**16
 """Covariances whose columns have fewer entries than this take a millisecond a step: no haste."""
-
-
-class Solution(NamedTuple):
-    solved: Tensor
-    residual: Tensor
-    converged: bool
 
 
 def is_grid(functionals: Functionals) -> bool:
@@ -99,23 +94,14 @@ class Iterative(Update):
 
     @torch.no_grad()
     def _solve(self, columns: Tensor, steps: int = MOST_STEPS, share: float = EXACT) -> Solution:
-        """One step size for all columns keeps the solution and its residual linear in them."""
-        residual = self._to_grid(columns / self.row_scale)
-        solved, direction = torch.zeros_like(residual), self._masked(self._precondition(residual))
-        energy = start = dot(residual, direction)
-        for _ in range(steps):
-            if energy <= share * start:
-                break
-            image = self._masked(self._multiply(direction).addcmul_(self.noise, direction))
-            if not (curvature := dot(direction, image)) > 0:  # only rounding is left
-                break
-            solved.add_(direction, alpha=energy / curvature)
-            residual.sub_(image, alpha=energy / curvature)
-            preconditioned = self._masked(self._precondition(residual))
-            previous, energy = energy, dot(residual, preconditioned)
-            direction = preconditioned.add_(direction, alpha=energy / previous)
+        solved, residual, done = conjugate_gradients(
+            lambda v: self._masked(self._multiply(v).addcmul_(self.noise, v)),
+            lambda v: self._masked(self._precondition(v)),
+            self._to_grid(columns / self.row_scale),
+            steps,
+            share,
+        )
         solved, residual = self._to_rows(solved), self._to_rows(residual)
-        done = energy <= share * start
         return Solution(solved.div_(self.row_scale), residual.mul_(self.row_scale), done)
 
     def _masked(self, v: Tensor) -> Tensor:
@@ -143,7 +129,3 @@ class _Solve(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *slopes: Tensor) -> tuple[Tensor, None]:
         return context.solver.solve(slopes[0]), None
-
-
-def dot(a: Tensor, b: Tensor) -> float:
-    return float(a.flatten() @ b.flatten())
