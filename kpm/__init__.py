@@ -7,9 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kpm._extras import DISTRIBUTION
-from kpm._quiet import quiet_torch
-
-quiet_torch()
 
 if TYPE_CHECKING:
     from kpm import acquisition, functionals, games, kernels, models, plot, problems
