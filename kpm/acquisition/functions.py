@@ -52,6 +52,7 @@ class Gap(AcquisitionFunction):
 
     @_batched
     def forward(self, X: Tensor) -> Tensor:
+        X = X.double()
         if callable(self._reward):
             rows, constant = self._reward(X), 0.0
         else:
@@ -78,7 +79,7 @@ class Gain(AcquisitionFunction):
 
     @_batched
     def forward(self, X: Tensor) -> Tensor:
-        parts = self._measure(X)
+        parts = self._measure(X.double())
         if not parts:
             return X.new_zeros(X.shape[:-2])
         return gain(self._process, parts, self._target) / self._cost
@@ -95,10 +96,10 @@ class _AverageGap(Gap, Anticipating):
         contenders: Tensor,
         estimate: Callable[[KernelContenders], GapEstimate],
     ) -> None:
-        self._points = contenders.detach()
+        self._points = contenders.detach().double()
         belief = KernelContenders(model.process, model.objective(self._points))
         super().__init__(model, belief, estimate(belief), self._average)
-        self._estimator = estimate
+        self._estimator, self._process = estimate, belief.process
 
     def forward(self, X: Tensor) -> Tensor:
         later = self._anticipated(1)
@@ -308,7 +309,7 @@ class InformationRatio(Anticipating):
 
     def __init__(self, gap: ConfidenceGap | PosteriorGap, information: InformationGain) -> None:
         super().__init__(gap.model)
-        self._gap, self._information = gap, information
+        self._gap, self._information, self._process = gap, information, gap.model.process
 
     @property  # type: ignore[override]
     def X_pending(self) -> Tensor | None:
@@ -323,7 +324,7 @@ class InformationRatio(Anticipating):
         return self._information._planned(pending, q)
 
     def _given(self, planned: Planned) -> InformationRatio:
-        gap: Any = self._gap._given(planned)
+        gap: Any = self._gap._given(planned) if planned else self._gap
         return InformationRatio(gap, self._information._given(planned))
 
     @_batched

@@ -12,6 +12,7 @@ import torch
 from gpytorch import Module
 from gpytorch.constraints import Interval
 from gpytorch.mlls import MarginalLogLikelihood
+from linear_operator.utils.errors import NanError, NotPSDError
 from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
@@ -41,8 +42,8 @@ WIDEST = 2.0
 
 MOST_AXES = 32
 
-FAILURES = ArithmeticError, RuntimeError, ValueError, np.linalg.LinAlgError
-"""What a kernel, a prior or a factorisation raises at hyperparameters that make no sense."""
+FAILURES = ArithmeticError, NanError, NotPSDError, np.linalg.LinAlgError, torch.linalg.LinAlgError
+"""The numerical failures that mark hyperparameters as bad. Any other error is raised."""
 
 
 class Evidence(MarginalLogLikelihood):
@@ -83,7 +84,11 @@ class Evidence(MarginalLogLikelihood):
         self._groups = [result.readings for result in results]  # the next call starts warm
         total = torch.stack([result.evidence.sum() for result in results]).sum()
         for _, module, prior, closure, _ in self._hyperpriors:
-            total = total + prior.log_prob(closure(module)).sum()
+            given = closure(module)
+            try:
+                total = total + prior.log_prob(given).sum()
+            except ValueError:  # how torch's distributions refuse a value outside their support
+                total = total - math.inf
         return total / self._rows
 
     def compute_custom_loss(self) -> Tensor:
@@ -156,6 +161,8 @@ def vector_of(model: torch.nn.Module) -> np.ndarray:
 
 def log_posterior(model: FunctionalGP) -> float:
     """The log evidence plus the log priors, or −∞ where there is none."""
+    if not model.readings:
+        return -math.inf
     with suppress(*FAILURES), torch.no_grad():
         evidence = Evidence(model)
         if (total := evidence.forward() * evidence._rows).isfinite():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -27,6 +26,7 @@ from kpm.models.posterior.panel import with_voter
 from kpm.models.posterior.process import Process
 from kpm.models.posterior.propagation import verdict_on
 from kpm.models.priors import default_kernel
+from kpm.models.probit import Probit
 from kpm.models.voters import Taste, Verdict
 
 NEXT_TO_NONE = 1e-6
@@ -197,10 +197,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         elif observation_noise:
             noise = self.likelihood.variance.detach()
         result = GPyTorchPosterior(_distribution(self.process, self.objective(X.double()), noise))
-        if posterior_transform is None:
-            return result
-        takes = inspect.signature(getattr(posterior_transform, "forward", posterior_transform))
-        return posterior_transform(result, **({"X": X} if "X" in takes.parameters else {}))
+        return result if posterior_transform is None else posterior_transform(result, X=X)
 
     def condition(self, *readings: Readings) -> FunctionalGP:
         """A new model with these readings too, and a copy of the hyperparameters.
@@ -235,9 +232,24 @@ class FunctionalGP(Model, FantasizeMixin, GP):
     def condition_on_observations(
         self, X: Tensor, Y: Tensor, noise: Tensor | None = None, **kwargs: Any
     ) -> FunctionalGP:
-        """`condition` on values `... x n x 1` of the objective at `... x n x d` points."""
-        likelihood = self.likelihood if noise is None else Gaussian(noise.squeeze(-1))
-        return self.condition(Readings(self.objective(X), Y.squeeze(-1), likelihood))
+        """`condition` on observations of the objective at `... x n x d` points.
+
+        `Y` holds `... x n x 1` values. On a model with duels it may instead hold `m x 2`
+        comparisons, as for `PairwiseGP`: the index in `X` of the winner, then that of the loser.
+        """
+        X, Y = X.double(), torch.as_tensor(Y, device=X.device)
+        if Y.shape[-1:] == (1,):
+            noisy = self.likelihood if noise is None else Gaussian(noise.squeeze(-1))
+            return self.condition(Readings(self.objective(X), Y.squeeze(-1), noisy))
+        duel = next((each for each in self.likelihoods if isinstance(each, Probit)), None)
+        indices = torch.arange(X.shape[-2], device=X.device)
+        if duel is None or Y.shape[1:] != (2,) or not torch.isin(Y, indices).all():
+            raise ValueError(
+                f"Y of shape {tuple(Y.shape)} is neither n x 1 values nor, for a model with duels, "
+                "m x 2 indices into X"
+            )
+        winners, losers = (self.objective(X[..., side, :]) for side in Y.long().T)
+        return self.condition(Readings(winners - losers, X.new_ones(len(Y)), duel))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> FunctionalGP:
         """`to` and `cuda` take the readings along."""

@@ -114,7 +114,7 @@ class Woodbury:
         w = w - w.diagonal(dim1=2, dim2=3)[:, :, None]
         identity = torch.eye(n * n, dtype=w.dtype, device=w.device)
         capacitance = torch.addcmul(identity, radial.h.reshape(-1, 1), w.reshape(n * n, n * n))
-        self.factor = torch.linalg.lu_factor(capacitance)  # of I + S Uᵀ B⁻¹ U
+        self.factor = torch.linalg.lu_factor_ex(capacitance)[:2]  # of I + S Uᵀ B⁻¹ U
         self.log_det = self.factor[0].diagonal().abs().log().sum()
 
     def __call__(self, v: Tensor) -> Tensor:

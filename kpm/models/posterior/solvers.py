@@ -148,6 +148,8 @@ def _pivots(process: Process, rows: Projection, variance: Tensor, precision: Ten
     features, chosen = variance.new_zeros(0, len(variance)), variance.new_zeros(0).long()
     while len(chosen) < RANK:
         need = (residual * precision * (residual > negligible)).cpu().numpy()
+        if not np.isfinite(need.sum()):
+            raise FloatingPointError("the prior variances of the readings are not finite")
         if not (count := min(128, RANK - len(chosen), int(np.count_nonzero(need)))):
             break
         drawn = np.sort(rng.choice(len(need), count, replace=False, p=need / need.sum()))
