@@ -17,8 +17,8 @@ from tests.conftest import ROOT
         (kpm.Real(0, 1), "high log low periodic step"),
         (kpm.Integer(0, 1), "high log low periodic step"),
         (kpm.Choice([0, 1]), "options"),
-        (kpm.Numbers(), "columns labels name shape"),
-        (kpm.Outcome(), "columns name shape"),
+        (kpm.Numbers(), "columns has_units labels likelihood name parse readings shape"),
+        (kpm.Outcome(), "columns has_units likelihood name parse readings shape"),
         (
             kpm.Study({"x": (0, 1)}, kpm.Value()),
             "add add_parameter ask best calibration compare export_table fail history "
