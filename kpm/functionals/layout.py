@@ -52,7 +52,9 @@ def moved(rows: Functionals, device: torch.device) -> Functionals:
 
 def level(rows: Functionals) -> Tensor:
     """`... x m`: the functionals applied to the constant 1."""
-    return _total(rows, lambda term: term.weights.sum(-1) * (term.order == 0))
+    return _total(
+        rows, lambda term: term.weights.sum(-1) * 0 if term.order else term.weights.sum(-1)
+    )
 
 
 def magnitude(rows: Functionals, rate: float) -> Tensor:
@@ -62,4 +64,5 @@ def magnitude(rows: Functionals, rate: float) -> Tensor:
 
 def _total(rows: Functionals, each: Callable[[Term], Tensor]) -> Tensor:
     parts = [sum(map(each, block[1:]), each(block[0])) for block in rows._blocks]
-    return torch.cat([part.expand(*rows.batch_shape, -1) for part in parts], -1)
+    batch = rows.batch_shape
+    return torch.cat([part.expand(*batch, -1) for part in parts] if batch else parts, -1)

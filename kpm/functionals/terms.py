@@ -66,7 +66,8 @@ class Term:
     def apply(self, atoms: Tensor) -> Tensor:
         """Turn `... x atoms x c` into `... x m x c`."""
         if self.index is not None:
-            atoms = atoms.index_select(-2, self.index.flatten())
+            # Torch picks contiguous rows several times faster than strided ones.
+            atoms = atoms.contiguous().index_select(-2, self.index.flatten())
         if self.weights.shape[-1] == 1:
             return atoms * self.weights
         atoms, weights = atoms.unflatten(-2, self.weights.shape[-2:]), self.weights[..., None]

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import compress, product
-from typing import cast
 
 import torch
 from gpytorch import kernels
@@ -84,15 +83,19 @@ class ClosedForm:
         if self.columns is None and a.per_point >= LONG and _is_simple(a, b) and a.is_gradient:
             count = len(a.points)
             return self.pulled_back(a.points, lambda v: v.T.contiguous().expand(count, -1, -1), b)
-        x, y, n = self.stretch(a.points), self.stretch(b.points), a.order + b.order
+        x, n = self.stretch(a.points), a.order + b.order
+        y = x if b.points is a.points else self.stretch(b.points)
         fewest = (n + 1) // 2
         phi = self.profile(self.argument(x, y, n), range(fewest, n + 1))
         if n == 0:
             return phi[0] * self.scale
         # Axes of every factor: a's points, a's directions, b's points, b's directions.
-        left, right = [*map(self.stretch, a.directions)], [*map(self.stretch, b.directions)]
-        singles = [self._single(v, x, y)[..., None] for v in left]
-        singles += [self._single(v, y, x).movedim(-1, -3)[..., None, :, :] for v in right]
+        left = [*map(self.stretch, a.directions)]
+        right = left if b is a else [*map(self.stretch, b.directions)]
+        ours = [self._single(v, x, y) for v in left]
+        theirs = ours if b is a else [self._single(v, y, x) for v in right]
+        singles = [each.unsqueeze(-1) for each in ours]
+        singles += [each.movedim(-1, -3).unsqueeze(-3) for each in theirs]
         products = []
         for groups in _groupings(tuple(range(n))):
             factors = [
@@ -145,10 +148,9 @@ class ClosedForm:
         if order >= 2 * self.smoothness - 1:  # not smooth in s here, so s must be exact near 0
             return torch.cdist(x, y, compute_mode="donot_use_mm_for_euclid_dist").square() / 2
         origin = y[..., :1, :].detach()
-        x, y = x - origin, y - origin
-        half_x, half_y = x.square().sum(-1, keepdim=True) / 2, y.square().sum(-1, keepdim=True) / 2
-        x = torch.cat([-x, half_x, torch.ones_like(half_x)], -1)
-        return x @ torch.cat([y, torch.ones_like(half_y), half_y], -1).mT
+        x, y = origin - x, y - origin
+        half = (x @ y.mT).add_((x * x).sum(-1, keepdim=True), alpha=0.5)
+        return half.add_((y * y).sum(-1).unsqueeze(-2), alpha=0.5)
 
     def _single(self, v: Tensor, own: Tensor, other: Tensor) -> Tensor:
         """The derivative of s along v, at `own`: own points x directions x other points."""
@@ -157,7 +159,7 @@ class ClosedForm:
             return across
         if v.shape[-3] == 1:  # shared by the points, so one product serves a whole batch
             return _times(v[..., 0, :, :], own).mT[..., None] - across
-        return torch.einsum("...pqd,...pd->...pq", v, own)[..., None] - across
+        return (v * own.unsqueeze(-2)).sum(-1, keepdim=True) - across
 
     def _pair(self, left: list[Tensor], right: list[Tensor], i: int, j: int) -> Tensor:
         """The second derivative of s along the i-th and j-th of the directions left + right."""
@@ -283,8 +285,6 @@ def _factor(summands: list[Form], a: Term, b: Term) -> Tensor:
 
 def forms(kernel: kernels.Kernel) -> list[Form]:
     """The kernel as a sum of forms, at its present hyperparameters."""
-    if kernel.batch_shape:
-        raise ValueError(f"kernels with a batch shape are not supported: {kernel.batch_shape}")
     outer = kernel.active_dims
     if outer is None:
         return _summands(kernel)
@@ -306,22 +306,28 @@ def _summands(kernel: kernels.Kernel) -> list[Form]:
         return reduce(lambda first, second: [Product(first, second)], map(forms, kernel.kernels))
     if isinstance(kernel, FeatureKernel) and kind.forward is FeatureKernel.forward:
         return [Chained(FeatureMap(kernel.features), forms(kernel.base_kernel))]
-    if kind is Zoomed and all(isinstance(f, ClosedForm) for f in forms(kernel.base_kernel)):
-        inner = cast(list[ClosedForm], forms(kernel.base_kernel))
-        return [replace(form, metric=form.metric * kernel.factor) for form in inner]
+    if kind is Zoomed:
+        inner = forms(kernel.base_kernel)
+        closed = [form for form in inner if isinstance(form, ClosedForm)]
+        if len(closed) == len(inner):
+            return [replace(form, metric=form.metric * kernel.factor) for form in closed]
     if kind is kernels.RBFKernel:
-        return [ClosedForm(name, _rbf, True, 1 / kernel.lengthscale[0])]
+        return [ClosedForm(name, _rbf, True, _metric(kernel))]
     if kind is kernels.MaternKernel:
-        nu, metric = kernel.nu, 1 / kernel.lengthscale[0]
+        nu, metric = kernel.nu, _metric(kernel)
         return [ClosedForm(f"{name}(nu={nu})", partial(_matern, nu), True, metric, int(nu))]
     if kind is kernels.RQKernel:
-        return [ClosedForm(name, partial(_rational, kernel.alpha), True, 1 / kernel.lengthscale[0])]
+        return [ClosedForm(name, partial(_rational, kernel.alpha), True, _metric(kernel))]
     if kind is kernels.LinearKernel:
         return [ClosedForm(name, partial(_power, 0.0, 1), False, kernel.variance[0].sqrt())]
     if kind is kernels.PolynomialKernel:
         profile = partial(_power, kernel.offset, int(kernel.power))
         return [ClosedForm(name, profile, False, torch.ones_like(kernel.offset))]
     return [Pointwise(kernel)]
+
+
+def _metric(kernel: kernels.Kernel) -> Tensor:
+    return kernel.lengthscale.reciprocal().squeeze(0)
 
 
 def _groupings(items: tuple[int, ...]) -> Iterator[list[tuple[int, ...]]]:

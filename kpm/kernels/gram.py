@@ -21,6 +21,8 @@ class Gram:
     """The prior covariance of functionals, at the kernel's hyperparameters when this was made."""
 
     def __init__(self, kernel: Kernel) -> None:
+        if kernel.batch_shape:
+            raise ValueError(f"kernels with a batch shape are not supported: {kernel.batch_shape}")
         self.forms = forms(kernel)
 
     def __call__(self, a: Functionals, b: Functionals) -> Tensor:

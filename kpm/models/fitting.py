@@ -15,7 +15,6 @@ from gpytorch.mlls import MarginalLogLikelihood
 from linear_operator.utils.errors import NanError, NotPSDError
 from scipy.optimize import minimize
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector
 
 from kpm.models.gp import FunctionalGP
 from kpm.models.posterior.inference import condition
@@ -79,51 +78,70 @@ class Evidence(MarginalLogLikelihood):
         self._hyperpriors = list(Module.named_priors(model))
 
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        return self._total() / self._rows
+
+    def _total(self) -> Tensor:
         process, tolerance = self.model._prior(), self.model.tolerance
         results = [condition(process, group, tolerance) for group in self._groups]
         self._groups = [result.readings for result in results]  # the next call starts warm
-        total = torch.stack([result.evidence.sum() for result in results]).sum()
+        terms = [result.evidence() for result in results]
         for _, module, prior, closure, _ in self._hyperpriors:
             given = closure(module)
             try:
-                total = total + prior.log_prob(given).sum()
+                terms.append(prior.log_prob(given))
             except ValueError:  # how torch's distributions refuse a value outside their support
-                total = total - math.inf
-        return total / self._rows
+                terms.append(given.new_tensor(-math.inf))
+        return torch.stack([term.sum() if term.ndim else term for term in terms]).sum()
 
     def compute_custom_loss(self) -> Tensor:
         return -self.forward()
 
 
-class _Landscape:
+class _Free:
+    """A model's free raw hyperparameters, as one vector.
+
+    Attributes:
+        start: Their `n` present values.
+        bounds: `n x 2`. A constraint without a transform leaves it to the optimiser to keep to it.
+    """
+
+    def __init__(self, model: FunctionalGP) -> None:
+        self.parameters, bounds = [], []
+        for _, parameter, constraint in Module.named_parameters_and_constraints(model):
+            if parameter.requires_grad:
+                self.parameters.append(parameter)
+                bounds += _bounds(parameter, constraint)
+        self.start = np.array([x for p in self.parameters for x in p.flatten().tolist()])
+        self.bounds = np.array(bounds).reshape(-1, 2)
+
+    def load(self, vector: np.ndarray) -> None:
+        whole = torch.from_numpy(vector.clip(*self.bounds.T))
+        parts = whole.split_with_sizes([p.numel() for p in self.parameters])
+        for parameter, part in zip(self.parameters, parts, strict=True):
+            parameter.data.copy_(part.view_as(parameter))
+
+
+def _bounds(parameter: Tensor, constraint: Interval | None) -> list[list[float]]:
+    if constraint is None or constraint.enforced:
+        return [[-math.inf, math.inf]] * parameter.numel()
+    ends = constraint.lower_bound, constraint.upper_bound
+    return torch.stack([end.expand_as(parameter).flatten() for end in ends], 1).tolist()
+
+
+class _Landscape(_Free):
     """Minus the log posterior, as a function of a model's free raw hyperparameters.
 
     Attributes:
-        bounds: `n x 2`. A constraint without a transform leaves it to the optimiser to keep to it.
         widths: How far each can move, compared with one that all readings bear on. Where they are
             taken axis by axis, each of d lengthscales has a d-th of them, and so a width of √d.
     """
 
     def __init__(self, model: FunctionalGP) -> None:
+        super().__init__(model)
         self.evidence = Evidence(model)
-        free = [
-            each[1:]
-            for each in Module.named_parameters_and_constraints(model)
-            if each[1].requires_grad
-        ]
-        self.parameters = [parameter for parameter, _ in free]
-        self.start = vector_of(model)
-        self.bounds = np.concatenate([np.zeros((0, 2)), *(_bounds(*each) for each in free)])
         sizes = np.array([parameter.numel() for parameter in self.parameters], dtype=int)
         by_axis = any(r._batched for group in self.evidence._groups for r in group)
         self.widths = np.sqrt(sizes if by_axis else np.ones_like(sizes)).repeat(sizes)
-
-    def load(self, vector: np.ndarray) -> None:
-        parts = np.split(
-            vector.clip(*self.bounds.T), np.cumsum([p.numel() for p in self.parameters])
-        )
-        for parameter, part in zip(self.parameters, parts, strict=False):
-            parameter.data.copy_(parameter.new_tensor(part).view_as(parameter))
 
     def hand_over(self) -> None:
         """Let the model start from the last sites, if they are those of all its readings."""
@@ -134,22 +152,12 @@ class _Landscape:
         """Its value and slope. Where it has none, this raises one of `FAILURES`."""
         self.load(vector)
         with torch.enable_grad():
-            total = self.evidence.compute_custom_loss() * self.evidence._rows
+            total = -self.evidence._total()
         slopes = torch.autograd.grad(total, self.parameters, materialize_grads=True)
-        slope = parameters_to_vector(slopes)
-        if not (total.isfinite() and slope.isfinite().all()):
+        height, slope = total.item(), torch.cat([s.flatten() for s in slopes]).cpu().numpy()
+        if not np.isfinite(height + slope.sum()):
             raise FloatingPointError
-        return total.item(), slope.cpu().numpy()
-
-
-def _bounds(parameter: Tensor, constraint: Interval | None) -> np.ndarray:
-    if constraint is None or constraint.enforced:
-        return np.tile([-np.inf, np.inf], (parameter.numel(), 1))
-    ends = (
-        end.expand_as(parameter).flatten()
-        for end in (constraint.lower_bound, constraint.upper_bound)
-    )
-    return torch.stack([*ends], 1).double().cpu().numpy()
+        return height, slope
 
 
 def vector_of(model: torch.nn.Module) -> np.ndarray:
@@ -164,8 +172,7 @@ def log_posterior(model: FunctionalGP) -> float:
     if not model.readings:
         return -math.inf
     with suppress(*FAILURES), torch.no_grad():
-        evidence = Evidence(model)
-        if (total := evidence.forward() * evidence._rows).isfinite():
+        if (total := Evidence(model)._total()).isfinite():
             return total.item()
     return -math.inf
 
@@ -246,5 +253,5 @@ def laplace_axes(model: FunctionalGP) -> np.ndarray | None:
 
 def shift(model: FunctionalGP, move: np.ndarray) -> None:
     """Add `move` to the free raw hyperparameters, within their constraints."""
-    landscape = _Landscape(model)
-    landscape.load(landscape.start + move)
+    free = _Free(model)
+    free.load(free.start + move)

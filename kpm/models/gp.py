@@ -128,7 +128,8 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         return Process(Gram(self.covar_module), constant, taste=taste, trend=self.trend)
 
     def _hyperparameters(self) -> Tensor:
-        return torch.cat([t.detach().flatten() for t in (*self.parameters(), *self.buffers())])
+        with torch.no_grad():
+            return torch.cat([t.flatten() for t in (*self.parameters(), *self.buffers())])
 
     @property
     def process(self) -> Process:

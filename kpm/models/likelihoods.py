@@ -227,7 +227,7 @@ class Likelihood(gpytorch.Module):
                 break
             spread = spread * ratio.clamp_min(1 / 8)
         slope, curvature = (centre / std)[..., 0], ((1 - square) / std.square())[..., 0]
-        return each.logsumexp(-1), slope, within_reach(slope, curvature, variance + 1)
+        return each.logsumexp(-1), slope, within_reach(slope, curvature, (variance + 1).sqrt())
 
     def _first_sites(self, readings: Readings) -> tuple[Sites, Tensor | float]:
         """The sites of single readings before any iteration, and the part of Σ c that is known."""
@@ -366,9 +366,9 @@ class Gaussian(Likelihood):
         return Sites(precision, readings.values), -normaliser.sum(-1) / 2
 
 
-def within_reach(slope: Tensor, curvature: Tensor, variance: Tensor) -> Tensor:
+def within_reach(slope: Tensor, curvature: Tensor, std: Tensor) -> Tensor:
     """An outlier widens the posterior, which no site can do: it only shifts it, and not far."""
-    return curvature.maximum(slope.abs() / (REACH * variance.sqrt()))
+    return curvature.maximum(slope.abs() / (REACH * std))
 
 
 def _on(device: torch.device, held: Any) -> Any:

@@ -47,7 +47,7 @@ def scaled_root(covariance: Tensor, scale: Tensor | None = None, quiet: bool = F
     This form exists for every precision from 0 up, and its eigenvalues are at least 1.
     """
     if scale is not None:
-        covariance = covariance * scale[..., :, None] * scale[..., None, :]
+        covariance = covariance * scale.unsqueeze(-1) * scale.unsqueeze(-2)
     if covariance.shape[-1] == 1:
         return (1 + covariance.clamp_min(0)).sqrt()
     size = covariance.shape[-1]

@@ -40,7 +40,8 @@ class LogScalePrior(Prior):
     def log_prob(self, x: Tensor) -> Tensor:
         offset = x.log() - math.log(self.median)
         common = self.shared**2 / (self.own**2 + x.numel() * self.shared**2)
-        return (common * offset.sum().square() - offset.square().sum()) / (2 * self.own**2)
+        pull = offset.sub(offset.sum(), alpha=common) if common else offset
+        return (offset * pull).sum() * (-0.5 / self.own**2)
 
     def rsample(self, sample_shape: tuple[int, ...] = ()) -> Tensor:
         offset = self.own * torch.randn(sample_shape) + self.shared * torch.randn(())

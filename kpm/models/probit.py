@@ -68,38 +68,44 @@ class Probit(Likelihood):
             )
 
     def _tilt(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
-        log_p, slope, curvature = self._attentive(values, mean, variance)
+        scale = self.raw_scale.exp()
+        square = torch.addcmul(variance, scale, scale)
+        total = square.sqrt()
+        threshold = self.raw_threshold.exp() * scale / total
+        log_p, slope, curvature = _interval(values, mean / total, threshold)
+        slope, curvature = slope / total, curvature / square
         if not self._lapses:
             return log_p, slope, curvature
         guess = (values.abs() / 2).log()  # a slip is never a tie
         log_p, looked = with_slips(log_p, self.raw_lapse, guess)
-        curvature, slope = looked * (curvature - (1 - looked) * slope.square()), looked * slope
-        return log_p, slope, within_reach(slope, curvature, variance + (2 * self.raw_scale).exp())
+        mixed = looked * slope
+        curvature = torch.addcmul(looked * curvature, mixed, mixed - slope)
+        return log_p, mixed, within_reach(mixed, curvature, total)
 
-    def _attentive(self, values: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, ...]:
-        """Every outcome is an interval of a standard normal.
 
-        A tie is mirrored into the lower tail, where its probability is computed accurately.
-        """
-        scale, tie = self.raw_scale.exp(), values == 0
-        threshold, total = self.raw_threshold.exp() * scale, (variance + scale.square()).sqrt()
-        sign = torch.where(tie, torch.where(mean > 0, -1.0, 1.0), values)
-        low = (sign * mean - threshold) / total
-        log_p = log_low = torch.special.log_ndtr(low)
-        if not tie.any():
-            slope = density_over(low, log_p)
-            return log_p, sign * slope / total, slope * (slope + low) / total.square()
-        high = low + (2 * threshold / total).clamp_min(1e-9)
-        log_high = torch.special.log_ndtr(high)
-        inside = -torch.expm1((log_low - log_high).where(tie, -1.0))
-        log_p = torch.where(tie, log_high + inside.log(), log_low)
-        at_low = density_over(low, log_p) * (1 - 2 * tie.to(mean.dtype))
-        at_high = density_over(high, log_p) * tie
-        slope = at_low + at_high
-        curvature = slope.square() + low * at_low + high * at_high
-        return log_p, sign * slope / total, curvature / total.square()
+def _interval(values: Tensor, lead: Tensor, threshold: Tensor) -> tuple[Tensor, ...]:
+    """The log probability of outcomes under unit noise, its slope and minus its curvature.
+
+    Every outcome is an interval of a standard normal. A tie is mirrored into the lower tail, where
+    its probability is computed accurately.
+    """
+    if values.all():
+        low = values * lead - threshold
+        slope = density_over(low, log_p := torch.special.log_ndtr(low))
+        return log_p, values * slope, slope * (slope + low)
+    tie = values == 0
+    sign = torch.where(tie, torch.where(lead > 0, -1.0, 1.0), values)
+    low = sign * lead - threshold
+    high = low + (2 * threshold).clamp_min(1e-9)
+    log_low, log_high = torch.special.log_ndtr(low), torch.special.log_ndtr(high)
+    inside = -torch.expm1((log_low - log_high).where(tie, -1.0))
+    log_p = torch.where(tie, log_high + inside.log(), log_low)
+    at_low = density_over(low, log_p) * (1 - 2 * tie.to(lead.dtype))
+    at_high = density_over(high, log_p) * tie
+    slope = at_low + at_high
+    return log_p, sign * slope, slope.square() + low * at_low + high * at_high
 
 
 def density_over(z: Tensor, log_p: Tensor) -> Tensor:
     """φ(z)/p."""
-    return (-0.5 * z.square() - log_p - 0.5 * math.log(2 * math.pi)).exp()
+    return torch.addcmul(log_p, z, z, value=0.5).add(0.5 * math.log(2 * math.pi)).neg().exp()

@@ -125,9 +125,9 @@ def test_a_thinned_fit_counts_every_axis_of_long_gradients_and_skips_what_is_mis
     )
     model = FunctionalGP([readings])
     axes = [readings._select((read % 20 == axis).nonzero().flatten()) for axis in range(20)]
-    expected = sum(inference.condition(model._prior(), [axis], 0).evidence for axis in axes)
+    expected = sum(inference.condition(model._prior(), [axis], 0).evidence() for axis in axes)
     ((batch,),) = thinning.groups([readings])
-    assert inference.condition(model._prior(), [batch], 0).evidence.sum().item() == pytest.approx(
+    assert inference.condition(model._prior(), [batch], 0).evidence().sum().item() == pytest.approx(
         expected.item()
     )
 
@@ -192,7 +192,7 @@ class Neighbours:
 
 def evidence_and_slopes(kernel, readings):
     model = FunctionalGP([readings], kernel)
-    evidence = inference.condition(model._prior(), [readings], 0).evidence.sum()
+    evidence = inference.condition(model._prior(), [readings], 0).evidence().sum()
     slopes = torch.autograd.grad(evidence, [*kernel.parameters()])
     return evidence.detach(), torch.cat([slope.flatten() for slope in slopes])
 

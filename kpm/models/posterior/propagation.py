@@ -20,15 +20,15 @@ ADRIFT = 1.0
 SWEEPS = 200
 """The most updates of the sites. From a cold start a few dozen do, so more would only cycle."""
 
-DAMPING, BACK_OFF, LEAST_DAMPING = 0.8, 0.7, 0.05
+DAMPING, BACK_OFF, LEAST_DAMPING = 0.9, 0.7, 0.05
 """The share of each update that is taken, which shrinks whenever parallel updates overshoot."""
 
 
 class Propagated(NamedTuple):
-    """The update, the log evidence, and copies of the readings that start from the new sites."""
+    """The update, its log evidence on demand, and readings that start from the new sites."""
 
     update: Dense | LowRank
-    evidence: Tensor
+    evidence: Callable[[], Tensor]
     readings: list[Readings]
 
 
@@ -46,15 +46,15 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
     then not kept, since no later run would recover from them, and the evidence is NaN.
     """
     sites, normalisers = zip(*(r.likelihood._first_sites(r) for r in readings), strict=True)
-    current, evidence, settled = list(sites), sum(normalisers), list(readings)
+    current, settled, update = list(sites), list(readings), None
     sizes, cavities = [len(r.functionals) for r in readings], {}
     inexact = {i: r for i, r in enumerate(readings) if sizes[i] and not r.likelihood._conjugate}
     named = [i for i, r in inexact.items() if r.ballots]
-    damping, previous = DAMPING, float("inf")
+    damping, previous, error = DAMPING, float("inf"), 0.0
     with torch.no_grad():
         for _ in range(SWEEPS if inexact else 0):
-            marginals = solver(_merge(readings, current)).marginals()
-            means, variances = (moment.split(sizes, -1) for moment in marginals)
+            update = solver(_merge(readings, current))
+            means, variances = (each.split_with_sizes(sizes, -1) for each in update.marginals())
             cavities = {
                 i: r.likelihood._cavity(means[i], variances[i], current[i])
                 for i, r in inexact.items()
@@ -72,17 +72,23 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
             previous = error
             for i in inexact:
                 current[i] = _blend(current[i], matched[i], damping)
-    for i, r in inexact.items():
-        if error < ADRIFT:
+            update = None
+    if update is None or torch.is_grad_enabled():
+        update = solver(_merge(readings, current))
+    if error < ADRIFT:
+        for i, r in inexact.items():
             settled[i] = r._starting_from(current[i])
+
+    def evidence() -> Tensor:
+        total = sum(normalisers) - (update.misfit + update.log_det) / 2
+        for i, r in inexact.items():
             each = r.likelihood._normalisers(r.values, current[i], *cavities[i])
-            evidence = evidence + (r._repeats * each).sum(-1)
-        else:
-            evidence = evidence + torch.nan
-    if verdict := verdict_on([(readings[i], cavities[i]) for i in named]):
-        evidence = evidence + verdict.evidence
-    update = solver(_merge(readings, current))
-    return Propagated(update, evidence - (update.misfit + update.log_det) / 2, settled)
+            total = total + (r._repeats * each).sum(-1)
+        if verdict := verdict_on([(readings[i], cavities[i]) for i in named]):
+            total = total + verdict.evidence
+        return total if error < ADRIFT else total * torch.nan
+
+    return Propagated(update, evidence, settled)
 
 
 def verdict_on(votes: Sequence[tuple[Readings, tuple[Tensor, Tensor]]]) -> Verdict | None:
@@ -91,7 +97,10 @@ def verdict_on(votes: Sequence[tuple[Readings, tuple[Tensor, Tensor]]]) -> Verdi
 
 
 def _merge(readings: Sequence[Readings], sites: Sequence[Sites]) -> Sites:
-    precision = [site.precision * r._repeats for site, r in zip(sites, readings, strict=True)]
+    precision = [
+        site.precision if r.count is None else site.precision * r.count
+        for site, r in zip(sites, readings, strict=True)
+    ]
     return Sites(torch.cat(precision, -1), torch.cat([site.mean for site in sites], -1))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,21 +19,28 @@ RANK = 640
 
 
 class Dense(Update):
-    """Exact conditioning by a Cholesky factor. After other updates it is that factor's next block.
-
-    Attributes:
-        misfit: (a − m)ᵀ (K + Σ)⁻¹ (a − m), for the evidence.
-    """
+    """Exact conditioning by a Cholesky factor, or after other updates by its next block."""
 
     def __init__(self, rows: Projection, covariance: Tensor, sites: Sites) -> None:
         self.anchors, self.covariance, self.scale = rows, covariance, sites.precision.sqrt()
         self.factor = scaled_root(covariance, self.scale)
-        self.whitened = self._whiten((sites.mean - rows.mean)[..., None])
+        self._errors = sites.mean - rows.mean
+        self.whitened = self._whiten(self._errors[..., None])
         self.weights = self._unwhiten(self.whitened)
-        self.log_det, self.misfit = _Evidence.apply(
-            covariance, self.scale, sites.mean - rows.mean, self.factor.detach(),
-            self.whitened.detach(),
-        )  # fmt: skip
+
+    @cached_property
+    def _evidence(self) -> tuple[Tensor, Tensor]:
+        fixed = self.factor.detach(), self.whitened.detach()
+        return _Evidence.apply(self.covariance, self.scale, self._errors, *fixed)
+
+    @property
+    def log_det(self) -> Tensor:  # type: ignore[override]
+        return self._evidence[0]
+
+    @property
+    def misfit(self) -> Tensor:
+        """(a − m)ᵀ (K + Σ)⁻¹ (a − m), for the evidence."""
+        return self._evidence[1]
 
     def solve(self, columns: Tensor) -> Tensor:
         return self._unwhiten(self._whiten(columns))
@@ -58,17 +66,11 @@ class Dense(Update):
 class _Evidence(torch.autograd.Function):
     """`log_det` and `misfit` of `Dense`, whose slopes need not pass back through the factor."""
 
-    generate_vmap_rule = True
-
     @staticmethod
-    def forward(
-        covariance: Tensor, scale: Tensor, errors: Tensor, factor: Tensor, whitened: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        return log_det(factor), whitened.square().sum((-2, -1))
-
-    @staticmethod
-    def setup_context(context: Any, inputs: tuple[Tensor, ...], output: Any) -> None:
+    def forward(context: Any, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         context.save_for_backward(*inputs)
+        *_, factor, whitened = inputs
+        return log_det(factor), whitened.square().sum((-2, -1))
 
     @staticmethod
     def backward(context: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
