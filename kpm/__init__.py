@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any
 from kpm._extras import DISTRIBUTION
 
 if TYPE_CHECKING:
-    from kpm import acquisition, functionals, games, kernels, models, plot, problems
+    from kpm import (
+        acquisition,
+        functionals,
+        games,
+        kernels,
+        models,
+        plot,
+        problems,
+        search,
+        surrogates,
+    )
     from kpm.acquisition import IDS, UCB
     from kpm.app.web import serve
     from kpm.feedback.builder import FunctionalBuilder
@@ -85,7 +95,9 @@ __all__ = [
     "models",
     "plot",
     "problems",
+    "search",
     "serve",
+    "surrogates",
 ]
 
 _HOMES = {

@@ -21,9 +21,9 @@ from tests.conftest import ROOT
         (kpm.Outcome(), "columns has_units likelihood name parse readings shape"),
         (
             kpm.Study({"x": (0, 1)}, kpm.Value()),
-            "add add_parameter ask best calibration compare correct export_table fail history "
-            "import_table load model observations optimize pending predict ranking retract seed "
-            "set_bounds set_position tell",
+            "add add_parameter ask best calibration compare correct describe export_table fail "
+            "history import_table load model observations optimize pending predict ranking "
+            "retract seed set_bounds set_position tell",
         ),
     ],
 )

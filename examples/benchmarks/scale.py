@@ -100,8 +100,9 @@ def screens(n: int) -> tuple[float, float]:
 def more_candidates(n: int, factor: int) -> tuple[float, float]:
     from kpm.search import candidates  # no public option sets their number
 
-    sizes = {name: factor * getattr(candidates, name) for name in ("POOL", "CONTENDERS", "WORK")}
-    with mock.patch.multiple(candidates, **sizes):
+    sizes = {name: factor * getattr(candidates, name) for name in ("POOL", "WORK")}
+    more = mock.patch.object(kpm.IDS, "contenders", factor * kpm.IDS.contenders)
+    with more, mock.patch.multiple(candidates, **sizes):
         return duels(n)
 
 

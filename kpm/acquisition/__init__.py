@@ -8,15 +8,19 @@ from kpm.acquisition.functions import (
     PosteriorGap,
     RelaxedGap,
 )
+from kpm.acquisition.information import Directions
 from kpm.acquisition.mixture import ids_distribution
-from kpm.acquisition.policies import IDS, UCB, Decision, Policy
+from kpm.acquisition.policies import IDS, UCB, Aim, Decision, Greedy, Policy
 
 __all__ = [
     "IDS",
     "UCB",
+    "Aim",
     "Belief",
     "ConfidenceGap",
     "Decision",
+    "Directions",
+    "Greedy",
     "InformationGain",
     "InformationRatio",
     "Policy",

@@ -5,9 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+import numpy as np
 from torch import Tensor
 
-from kpm.acquisition.gaps import difference_std
+from kpm.acquisition.gaps import difference_std, regret_shares
 from kpm.acquisition.information import Directions
 from kpm.acquisition.mixture import Array
 from kpm.models.linalg import root
@@ -35,6 +36,10 @@ class Contenders(ABC):
         covariance, best = self.covariance(), int(self.mean.argmax())
         column = covariance[best]
         return root(covariance - column - column[:, None] + column[best], quiet=True)
+
+    def regret_shares(self, rng: np.random.Generator, samples: int) -> Tensor:
+        """`k`, each one's share of what the one with the best mean is expected to lose."""
+        return regret_shares(self.mean, self.root(), rng, samples)
 
     def difference_std(self) -> Tensor:
         """`k x k`, the standard deviation of the difference between two of them."""
@@ -74,6 +79,11 @@ class Belief(ABC):
     @property
     @abstractmethod
     def contenders(self) -> Contenders: ...
+
+    def ranked(self, rng: np.random.Generator) -> np.ndarray:
+        """The contenders, the best first. Ties are broken at random."""
+        mean = self.contenders.mean.cpu().numpy()
+        return np.lexsort((rng.random(len(mean)), -mean))
 
     @abstractmethod
     def expected_rewards(self) -> Tensor:

@@ -47,8 +47,7 @@ class PosteriorEstimate(GapEstimate):
     samples: int
 
     def __post_init__(self) -> None:
-        mean, root = self.contenders.mean, self.contenders.root()
-        self._shares = gaps.regret_shares(mean, root, self.rng, self.samples)
+        self._shares = self.contenders.regret_shares(self.rng, self.samples)
 
     def _uncapped(self, rewards: Rewards) -> Tensor:
         return gaps.posterior_gap(rewards.reward_mean, self.contenders.mean, self._shares.sum())

@@ -15,7 +15,6 @@ from scipy.special import ndtr
 from torch import Tensor
 
 from kpm.acquisition.floors import ROOT_TINY, TINY
-from kpm.models import linalg
 
 Numbers = TypeVar("Numbers", Tensor, np.ndarray)
 
@@ -54,7 +53,7 @@ def relaxed_gap(mean: Tensor, variance: Tensor, upper: Tensor, root_beta: float)
 def expected_improvement(lead: Numbers, std: Numbers) -> Numbers:
     """E[max(N(lead, std²), 0)]."""
     std = std.clip(ROOT_TINY)
-    z = lead / std
+    z = (lead / std).clip(-40, 40)
     below = torch.special.ndtr(z) if isinstance(z, Tensor) else ndtr(z)
     return (lead * below + std * math.e ** (-0.5 * z * z) / math.sqrt(2 * math.pi)).clip(0)
 
@@ -78,33 +77,6 @@ def regret_shares(mean: Tensor, root: Tensor, rng: np.random.Generator, samples:
     shares[challenger] += max(floor[challenger] - shares.sum(), 0)
     shares[incumbent] = 0
     return torch.from_numpy(shares).to(mean.device)
-
-
-def expected_regret(
-    mean: Tensor,
-    variance: Tensor,
-    cross: Tensor,
-    leaders: Tensor,
-    rng: np.random.Generator,
-    samples: int,
-) -> float:
-    """Ours: E[max_y r_y − r_0] over n rewards, given `cross`, the `leaders`' covariance rows.
-
-    The leaders, of which 0 is the first, are sampled jointly, and each other reward given those, so
-    the cost is linear in n. That drops the correlation that is left, and tends to overstate.
-    Sampling misses rare upsets, so the best single challenger's exact improvement is a floor.
-    """
-    lead, variance = mean - mean[0], (variance - 2 * cross[0] + variance[0]).clamp_min(0)
-    cross = cross - cross[:1] - cross[:, :1] + cross[0, 0]
-    lower = linalg.root(cross[:, leaders], quiet=True)
-    factor = torch.linalg.solve_triangular(lower, cross, upper=False)
-    rest = (variance - factor.square().sum(0)).clamp_min(0).sqrt()
-    shared, own = (
-        torch.from_numpy(rng.standard_normal((samples // 2, size))).to(mean) for size in cross.shape
-    )
-    noise = shared @ factor + own * rest
-    sampled = ((lead + noise).amax(1) + (lead - noise).amax(1)).mean() / 2
-    return float(sampled.maximum(expected_improvement(lead, variance.sqrt()).max()))
 
 
 def posterior_gap(mean: Tensor, contenders: Tensor, regret: Tensor) -> Tensor:

@@ -6,10 +6,11 @@ standard deviation, `... x m`, or None for unit noise.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from kpm.acquisition.floors import TINY
@@ -26,11 +27,33 @@ NO_DIFFERENCE = 1e-100
 
 
 class Directions(NamedTuple):
-    """J differences r_plus − r_minus of contenders, with weights that sum to 1."""
+    """J differences r_plus − r_minus of contenders, with weights that sum to 1.
+
+    Without `minus`, they are the rewards r_plus themselves.
+    """
 
     plus: Tensor
-    minus: Tensor
+    minus: Tensor | None
     weights: Tensor
+
+    @classmethod
+    def of(
+        cls, weights: ArrayLike, plus: ArrayLike | None = None, minus: ArrayLike | None = None
+    ) -> Directions:
+        """From J weights of any size and contenders' indices. `plus` is by default 0 to J − 1."""
+        shares = torch.tensor(np.asarray(weights, float), device="cpu").clamp_min(TINY)
+        ends = (np.arange(len(shares)) if plus is None else plus, minus)
+        first, second = (
+            e if e is None else torch.tensor(np.asarray(e), device="cpu") for e in ends
+        )
+        return cls(cast(Tensor, first), second, shares / shares.sum())
+
+    def contrast(self, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The u contenders that they involve, the `J x u` map from those, and the weights."""
+        ends = [end.to(like.device) for end in (self.plus, self.minus) if end is not None]
+        used, at = torch.stack(ends).unique(return_inverse=True)
+        rows = torch.eye(len(used), dtype=like.dtype, device=like.device)[at]
+        return used, rows[0] - rows[1:].sum(0), self.weights.to(like)
 
 
 def full_gain(covariance: Tensor, scale: Tensor | None = None) -> Tensor:

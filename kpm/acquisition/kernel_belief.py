@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Actions(NamedTuple):
 
 
 class KernelBelief(Belief):
-    """The belief about `actions`, one batch after another, and the rows of `contenders`."""
+    """The belief about `actions`, one batch after another, and `contenders`, the best first."""
 
     def __init__(
         self,
@@ -47,13 +48,16 @@ class KernelBelief(Belief):
         observes_level: bool = True,
     ) -> None:
         self.model, self.actions, self.observes_level = model, actions, observes_level
-        self._contenders = KernelContenders(model.process, contenders)
+        self._rows = contenders
         if len({batch.cost for batch in actions}) > 1:
             self.cost = np.concatenate([np.full(len(batch.at), batch.cost) for batch in actions])
 
-    @property
+    @cached_property
     def contenders(self) -> KernelContenders:
-        return self._contenders
+        return KernelContenders(self.model.process, self._rows)
+
+    def ranked(self, rng: np.random.Generator) -> np.ndarray:
+        return np.arange(len(self._rows))
 
     def expected_rewards(self) -> Tensor:
         return self.gaps(lambda rewards: rewards.reward_mean)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import torch
 from torch import Tensor
 
 from kpm.acquisition.belief import Contenders, Rewards
@@ -33,9 +32,8 @@ class KernelContenders(Contenders):
         return self.process.log_det
 
     def target(self, directions: Directions) -> Target:
-        used, at = torch.stack([directions.plus, directions.minus]).unique(return_inverse=True)
-        identity = torch.eye(len(used), dtype=self.mean.dtype, device=used.device)
-        return Target(self.projection[used], identity[at[0]] - identity[at[1]], directions.weights)
+        used, contrast, weights = directions.contrast(self.mean)
+        return Target(self.projection[used], contrast, weights)
 
 
 class KernelRewards(Rewards):

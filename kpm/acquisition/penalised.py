@@ -1,31 +1,35 @@
 """One round's game when the best setting has to lie within limits that are unknown too.
 
-Passing a limit costs a weight for each unit, which is more than it can gain. To first order the
+Exceeding a limit costs a weight for each unit, which is more than it can gain. To first order the
 penalised reward f − weight · Σ max(c, 0) is linear in f and in each c, with a slope of the
-probability that c is passed. So it is Gaussian, and every policy applies unchanged.
+probability that c is exceeded. So it is Gaussian, and every policy applies unchanged.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from copy import copy
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from kpm.acquisition.belief import Belief, Contenders, Rewards
 from kpm.acquisition.floors import TINY
 from kpm.acquisition.information import Directions
-from kpm.acquisition.kernel_belief import KernelBelief
 from kpm.acquisition.kernel_rewards import KernelContenders
 from kpm.acquisition.measurements import Measurement, Target, gain
+
+NEGLIGIBLE = 1e-6
+"""A limit with less than this share of the doubt is not worth weighing."""
 
 
 class Penalty(NamedTuple):
     """One end of a limit, at the k contenders.
 
     Attributes:
-        slope: `k`, the weight times the probability of passing it.
+        slope: `k`, the weight times the probability of exceeding it.
         measure: What a query at `n x points x d` reads of it.
     """
 
@@ -35,9 +39,12 @@ class Penalty(NamedTuple):
 
 
 class PenalisedBelief(Belief, Contenders):
-    """`belief`, less the expected `loss` at each contender from these `penalties`."""
+    """`belief`, less the expected `loss` at each contender from these `penalties`.
 
-    def __init__(self, belief: KernelBelief, loss: Tensor, penalties: Sequence[Penalty]) -> None:
+    The belief lists its `actions` as a `KernelBelief` does.
+    """
+
+    def __init__(self, belief: Any, loss: Tensor, penalties: Sequence[Penalty]) -> None:
         self._belief, self._loss, self._penalties = belief, loss, penalties
         self.cost, self.observes_level = belief.cost, belief.observes_level
         self.mean = belief.contenders.mean - loss
@@ -47,6 +54,9 @@ class PenalisedBelief(Belief, Contenders):
     @property
     def contenders(self) -> Contenders:
         return self
+
+    def ranked(self, rng: np.random.Generator) -> np.ndarray:
+        return self._belief.ranked(rng)
 
     def covariance(self) -> Tensor:
         return torch.stack(self._parts).sum(0)
@@ -58,11 +68,14 @@ class PenalisedBelief(Belief, Contenders):
         return self.gaps(lambda rewards: rewards.reward_mean)
 
     def gaps(self, estimate: Callable[[Rewards], Tensor]) -> Tensor:
-        losses = (self._loss[batch.at].mean(1) for batch in self._belief.actions)
+        losses = torch.cat([self._loss[batch.at].mean(1) for batch in self._belief.actions])
+        done = 0
 
-        def penalised(rewards: Rewards) -> Tensor:  # it is called once for each batch, in order
-            rewards.reward_mean = rewards.reward_mean - next(losses)
-            return estimate(rewards)
+        def penalised(rewards: Rewards) -> Tensor:  # it is called for the actions in their order
+            nonlocal done
+            own, done = copy(rewards), done + len(rewards.reward_mean)
+            own.reward_mean = own.reward_mean - losses[done - len(own.reward_mean) : done]
+            return estimate(own)
 
         return self._belief.gaps(penalised)
 
@@ -71,19 +84,17 @@ class PenalisedBelief(Belief, Contenders):
         if directions is None:
             gains = [self._gain(penalty, None) for penalty in self._penalties]
             return torch.stack([self._belief.information(None), *gains]).sum(0)
-        plus, minus, weights = directions
-        parts = torch.stack(
-            [c[plus, plus] + c[minus, minus] - 2 * c[plus, minus] for c in self._parts]
-        ).clamp_min(0)
-        own, *others = weights * parts / parts.sum(0).clamp_min(TINY)
-        gains = [self._belief.information(Directions(plus, minus, own))]
-        used, at = torch.stack([plus, minus]).unique(return_inverse=True)
+        used, contrast, weights = directions.contrast(self.mean)
+        parts = [(contrast @ c[used][:, used] * contrast).sum(1) for c in self._parts]
+        variances = torch.stack(parts).clamp_min(0)
+        own, *others = weights * variances / variances.sum(0).clamp_min(TINY)
+        gains = [self._belief.information(directions._replace(weights=own))]
         for penalty, share in zip(self._penalties, others, strict=True):
-            scaled = penalty.slope[used].diag()
-            target = Target(
-                penalty.contenders.projection[used], scaled[at[0]] - scaled[at[1]], share
-            )
-            gains.append(self._gain(penalty, target))
+            if share.sum() > NEGLIGIBLE:
+                rows = penalty.contenders.projection[used]
+                gains.append(
+                    self._gain(penalty, Target(rows, contrast * penalty.slope[used], share))
+                )
         removed = -torch.expm1(-torch.stack(gains)).sum(0)
         return -torch.log1p(-removed.clamp_max(1 - 1e-15))
 

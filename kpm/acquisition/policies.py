@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from kpm.acquisition import estimates, gaps
 from kpm.acquisition.belief import Belief
 from kpm.acquisition.estimates import GapEstimate, check_numbers
 from kpm.acquisition.floors import ROOT_TINY
+from kpm.acquisition.information import Directions
 from kpm.acquisition.mixture import Array, timed_distribution
 
 
@@ -35,13 +36,40 @@ class Decision(NamedTuple):
         return int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
 
 
+class Aim(NamedTuple):
+    """What a goal wants of one round.
+
+    Attributes:
+        cumulative: Whether the action's reward counts. If not, only its information does.
+        directions: What to learn about. By default, it is which contender is the best.
+    """
+
+    cumulative: bool = True
+    directions: Directions | None = None
+
+
+REWARD = Aim()
+
+
 class Policy(ABC):
-    """A rule for choosing the next action."""
+    """A rule for choosing the next action.
+
+    Attributes:
+        contenders: How many settings a study offers it in a round.
+        invasive: Whether it ever stops production.
+        reason: What a query says of itself if the decision has no gaps and gains.
+    """
+
+    contenders: ClassVar[int] = 64
+    invasive: ClassVar[bool] = True
+    reason: ClassVar[str] = "The policy's choice."
+
+    def describe(self) -> str:
+        """What it is, for `Study.describe`."""
+        return type(self).__name__
 
     @abstractmethod
-    def decide(
-        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
-    ) -> Decision:
+    def decide(self, belief: Belief, rng: np.random.Generator, aim: Aim = REWARD) -> Decision:
         """How to play one round."""
 
     def check_relative(self) -> None:  # noqa: B027
@@ -92,22 +120,23 @@ class IDS(Policy):
         _check_choice("deterministic", self.deterministic, (False, True))
         check_numbers(self.delta, self.norm, root_beta=self.root_beta, cap=self.cap)
 
-    def decide(
-        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
-    ) -> Decision:
+    def decide(self, belief: Belief, rng: np.random.Generator, aim: Aim = REWARD) -> Decision:
         estimate, directed = self._estimate(belief, rng), self.information == "directed"
         gap, directions = belief.gaps(estimate).cpu().numpy(), None
-        if directed and (directions := estimate.directions()) is None:
+        if directed and (directions := aim.directions or estimate.directions()) is None:
             gain = np.zeros_like(gap)
         else:
             gain = belief.information(directions).cpu().numpy()
         rate = gain if belief.cost is None else gain / belief.cost
-        if goal == "best":  # ours: lost reward is free
+        if not aim.cumulative:  # ours: lost reward is free
             return Decision.certain(rate if rate.any() else -gap, gap, gain)
         if self.deterministic:  # appendix B.3
             score = rate / np.maximum(gap, ROOT_TINY) ** 2 if rate.any() and gap.all() else -gap
             return Decision.certain(score, gap, gain)
         return Decision(timed_distribution(gap, gain, belief.cost), gap, gain)
+
+    def describe(self) -> str:
+        return f"information-directed sampling, with the {self.gap} gap and {self.information} gain"
 
     def check_relative(self) -> None:
         if self.gap == "relaxed":
@@ -149,12 +178,13 @@ class UCB(Policy):
     delta: float = 0.05
     norm: float = 1.0
 
+    invasive: ClassVar[bool] = False
+    reason: ClassVar[str] = "The most optimistic setting."
+
     def __post_init__(self) -> None:
         check_numbers(self.delta, self.norm, root_beta=self.root_beta)
 
-    def decide(
-        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
-    ) -> Decision:
+    def decide(self, belief: Belief, rng: np.random.Generator, aim: Aim = REWARD) -> Decision:
         contenders = belief.contenders
         if belief.observes_level:
             variance = contenders.covariance().diagonal()
@@ -167,6 +197,33 @@ class UCB(Policy):
             if bounds.isinf().all():
                 return Decision.certain(belief.expected_rewards().cpu().numpy())
         return Decision.certain(belief.expected_rewards().where(allowed, -math.inf).cpu().numpy())
+
+
+@dataclass(frozen=True)
+class Greedy(Policy):
+    """Try the best contender. Of several ways to do so, take the one that tells most for its cost.
+
+    Examples:
+        >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
+        >>> int(kpm.games.simulate(game, [0, 1], kpm.games.Greedy(), 20, seed=0).actions[-1])
+        1
+    """
+
+    contenders: ClassVar[int] = 8
+    invasive: ClassVar[bool] = False
+    reason: ClassVar[str] = "A step to the optimum of the model, as far as it is trusted."
+
+    def describe(self) -> str:
+        return "greedy steps to the optimum of the model's mean"
+
+    def decide(self, belief: Belief, rng: np.random.Generator, aim: Aim = REWARD) -> Decision:
+        masks = (belief.tries(int(each)).cpu().numpy() for each in belief.ranked(rng))
+        if (allowed := next((mask for mask in masks if mask.any()), None)) is None:
+            return Decision.certain(belief.expected_rewards().cpu().numpy())
+        if allowed.sum() == 1:
+            return Decision.certain(allowed)
+        rate = belief.information(None).cpu().numpy() / (1 if belief.cost is None else belief.cost)
+        return Decision.certain(np.where(allowed, rate, -np.inf))
 
 
 def _check_choice(name: str, given: object, choices: tuple[object, ...]) -> None:

@@ -44,12 +44,12 @@ class FunctionalBuilder:
 
     def gradient(self, x: Tensor, wrt: Sequence[str] | None = None) -> Functionals:
         """Its partial derivatives with respect to these real parameters, or to all of them."""
-        axes, slope, _ = self._chain(x, list(self._space.reals if wrt is None else wrt))
+        axes, slope, _ = self.chain(x, list(self._space.reals if wrt is None else wrt))
         return self._of_objective(functionals.gradient(x, axes) * slope.flatten(-2), x)
 
     def hessian(self, x: Tensor) -> Functionals:
         """The upper triangle of its second derivatives."""
-        axes, slope, bend = self._chain(x, list(self._space.reals))
+        axes, slope, bend = self.chain(x, list(self._space.reals))
         i, j = torch.triu_indices(len(axes), len(axes), device=x.device)
         rows = functionals.hessian(x, axes) * (slope[..., i] * slope[..., j]).flatten(-2)
         if bend.any():
@@ -67,7 +67,7 @@ class FunctionalBuilder:
             return rows
         return rows.convolve(like.new_tensor(self._offsets), like.new_tensor(self._stencil.weights))
 
-    def _chain(self, x: Tensor, names: list[str]) -> tuple[list[int], Tensor, Tensor]:
+    def chain(self, x: Tensor, names: list[str]) -> tuple[list[int], Tensor, Tensor]:
         """The axes u of these parameters p, with du/dp and d²u/dp² at x."""
         axes, reals = [self._space.columns[n].start for n in names], self._space.reals
         table = np.array(

@@ -60,6 +60,11 @@ class Limit:
                 f"safe, not {self.low} and {self.high}"
             )
 
+    @property
+    def ends(self) -> list[tuple[int, float]]:
+        """1 with `high` and −1 with `low`, where they are given."""
+        return [(sign, end) for sign, end in ((1, self.high), (-1, self.low)) if end is not None]
+
 
 def values_read(limit: Limit, record: Observation) -> list[float | None]:
     """What it read at each of a record's points, without gradients; or [] if it was not read."""

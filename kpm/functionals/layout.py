@@ -52,17 +52,18 @@ def moved(rows: Functionals, device: torch.device) -> Functionals:
 
 def level(rows: Functionals) -> Tensor:
     """`... x m`: the functionals applied to the constant 1."""
-    return _total(
+    return total(
         rows, lambda term: term.weights.sum(-1) * 0 if term.order else term.weights.sum(-1)
     )
 
 
 def magnitude(rows: Functionals, rate: float) -> Tensor:
     """`... x m`: about the most that rows read on a function of size 1 and slope `rate`."""
-    return _total(rows, lambda term: term.weights.abs().sum(-1) * rate**term.order)
+    return total(rows, lambda term: term.weights.abs().sum(-1) * rate**term.order)
 
 
-def _total(rows: Functionals, each: Callable[[Term], Tensor]) -> Tensor:
+def total(rows: Functionals, each: Callable[[Term], Tensor]) -> Tensor:
+    """`... x m`: for each row, the sum of what `each` makes of its terms."""
     parts = [sum(map(each, block[1:]), each(block[0])) for block in rows._blocks]
     batch = rows.batch_shape
     return torch.cat([part.expand(*batch, -1) for part in parts] if batch else parts, -1)

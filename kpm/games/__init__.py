@@ -1,7 +1,8 @@
 """Finite partial monitoring games: write one down, classify it, and play it."""
 
+from kpm.acquisition import Greedy
 from kpm.games import catalogue
-from kpm.games.baselines import ExploreThenCommit, Greedy, Thompson
+from kpm.games.baselines import ExploreThenCommit, Thompson
 from kpm.games.contexts import ContextualGame, ContextualIDS
 from kpm.games.kernel import KernelGame
 from kpm.games.linear import LinearGame

@@ -1,4 +1,4 @@
-"""Simple policies to compare IDS with. The fourth, UCB, is in `kpm.acquisition`."""
+"""Simple policies to compare IDS with. UCB and Greedy are in `kpm.acquisition`."""
 
 from __future__ import annotations
 
@@ -9,24 +9,8 @@ import torch
 from torch import Tensor
 
 from kpm.acquisition.belief import Belief
-from kpm.acquisition.policies import Decision, Policy
+from kpm.acquisition.policies import REWARD, Aim, Decision, Policy
 from kpm.games import checks
-
-
-@dataclass(frozen=True)
-class Greedy(Policy):
-    """Play the best posterior mean.
-
-    Examples:
-        >>> game = kpm.games.catalogue.bandit(np.eye(2), noise=0.1)
-        >>> int(kpm.games.simulate(game, [0, 1], kpm.games.Greedy(), 20, seed=0).actions[-1])
-        1
-    """
-
-    def decide(
-        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
-    ) -> Decision:
-        return _best(belief, belief.contenders.mean, rng)
 
 
 @dataclass(frozen=True)
@@ -39,9 +23,7 @@ class Thompson(Policy):
         1
     """
 
-    def decide(
-        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
-    ) -> Decision:
+    def decide(self, belief: Belief, rng: np.random.Generator, aim: Aim = REWARD) -> Decision:
         root = belief.contenders.root()
         normal = torch.from_numpy(rng.standard_normal(root.shape[1])).to(root.device)
         return _best(belief, torch.addmv(belief.contenders.mean, root, normal), rng)
@@ -68,9 +50,7 @@ class ExploreThenCommit(Policy):
     def __post_init__(self) -> None:
         checks.positive(self.rounds, "rounds")
 
-    def decide(
-        self, belief: Belief, rng: np.random.Generator, goal: str = "cumulative"
-    ) -> Decision:
+    def decide(self, belief: Belief, rng: np.random.Generator, aim: Aim = REWARD) -> Decision:
         """How to explore."""
         informative = belief.information(None) > 0
         return (

@@ -122,7 +122,8 @@ class GameBelief(Belief, Contenders, Rewards):
 
     def differences(self, directions: Directions) -> Array:
         """`J x d`: the directions, whitened, which is how other contexts can be asked of them."""
-        return self._rows[directions.plus.numpy()] - self._rows[directions.minus.numpy()]
+        plus, minus, _ = directions
+        return self._rows[plus.numpy()] - (0 if minus is None else self._rows[minus.numpy()])
 
     def information_about(self, differences: Array, weights: Tensor) -> Tensor:
         """Each action's gain directed at these whitened differences."""

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
+from kpm.acquisition import Greedy
 from kpm.acquisition.mixture import Array
 from kpm.acquisition.policies import IDS, UCB, Decision, Policy
 from kpm.games import checks
-from kpm.games.baselines import ExploreThenCommit, Greedy
+from kpm.games.baselines import ExploreThenCommit
 from kpm.games.belief import GameBelief, Layout
 from kpm.games.contexts import ContextualGame, ContextualIDS
 from kpm.games.linear import LinearGame

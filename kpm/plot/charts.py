@@ -226,7 +226,7 @@ def draw_tradeoff(view: View, ax: Axes) -> Axes:
         if wide := values.max() > LOG_TRADEOFF * chosen > 0:
             getattr(ax, f"set_{letter}scale")("symlog", linthresh=10 ** np.floor(np.log10(chosen)))
         ax.set(**{f"{letter}lim": (0, values.max() * (6 if wide else 1.25) or 1)})
-    if verdict.goal == "cumulative" and rate > 0:
+    if verdict.cumulative and rate > 0:
         # The paper's information ratio Ψ = Δ²/I (section 2), held at the mixture's.
         along = STEPS * ax.get_xlim()[1]
         (entries["equal gap² / information"],) = ax.plot(

@@ -68,7 +68,7 @@ class View:
         """Which points of that grid meet the constraints, and the measured limits as expected."""
         held = {n: v for n, v in self.context.items() if all(n != s.name for s in scales)}
         unit_x = self.through(*scales)
-        known = self.definition.limits.allowed(unit_x, held)
+        known = self.definition.known.allowed(unit_x, held)
         return known & inspection.likely_within_limits(self.core, unit_x)
 
     def choose(self, over: str | Sequence[str] | None, most: int) -> list[str]:

@@ -1,1 +1,6 @@
-"""From a fit to the next query, and to the recommendation."""
+"""From a fit to the next query or an answer: goals, regions, and the one loop."""
+
+from kpm.search.goals import Goal, Optimum
+from kpm.search.region import Region
+
+__all__ = ["Goal", "Optimum", "Region"]

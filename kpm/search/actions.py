@@ -1,4 +1,4 @@
-"""The queries that a kind could make at a round's contenders, as rows of their indices."""
+"""The queries that each kind could make at a round's contenders, as rows of their indices."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from kpm.feedback.schema import ResultSchema
-from kpm.search.region import Region
+from kpm.search import candidates
+from kpm.search.region import IDENTICAL, Region
 from kpm.space.parameters import Array
+from kpm.surrogates.fit import Member, Occasion
 
 ALL_PAIRS = 48
 """All pairs of this many contenders are weighed. The rest only meet the incumbent."""
@@ -16,8 +18,66 @@ ALL_PAIRS = 48
 SETS = 192
 """How many sets of more than two contenders are weighed at a time."""
 
-EXCHANGES = 2
-"""How often the best such sets are weighed again, against those that differ in one point."""
+ROWS, FEWEST = 1024, 12
+"""A kind with one point is weighed on about so many rows in all, but at so many contenders."""
+
+RECENT = 256
+"""Where several work at once, none is sent to the very setting of one of so many results."""
+
+
+class Menu:
+    """The queries at `k x d` contenders that would not merely repeat another."""
+
+    def __init__(
+        self, model: Member, region: Region, occasion: Occasion, contenders: Array
+    ) -> None:
+        if len(contenders) < region.needed and region.guarded:  # read the limits there once more
+            contenders = np.resize(contenders, (region.needed, contenders.shape[1]))
+        self.contenders, self._data, self._region = contenders, model.data, region
+        self._pending, self._same = occasion.pending, candidates.resolution(model)
+        self._kinds = region.task.kinds
+        several = any(kind.points > 1 for kind in self._kinds.values())
+        self._mean = model.mean(contenders) if several else np.zeros(len(contenders))
+
+    def sets(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """For each kind, `n x points` contenders. Repeats are only offered if there is no other."""
+        every = {name: self._listed(kind, rng) for name, kind in self._kinds.items()}
+        fresh = {name: self._fresh(name, sets) for name, sets in every.items()}
+        for options in (fresh, every):
+            if found := {name: sets for name, sets in options.items() if len(sets)}:
+                return found
+        count = len(self.contenders)
+        allowed = "one setting is" if count == 1 else f"{count} settings are"
+        raise ValueError(f"only {allowed} allowed, and a query compares {self._region.needed}")
+
+    def exchanged(self, name: str, leaders: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The `leaders`, and other sets in which a contender replaces one of their points."""
+        near = exchanged(leaders, self._mean, rng)
+        return fresh if len(fresh := self._fresh(name, near)) else near
+
+    def _listed(self, kind: ResultSchema, rng: np.random.Generator) -> np.ndarray:
+        height = max(self._data.setup.height[kind.name], 1)
+        return listed(kind, self._mean, max(ROWS // height, FEWEST), rng)
+
+    def _fresh(self, name: str, sets: np.ndarray) -> np.ndarray:
+        """If all are near pending queries, they need only differ from them."""
+        kind, data, region, x = self._kinds[name], self._data, self._region, self.contenders
+        past, exact = data.asked.get(name), data.exact or data.exact_here
+        repeats = np.zeros(len(sets), dtype=bool)
+        if past is not None and exact and all(kind.has_units) and not data.has_panel:
+            repeats = repeat(region, sets, x, past, 1e-15 if region.fine else IDENTICAL)
+        elif past is not None and self._pending and region.space.continuous.any():
+            repeats = repeat(region, sets, x, past[-RECENT:], IDENTICAL)
+        for same in (self._same, IDENTICAL) if self._pending else (self._same,):
+            redundant = repeats.copy()
+            if name in self._pending:
+                redundant |= repeat(region, sets, x, self._pending[name], same)
+            if kind.points > 1 and not kind.feedback.allow_self:
+                twins = region.same(x, x, same)
+                redundant |= np.any([twins[a, b] for a, b in combinations(sets.T, 2)], 0)
+            if not redundant.all():
+                break
+        return sets[~redundant]
 
 
 def listed(kind: ResultSchema, mean: Array, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -48,14 +108,6 @@ def exchanged(leaders: np.ndarray, mean: Array, rng: np.random.Generator) -> np.
 
 def _best_first(sets: np.ndarray, mean: Array) -> np.ndarray:
     return np.take_along_axis(sets, np.argsort(-mean[sets], axis=1, kind="stable"), 1)
-
-
-def has_twins(region: Region, sets: np.ndarray, contenders: Array, within: float) -> np.ndarray:
-    """Which sets hold two points that are all but the same."""
-    same, found = region.same(contenders, contenders, within), np.zeros(len(sets), dtype=bool)
-    for a, b in combinations(sets.T, 2):
-        found |= same[a, b]
-    return found
 
 
 def repeat(

@@ -1,130 +1,145 @@
-"""Climbing a member's posterior mean, by its gradient."""
+"""Maximising a model's mean within its trust region, the known constraints and the limits."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
+from kpm.search.limits import SAFE, STEP, Limits
 from kpm.search.region import Region
 from kpm.space.parameters import Array
-from kpm.surrogates.ensemble.member import Member
-from kpm.surrogates.ensemble.neighbourhood import FIRST_REACH
-from kpm.surrogates.ensemble.recipes import strides
+from kpm.surrogates.fit import Member
+from kpm.surrogates.trust import FIRST_RADIUS
 
-FIRST_STEP = 0.1
-"""A climb measures its moves in tenths of the cube, since the optimisers first try a step of 1."""
+FLAT = 0.01
+"""A climb ends at this share of the slope with which it began."""
 
-DENSE = 100
-"""In more dimensions than this, a step of SLSQP costs more than the model does."""
+MARGIN = 2.0
+"""It ends this many standard deviations within the measured limits."""
 
-FULL_STEPS, FLAT = 60, 0.01
-"""A full climb ends after so many steps, or at this share of the slope with which it began."""
+PRICE = 100.0
+"""Where they cannot be met, exceeding them costs this many times the objective's slope."""
+
+Descent = Callable[[Array], tuple[float, Array]]
 
 
-def path(member: Member, region: Region, start: Array, steps: int) -> Array:
-    """Points on the way from `start` to the nearest peak, the peak first.
-
-    A local model's peak lies within its reach of `start`.
-    """
-    free, local = region.space.continuous, member.state.window is not None
-    if not free.any():
+def maximise(model: Member, region: Region, limits: Limits, start: Array, steps: int) -> Array:
+    """`n x d` peaks near `start`: one or, under limits, one with a margin and one on their edge."""
+    space, trust = region.space, model.data.trust
+    if not (free := space.continuous).any():
         return start[None]
-    length = member.state.reach if local else FIRST_STEP
-    plain = member.metric is None and (not local or free.sum() > DENSE)
-    unconstrained = not len(region.limits.tangents(start, region.context)[1])
-    if strides(member.spec) and unconstrained:
-        move = _in_full(member, region, start, length)
-    else:
-        move = (_in_box if plain else _constrained)(member, region, start, length, steps)
-    if local and (distance := member.distance(start + move)) > length:
-        move = move * (length / distance)
-    return start + np.array([[1], [0.75], [0.5], [0.25]]) * np.nan_to_num(move)
-
-
-def _room(region: Region, start: Array) -> tuple[Array, Array]:
-    """How far each continuous column can fall, and rise. A periodic one can go right round."""
-    space = region.space
-    below, above = (
-        np.where(space.periodic, 1, side)[space.continuous] for side in (start, 1 - start)
-    )
-    return below, above
-
-
-def _in_box(member: Member, region: Region, start: Array, length: float, steps: int) -> Array:
-    free, move = region.space.continuous, np.zeros_like(start)
-
-    def descent(z: Array) -> tuple[float, Array]:
-        move[free] = length * z
-        height, slope = member.mean_and_slope((start + move)[None])
-        return -height[0], -length * slope[0, free]
-
-    most = np.inf if member.state.window is None else 1.0
-    below, above = _room(region, start)
-    low, high = -(below / length).clip(0, most), (above / length).clip(0, most)
-    options = {"maxfun": steps, "maxls": 4, "ftol": 1e-10, "gtol": 1e-6}
-    move[free] = (
-        length * minimize(descent, 0 * low, jac=True, bounds=Bounds(low, high), options=options).x
-    )
-    return move
-
-
-def _in_full(member: Member, region: Region, start: Array, length: float) -> Array:
-    """Until the slope has all but gone. Each step costs far less than the reading it may save.
-
-    A point beyond the reach stands for the nearest within it. Under a user's kernel, which has no
-    length of kpm's choosing, no coordinate moves further than a first step would.
-    """
-    free, move = region.space.continuous, np.zeros_like(start)
-    (level,), (slope,) = member.mean_and_slope(start[None])
-    side = length if member.spec.definition.kernel is None else FIRST_REACH
-    size, radius = max(side * float(np.abs(slope[free]).max()), 1e-300), length / side
-
-    def within(z: Array) -> float:
-        share = radius / max(float(np.linalg.norm(z)), radius)
-        move[free] = side * share * z
-        return share
-
-    def descent(z: Array) -> tuple[float, Array]:
-        share = within(z)
-        heights, slopes = (
-            member.mean_and_slope((start + move)[None]) if z.any() else ([level], [slope])
-        )
-        rise = side * share * slopes[0][free] / size
-        return (level - heights[0]) / size, (share < 1) * z * (z @ rise) / max(z @ z, 1) - rise
-
-    below, above = ((room / side).clip(0, 1) for room in _room(region, start))
-    options = {"maxfun": FULL_STEPS, "maxls": 8, "ftol": 0, "gtol": FLAT, "maxcor": 30}
-    within(minimize(descent, 0 * below, jac=True, bounds=Bounds(-below, above), options=options).x)
-    return move
-
-
-def _constrained(member: Member, region: Region, start: Array, length: float, steps: int) -> Array:
-    """After the metric, where the cube is no box and the reach is a ball."""
-    free = region.space.continuous
-    basis = length * (np.eye(len(free)) if member.metric is None else np.linalg.inv(member.metric))
-    basis, ball = basis[free], member.state.window is not None
-    tangents, room = region.limits.tangents(start, region.context)
-    walls = np.vstack([basis.T[free], -basis.T[free], tangents @ basis.T])
-    room = np.concatenate([*_room(region, start), room])
-    sizes = np.linalg.norm(walls, axis=1).clip(1e-300)
-    near = (room < sizes) | (not ball)
-    walls, room = walls[near] / sizes[near, None], room[near] / sizes[near]
-    (level,), (slope,) = member.mean_and_slope(start[None])
+    length = min(trust.radius, trust.side) if trust else FIRST_RADIUS  # solvers first step by 1
+    radius = trust.radius / length if trust else np.inf
+    longest = STEP / 2 if region.guarded else trust.side if trust else 1.0
+    rooms = (np.where(space.periodic, 1, room)[free] for room in (start, 1 - start))
+    below, above = (room.clip(0, longest) for room in rooms)
+    basis = np.eye(len(free)) if model.metric is None else np.linalg.inv(model.metric)
+    basis = length * basis[free]  # the solvers' z stands for the point start + z @ basis
+    (level,), (slope,) = model.mean_and_slope(start[None])
     size = max(float(np.linalg.norm(basis @ slope)), 1e-300)
 
     def descent(z: Array) -> tuple[float, Array]:
-        heights, slopes = (
-            member.mean_and_slope((start + z @ basis)[None]) if z.any() else ([level], [slope])
-        )
-        return (level - heights[0]) / size, -basis @ slopes[0] / size
+        if not z.any():
+            return 0.0, -basis @ slope / size
+        (height,), (rise,) = model.mean_and_slope((start + z @ basis)[None])
+        return (level - height) / size, -basis @ rise / size
 
-    inside = {
-        "type": "ineq",
-        "fun": lambda z: np.append(room + walls @ z, 1 - ball * z @ z),
-        "jac": lambda z: np.vstack([walls, -2 * ball * z]),
+    tangents, room = region.task.known.tangents(start, region.context)
+    if model.metric is None and not limits and not len(room):
+        z = _in_box(descent, -below / length, above / length, radius, steps)
+        return (start + np.nan_to_num(z) @ basis)[None]
+    walls = np.vstack([basis.T[free], -basis.T[free], tangents @ basis.T])
+    norms, room = np.linalg.norm(walls, axis=1).clip(1e-300), np.concatenate([below, above, room])
+    near = room < radius * norms
+    walls, room = walls[near] / norms[near, None], room[near] / norms[near]
+
+    @cache
+    def excesses(key: bytes) -> tuple[Array, Array]:
+        found = [side.excess_and_slope(start + np.frombuffer(key) @ basis) for side in limits.sides]
+        slopes = np.reshape([each[1] for each in found], (-1, len(free)))
+        return np.array([each[0] for each in found]), slopes @ basis.T
+
+    z = np.zeros(len(basis))
+    scales = np.linalg.norm(excesses(z.tobytes())[1], axis=1).clip(1e-9)
+
+    def limited(margins: Array, z: Array) -> tuple[Array, Array]:
+        excess, slopes = excesses(z.tobytes())
+        return (excess + margins) / scales, slopes / scales[:, None]
+
+    z = _constrained(descent, partial(limited, 0 * scales), walls, room, radius, z, steps)
+    if not limits:
+        return (start + z @ basis)[None]
+    margins = _margins(limits, start + z @ basis, region.guarded)
+    if trust and not region.guarded:  # they may cost a tenth of what the step gains
+        margins = np.minimum(margins, scales * abs(descent(z)[0]) / 10)
+    inside = _constrained(descent, partial(limited, margins), walls, room, radius, z, steps)
+    return start + np.array([inside, z]) @ basis
+
+
+def _margins(limits: Limits, point: Array, guarded: bool) -> Array:
+    def factor(safe: bool) -> float:
+        return SAFE if safe and guarded else MARGIN
+
+    sides = limits.sides
+    stds = [0.0 if side.is_equality else side.excess(point[None])[1][0] for side in sides]
+    return np.array([factor(side.limit.safe) for side in sides]) * stds
+
+
+def _in_box(descent: Descent, low: Array, high: Array, radius: float, steps: int) -> Array:
+    """By L-BFGS-B. A point beyond the `radius` stands for the nearest within it."""
+
+    def share(z: Array) -> float:
+        return min(radius / max(float(np.linalg.norm(z)), 1e-300), 1.0)
+
+    def projected(z: Array) -> tuple[float, Array]:
+        height, slope = descent(share(z) * z)
+        return height, slope if share(z) == 1 else share(z) * (slope - z * (z @ slope) / (z @ z))
+
+    options = {
+        "maxfun": steps,
+        "maxls": 8,
+        "ftol": 0,
+        "gtol": FLAT / np.sqrt(len(low)),
+        "maxcor": 30,
     }
-    options = {"maxiter": steps, "ftol": 1e-5}
-    z = minimize(
-        descent, np.zeros(len(basis)), jac=True, method="SLSQP", constraints=inside, options=options
-    ).x
-    return z @ basis
+    bounds = Bounds(low.clip(-radius), high.clip(max=radius))
+    z = minimize(projected, 0 * low, jac=True, bounds=bounds, options=options).x
+    return share(z) * z
+
+
+def _constrained(
+    descent: Descent,
+    excesses: Callable[[Array], tuple[Array, Array]],
+    walls: Array,
+    room: Array,
+    radius: float,
+    start: Array,
+    steps: int,
+) -> Array:
+    """By SLSQP, where `room` + `walls` z ≥ 0 and ‖z‖ ≤ `radius`. Its last variable is the largest
+    of the `excesses`, which has a price, so that there is always a solution."""
+    ball = 1 / radius**2
+
+    def priced(v: Array) -> tuple[float, Array]:
+        height, slope = descent(v[:-1])
+        return height + PRICE * v[-1], np.append(slope, PRICE)
+
+    def slack(v: Array) -> Array:
+        z = v[:-1]
+        return np.concatenate([room + walls @ z, [1 - ball * z @ z, v[-1]], v[-1] - excesses(z)[0]])
+
+    def slopes(v: Array) -> Array:
+        rows = np.vstack([walls, -2 * ball * v[:-1], 0 * start, -excesses(v[:-1])[1]])
+        return np.c_[rows, np.arange(len(rows)) > len(walls)]
+
+    inside = {"type": "ineq", "fun": slack, "jac": slopes}
+    v, options = (
+        np.append(start, excesses(start)[0].max(initial=0)),
+        {"maxiter": steps, "ftol": 1e-6 if len(excesses(start)[0]) else 1e-3},
+    )
+    z = minimize(priced, v, jac=True, method="SLSQP", constraints=inside, options=options).x[:-1]
+    z = np.nan_to_num(z, posinf=0, neginf=0)
+    return z * min(radius / max(float(np.linalg.norm(z)), 1e-300), 1.0)

@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 from kpm.feedback.records import Observation
 from kpm.space.space import Params
-from kpm.study import position
-from kpm.study.definition.definition import Definition
-from kpm.study.storage.history import History
 
 
 class Situation(NamedTuple):
@@ -28,11 +25,3 @@ class Situation(NamedTuple):
     failed: list[Observation]
     standing: list[Params]
     voter: str | None = None
-
-    @classmethod
-    def of(cls, definition: Definition, history: History, seed: int, context: Params) -> Situation:
-        """The caller holds `history` still."""
-        groups = history.done, history.pending.values(), history.failed.values()
-        done, pending, failed = (list(group) for group in groups)
-        standing = position.standing(definition, history) if definition.max_step else []
-        return cls(seed, context, history.next_id, done, pending, failed, standing)

@@ -59,20 +59,15 @@ Constraint = Linear | Callable[[Params], Any]
 
 
 class Constraints:
-    """Linear constraints, feasibility functions and largest steps, on the unit cube.
-
-    Args:
-        fine: Do not round real parameters, as a local search needs every digit.
-    """
+    """Linear constraints, feasibility functions and largest steps, on the unit cube."""
 
     def __init__(
         self,
         space: Space,
         given: Sequence[Constraint],
         max_step: Mapping[str, float],
-        fine: bool = False,
     ) -> None:
-        self.space, self._fine = space, fine
+        self.space = space
         self.numeric = {n: p for n, p in space.parameters.items() if isinstance(p, Real)}
         self.linear = [c for c in given if isinstance(c, Linear)]
         self.functions = [c for c in given if not isinstance(c, Linear)]
@@ -95,12 +90,13 @@ class Constraints:
             if step <= 0 or step < (self.numeric[name].step or 0):
                 raise ValueError(f"max_step {step} would never let {name} move")
 
-    def repair(self, unit_x: Array, context: Params) -> Array:
+    def repair(self, unit_x: Array, context: Params, fine: bool = False) -> Array:
         """Possible settings near `unit_x`, moved onto the linear constraints where that succeeds.
 
-        Stepped parameters are rounded one at a time, and the rest make up for each rounding.
+        Stepped parameters are rounded one at a time, and the rest make up for each rounding. Real
+        ones keep every digit only if `fine`.
         """
-        unit_x = self.space.snap(unit_x, context, self._fine)
+        unit_x = self.space.snap(unit_x, context, fine)
         if not self.linear:
             return unit_x
         movable = np.array([name not in context for name in self.summed])

@@ -7,14 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from kpm._checks import voter_name
+from kpm.feedback.offsets import offset_columns
 from kpm.feedback.records import Best, Comparison, Observation, Query, Voter, as_query
-from kpm.search.situation import Situation
+from kpm.space.parameters import Array
 from kpm.space.space import Params, Space
 from kpm.study import position
-from kpm.study.definition.definition import Definition
+from kpm.study.definition.definition import Definition, is_default_policy
 from kpm.study.definition.differences import require_same
 from kpm.study.definition.extension import grown_shapes, within
 from kpm.study.storage.database import Database
@@ -24,7 +27,10 @@ from kpm.study.storage.run_lock import is_gone
 if TYPE_CHECKING:
     import pandas as pd
 
-    from kpm.surrogates.fit import Fit
+    from kpm.search.answers import Answers
+    from kpm.search.defaults import Method
+    from kpm.search.situation import Situation
+    from kpm.surrogates.fit import Fit, State
     from kpm.surrogates.fitter import Fitter
 
 ONE_BY_ONE = 32
@@ -34,12 +40,24 @@ MAX_RANKED = 100_000
 """The most settings of a ranking: each costs a prediction."""
 
 
+class Moment(NamedTuple):
+    """A study's method and fit at one moment, with the state to store beside its next query."""
+
+    method: Method
+    fit: Fit
+    situation: Situation
+    state: State
+
+    def answers(self) -> Answers:
+        from kpm.search.answers import Answers
+
+        return Answers(self.method.goal, self.fit, self.situation)
+
+
 def try_model(definition: Definition, device: Any) -> None:
     """Refuse a definition under which no query could be asked, before it is stored."""
     if definition.needs_trial or device is not None:
-        from kpm.surrogates.spec import ModelSpec
-
-        ModelSpec(definition, device)
+        definition.method(device)
 
 
 class Core:
@@ -55,12 +73,15 @@ class Core:
         stored = database.get("definition")
         self.history = History(database, Space.restore(stored["space"]), stored["identity"])
         then = self.history.definitions.get(len(definition.space.parameters), stored)
-        require_same(then, definition.describe(), self.history.spaces)
+        given = definition.describe()
+        if then["policy"] is None and given["policy"] and is_default_policy(given["policy"]):
+            given["policy"] = None  # formats 1 and 2 store IDS() so
+        require_same(then, given, self.history.spaces)
         if definition.prior != then.get("prior"):
             definition = replace(definition, prior=then.get("prior"))
         self.path, self.seed = database.path, int(stored["seed"])
         self._database, self._given, self._device = database, definition, device
-        self._fitter: Fitter | None = None
+        self._fitter: tuple[Method, Fitter] | None = None
         self._best: tuple[Fit, Any, Best] | None = None
         self._view: tuple[tuple[Fit, str, bool], Fit] | None = None
         self._model_lock = threading.RLock()  # results can be told while the model is at work
@@ -121,34 +142,28 @@ class Core:
         self, count: int, context: Params, run: str | None, voter: str | None, hurry: bool = False
     ) -> list[Query]:
         """One at a time, but a round may give several to a large batch, or in a `hurry`."""
-        from kpm.search.asking import ask
-
-        def now() -> tuple[Fit, Situation]:
-            fit, situation = self._now(context)
-            return self._seen(fit, voter, own=False), situation._replace(voter=voter)
+        from kpm.study.asking import ask
 
         queries: list[Query] = []
         while (done := len(queries)) < count:
             more = min(count - done - 1, count if hurry else done // 2 * (done >= ONE_BY_ONE))
             with self._computing():
-                queries += map(as_query, ask(now, self.history, run, more))
+                queries += map(
+                    as_query, ask(lambda: self._now(context, voter, False), self.history, run, more)
+                )
         return queries
 
     def best(self, context: Params, voter: str | None = None) -> Best:
-        from kpm.search.recommendation.recommend import best
-
-        with self.fitted(context, voter) as (fit, situation):
-            key = context, situation.failed
-            if self._best is None or self._best[0] is not fit or self._best[1] != key:
-                self._best = fit, key, best(fit, situation)
+        with self.fitted(context, voter) as now:
+            key = context, now.situation.failed
+            if self._best is None or self._best[0] is not now.fit or self._best[1] != key:
+                self._best = now.fit, key, now.answers().best()
             return deepcopy(self._best[2])
 
     def compare(self, a: Params, b: Params, voter: str | None = None) -> Comparison:
         """Two checked settings."""
-        from kpm.search.recommendation.comparison import compare
-
-        with self.fitted({}, voter) as (fit, _):
-            return compare(fit, a, b)
+        with self.fitted({}, voter) as now:
+            return now.answers().compare(a, b)
 
     @property
     def rankable(self) -> bool:
@@ -156,66 +171,77 @@ class Core:
         return self.definition.space.size <= MAX_RANKED
 
     def ranking(self, context: Params, voter: str | None = None) -> pd.DataFrame:
-        from kpm.search.recommendation.comparison import ranking
-
         if not self.rankable:
             raise ValueError(
                 f"a ranking needs a finite space of at most {MAX_RANKED:,} settings: "
                 "give each Real a step=, or use compare() or predict()"
             )
-        with self.fitted(context, voter) as (fit, situation):
-            return ranking(fit, situation)
+        with self.fitted(context, voter) as now:
+            return now.answers().ranking()
 
     def voters(self) -> list[Voter]:
         """All who have answered, in the order of their first results."""
         with self.history.current() as history:
             if all(record.voter is None for record in history.done):
                 return []
-        from kpm.surrogates.ensemble.panel import voters
+        with self.fitted({}) as now:
+            return now.fit.voters()
 
-        with self.fitted({}) as (fit, _):
-            return voters(fit)
+    def calibration(self) -> tuple[dict[str, Array], str]:
+        """For each screen the map from its offsets to the true ones, and any doubt about those."""
+        with self.fitted({}) as now:
+            (learned, doubt), space, maps = now.fit.calibration(), self.definition.space, {}
+        free = [name for name, at in space.columns.items() if space.continuous[at].all()]
+        spans = np.array([space.axes[name].span for name in free])
+        for name, kind in self.definition.kinds.items():
+            if kind.offsets is not None:
+                maps[name] = np.eye(len(names := offset_columns(kind.offsets, space)))
+                if name in learned:
+                    at = [names.index(each) for each in free]
+                    maps[name][np.ix_(at, at)] = learned[name] * spans / spans[:, None]
+        return maps, doubt
 
     @contextmanager
-    def fitted(self, context: Params, voter: str | None = None) -> Iterator[tuple[Fit, Situation]]:
+    def fitted(self, context: Params, voter: str | None = None) -> Iterator[Moment]:
         """The model of the results so far, or of one voter's taste, to use inside this block."""
         with self._computing():
-            fit, situation = self._now(context)
-            yield self._seen(fit, voter, own=True), situation
-
-    def _seen(self, fit: Fit, voter: str | None, own: bool) -> Fit:
-        """The latest voter's view is kept, since questions about one person come in a row."""
-        from kpm.surrogates.ensemble.panel import VoterFit
-
-        if voter is None or not fit.data.has_panel:
-            return fit
-        if self._view is None or self._view[0] != (fit, voter, own):
-            self._view = (fit, voter, own), VoterFit(fit, voter, own)
-        return self._view[1]
+            yield self._now(context, voter, own=True)
 
     @contextmanager
     def _computing(self) -> Iterator[None]:
         """One thread at a time, and free of the caller's inference mode, which would stop a fit."""
         import torch
 
-        with self._model_lock, torch.inference_mode(False), torch.no_grad():
+        from kpm.study.threads import one_blas_thread
+
+        with self._model_lock, one_blas_thread(), torch.inference_mode(False), torch.no_grad():
             yield
 
-    def _now(self, context: Params) -> tuple[Fit, Situation]:
+    def _now(self, context: Params, voter: str | None, own: bool) -> Moment:
+        """If not `own`, the voter answers next, but the objective is still the population's."""
+        from kpm.search.situation import Situation
         from kpm.surrogates.fitter import Fitter
-        from kpm.surrogates.spec import ModelSpec
 
         with self._database.lock:
-            state = self._database.get("state")  # first: never ahead of the results
-            definition = self.definition
-            situation = Situation.of(definition, self.history, self.seed, context)
-            epoch = self.history.epoch
-        fitter = self._fitter
-        if fitter is None or fitter.spec.definition is not definition or fitter.epoch != epoch:
-            fitter = Fitter(ModelSpec(definition, self._device), epoch)
-        self._fitter = None  # an interrupted update is not used again
-        fit, self._fitter = fitter.fit(situation.done, state), fitter
-        return fit, situation
+            stored = self._database.get("state")  # first: never ahead of the results
+            definition, history = self.definition, self.history
+            done, pending, failed = history.done, history.pending.values(), history.failed.values()
+            standing = position.standing(definition, history) if definition.max_step else []
+            groups, epoch = (list(done), list(pending), list(failed)), history.epoch
+            situation = Situation(self.seed, context, history.next_id, *groups, standing, voter)
+        kept, self._fitter = self._fitter, None  # an interrupted update is not used again
+        if kept is None or kept[0].setup.task is not definition or kept[1].epoch != epoch:
+            method = definition.method(self._device)
+            needed = not method.goal.local or any(
+                each.safe for each in definition.measured.values()
+            )
+            kept = method, Fitter(method.setup, method.surrogate, epoch, needed)
+        (fit, state), self._fitter = kept[1].fit(situation.done, situation.failed, stored), kept
+        if voter is not None and fit.data.has_panel:
+            if self._view is None or self._view[0] != (fit, voter, own):  # questions come in a row
+                self._view = (fit, voter, own), fit.seen_by(voter, own)
+            fit = self._view[1]
+        return Moment(kept[0], fit, situation, state)
 
     def abandoned(self, run: str) -> list[Observation]:
         """The queries that ended runs left pending, as this `run` sees them."""

@@ -50,7 +50,7 @@ def is_out_of_reach(definition: Definition, history: History, query: Query) -> b
     if move is None or not move.places or not _is_overruled(history, query):
         return False
     for name, step in definition.max_step.items():
-        knob, apart = definition.limits.numeric[name], query.params[name] - move.places[-1][name]
+        knob, apart = definition.known.numeric[name], query.params[name] - move.places[-1][name]
         turn = knob.high - knob.low if knob.periodic else 0
         if abs((apart + turn / 2) % turn - turn / 2 if turn else apart) > SLACK * step:
             return True

@@ -24,13 +24,14 @@ from kpm.feedback.records import (
     Query,
     as_query,
 )
+from kpm.feedback.task import Table
 from kpm.space.constraints import Constraint
 from kpm.space.parameters import Array
 from kpm.space.space import Params, Space, SpaceLike
 from kpm.study import corrections, summary
 from kpm.study.core import Core, try_model
-from kpm.study.definition.definition import Definition, describe_policy
-from kpm.study.definition.prior import Table, of_function, of_study
+from kpm.study.definition.definition import Definition, storable
+from kpm.study.definition.prior import of_function, of_study
 from kpm.study.storage.database import Database
 
 if TYPE_CHECKING:
@@ -40,8 +41,10 @@ if TYPE_CHECKING:
     import torch
     from gpytorch.kernels import Kernel
 
-    from kpm.acquisition import IDS, UCB
+    from kpm.acquisition import Policy
     from kpm.models import FunctionalGP
+    from kpm.search import Goal
+    from kpm.surrogates import Surrogate
 
 MAX_BATCH = 1_000
 
@@ -56,10 +59,12 @@ class Study:
         objective: A `Stencil`, if the objective is not f itself.
         maximize: Whether more is better.
         goal: "cumulative" if every query's reward counts, "best" if only the recommendation does,
-            and "local" for the optimum whose basin holds the `start`, in few queries.
+            and "local" for the optimum whose basin holds the `start`, in few queries. Or a
+            `kpm.search.Goal` of your own.
         downtime: What the objective counts as during an invasive query. When maximising it is 0
             by default.
-        policy: `IDS(...)` or `UCB(...)`.
+        policy: `IDS(...)`, `UCB(...)` or any `kpm.acquisition.Policy`.
+        model: A `kpm.surrogates.Surrogate`, in place of the one that kpm would choose.
         kernel: A GPyTorch kernel on the unit cube. The study works on a copy.
         fit: If False, the kernel keeps its hyperparameters and readings are not rescaled.
         seed: The same seed and results give the same queries.
@@ -69,9 +74,10 @@ class Study:
             each `Limit` that is measured.
         max_step: For some parameters, the largest change from one query to the next.
         start: The setting at which the machine stands, and so the first to try.
-        prior: An earlier study of these parameters or its file, or a function of `params` such as
-            a simulation, which is called at up to 256 allowed settings. It is outvoted if it is
-            wrong. A stored study keeps the prior that it was made with.
+        prior: An earlier study of these parameters or its file, or a cheap function of `params`
+            that returns a value or `(value, gradient)`. Its scale is learned, and it is outvoted
+            if it is wrong. Local models call the function. The global model, and a file, keep its
+            values at up to 256 settings.
 
     Raises:
         ValueError: For bad input, here and in every method. The study stays as it was.
@@ -93,9 +99,10 @@ class Study:
         *,
         objective: Stencil | None = None,
         maximize: bool = True,
-        goal: str = "cumulative",
+        goal: str | Goal = "cumulative",
         downtime: float | None = None,
-        policy: IDS | UCB | None = None,
+        policy: Policy | None = None,
+        model: Surrogate | None = None,
         kernel: Kernel | None = None,
         fit: bool = True,
         seed: int | None = None,
@@ -104,16 +111,18 @@ class Study:
         constraints: Constraint | Limit | Sequence[Constraint | Limit] = (),
         max_step: Mapping[str, float] | None = None,
         start: Params | None = None,
-        prior: Study | str | os.PathLike[str] | Callable[[Params], float] | None = None,
+        prior: Study | str | os.PathLike[str] | Callable[[Params], Any] | None = None,
     ) -> None:
         definition = Definition(
-            Space(space), _listed(feedback), objective, maximize, goal, downtime,
-            describe_policy(policy), deepcopy(kernel), fit, _listed(constraints),
-            max_step or {}, start,
+            Space(space), _listed(feedback), objective, maximize, downtime, fit,
+            _listed(constraints), max_step or {}, start,
+            goal=goal, policy=storable(policy), kernel=deepcopy(kernel), model=model,
         )  # fmt: skip
         definition.check_columns()
         path = None if storage is None else _path(storage)
-        if prior is not None:
+        if callable(prior):
+            definition.simulation = prior
+        if prior is not None and (path or not definition.calls_its_prior_alone):
             definition.prior = _stored_prior(path) or _tabulated(prior, definition)
         drawn = secrets.randbits(63) if seed is None else count("seed", seed, 0, 2**64)
         described = {**definition.describe(), "seed": drawn, "identity": secrets.token_hex(8)}
@@ -132,6 +141,10 @@ class Study:
         feedback: Feedback | Sequence[Feedback] = (),
         kernel: Kernel | None = None,
         constraints: Constraint | Sequence[Constraint] = (),
+        goal: Goal | None = None,
+        policy: Policy | None = None,
+        model: Surrogate | None = None,
+        prior: Callable[[Params], Any] | None = None,
         device: str | torch.device | None = None,
     ) -> Study:
         """Open a stored study.
@@ -141,6 +154,8 @@ class Study:
             feedback: Your own kinds. Code is never stored, so these are given again.
             kernel: Your own kernel, likewise.
             constraints: Your feasibility functions, likewise.
+            goal: Your own goal, and likewise your `policy` and `model`.
+            prior: Your function. Without it, the stored table of its values stands in for it.
             device: Where the model lives.
 
         Returns:
@@ -156,7 +171,10 @@ class Study:
         """
         database, study = Database(_path(path), create=False), cls.__new__(cls)
         own = _listed(feedback), deepcopy(kernel), _listed(constraints)
-        study._core = Core(database, Definition.restore(database.get("definition"), *own), device)
+        parts = {"goal": goal, "policy": storable(policy), "model": model}
+        definition = Definition.restore(database.get("definition"), *own, **parts)
+        definition.simulation = prior
+        study._core = Core(database, definition, device)
         return study
 
     @overload
@@ -447,16 +465,14 @@ class Study:
             >>> study.predict({"x": 0.8}).mean.round(2)
             array([3.])
         """
-        from kpm.search.recommendation.recommend import predict
-
         rows: Any = points
         if hasattr(rows, "columns"):
             rows = rows.to_dict("records")
         elif hasattr(rows, "keys") or not isinstance(rows, Iterable):
             rows = [rows]
         checked = list(map(self._core.definition.space.check, rows))
-        with self._core.fitted({}, self._core.voter(voter)) as (fit, situation):
-            return predict(fit, situation, checked)
+        with self._core.fitted({}, self._core.voter(voter)) as now:
+            return now.answers().predict(checked)
 
     def calibration(self) -> dict[str, Array]:
         """What has been learned of how each `Screen` is mounted.
@@ -476,12 +492,10 @@ class Study:
             >>> study.calibration()["screen"].round(1)
             array([[-1.]])
         """
-        from kpm.search.recommendation.steering import calibration, unsettled
-
-        with self._core.fitted({}) as (fit, _):
-            if doubt := unsettled(fit):
-                logging.getLogger("kpm").warning("%s", doubt)
-            return calibration(fit)
+        maps, doubt = self._core.calibration()
+        if doubt:
+            logging.getLogger("kpm").warning("%s", doubt)
+        return maps
 
     def compare(self, a: Params | Any, b: Params | Any, *, voter: str | None = None) -> Comparison:
         """Whether one setting is really better than another.
@@ -514,7 +528,7 @@ class Study:
 
         Returns:
             A table indexed by setting: `mean` and `std` as from `predict`, and `p_best`, the
-            probability that it is the best. Settings that may well pass a `Limit` are left out.
+            probability that it is the best. Settings that may well exceed a `Limit` are left out.
 
         Raises:
             ValueError: If the space has more than 100,000 settings, or there is no result yet.
@@ -526,6 +540,20 @@ class Study:
             ['mint', 'green', 'black']
         """
         return self._core.ranking(self._core.definition.context(context), self._core.voter(voter))
+
+    def describe(self) -> str:
+        """The model, goal and policy in use, and why, and what the results have made of the model.
+
+        Examples:
+            >>> print(kpm.Study({"n": kpm.Integer(0, 9)}, kpm.Value()).describe())
+            Model: a Gaussian process with a lengthscale for each axis.
+            Goal: the optimum, where every query's reward counts.
+            Policy: information-directed sampling, with the posterior gap and directed gain.
+            No parameter is continuous, so there is no local model.
+        """
+        with self._core.fitted({}) as now:
+            present = now.fit.describe() if now.fit.data.fields else ""
+            return now.method.describe() + (present and f"\nAt present it uses {present}.")
 
     @property
     def seed(self) -> int:
@@ -552,12 +580,12 @@ class Study:
 
     @property
     def model(self) -> FunctionalGP:
-        """A copy of the plain BoTorch model: on the unit cube, rescaled, and always maximising.
+        """A copy of the Gaussian process of the whole space, as a BoTorch model.
 
-        `best` and `predict` may rest on another model of the ensemble, if that predicts better.
+        It is on the unit cube, rescaled, warped if `describe` says so, and always maximising.
         """
-        with self._core.fitted({}) as (fit, _):
-            return deepcopy(fit.plain.model)
+        with self._core.fitted({}) as now:
+            return deepcopy(now.fit.model)
 
     def import_table(
         self,
@@ -668,10 +696,10 @@ def _tabulated(prior: Any, definition: Definition) -> Table:
     earlier = Study.load(prior) if isinstance(prior, str | os.PathLike) else prior
     if isinstance(earlier, Study):
         theirs = core_of(earlier).definition.space
-        return of_study(definition.limits, theirs, earlier.observations, earlier.predict)
+        return of_study(definition.known, theirs, earlier.observations, earlier.predict)
     if not callable(prior):
         raise ValueError(f"prior must be a study, its file or a function, not {short(prior)}")
-    return of_function(definition.limits, prior)
+    return of_function(definition.known, prior)
 
 
 def core_of(study: Study) -> Core:

@@ -82,7 +82,9 @@ def overview(core: Core, best: Best | None) -> str:
         rows.append([f"and {len(space.parameters) - MOST:,} more"])
     kinds = Counter(r.feedback for r in standing(core) if r.status == "done")
     facts = [f"Results: {', '.join(f'{n:,} {k}' for k, n in kinds.items())}."] * (len(kinds) > 1)
-    facts += ["It had a head start from a prior."] * bool(core.definition.prior)
+    facts += ["It had a head start from a prior."] * bool(
+        core.definition.prior or core.definition.simulation
+    )
     if best is not None:
         facts.append(
             "The feedback tells differences only, so the objective has no absolute value."
@@ -162,12 +164,10 @@ def limit_rows(core: Core, best: Best | None) -> list[LimitRow]:
 
 def _limit_at(core: Core, name: str, params: Params) -> tuple[float, float]:
     """The mean and standard deviation of a measured limit at a setting, in the user's units."""
-    with core.fitted({}) as (fit, _):
-        assert fit.limits is not None
-        side = next(side for side in fit.limits.sides if side.limit.name == name)
-        (excess,), (std,) = side.excess(core.definition.space.encode([params]))
-        unit, offset = side.member.unit, side.member.offset
-        return float(offset + unit * side.sign * (excess + side.edge)), float(unit * std)
+    with core.fitted({}) as now:
+        x = core.definition.space.encode([params])
+        (mean,), (std,) = next(now.fit.members({})).data.outputs[name].moments(x)
+        return float(mean), float(std)
 
 
 def limits(core: Core, best: Best | None) -> str:
@@ -206,10 +206,7 @@ def mountings(core: Core) -> str:
     }
     if not learned:
         return ""
-    from kpm.search.recommendation.steering import calibration, unsettled
-
-    with core.fitted({}) as (fit, _):
-        maps, doubt, rows = calibration(fit), unsettled(fit), []
+    (maps, doubt), rows = core.calibration(), []
     for name, knobs in learned.items():
         for knob, row in zip(knobs, maps[name].round(3) + 0.0, strict=True):
             moves = (f"{entry:g} along {each}" for each, entry in zip(knobs, row, strict=True))

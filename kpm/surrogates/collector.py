@@ -16,35 +16,41 @@ from kpm.space.parameters import Array
 from kpm.surrogates.dataset import Dataset, FieldData
 from kpm.surrogates.repeats import RepeatStats
 from kpm.surrogates.scaling import Rows
-from kpm.surrogates.spec import ModelSpec
+from kpm.surrogates.setup import Setup
 
 
 class Collector:
     """The results of one study, from which each `Dataset` is a snapshot."""
 
-    def __init__(self, spec: ModelSpec) -> None:
-        self._spec, self._informative = spec, 0
-        self._ids: list[int] = []
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._forget()
+
+    def _forget(self) -> None:
+        setup, self._informative = self._setup, 0
+        self._results: list[Observation] = []
         self._owners, self._values = np.zeros(0, dtype=int), np.zeros(0)
         self._voters: Counter[str] = Counter()
         self._numbers: dict[str, int] = {}
         self._tried: dict[bytes, int] = {}
-        self._points = np.zeros((0, spec.definition.space.width))
+        self._points = np.zeros((0, setup.task.space.width))
         self._repeats = {
             name: [RepeatStats(by_reading=not has_units) for has_units in kind.has_units]
-            for name, kind in spec.definition.kinds.items()
+            for name, kind in setup.task.kinds.items()
         }
 
     def collect(self, done: Sequence[Observation]) -> Dataset:
-        """All results `done`, which extend those of the last call."""
-        space, new = self._spec.definition.space, done[len(self._ids) :]
+        """All results `done`. It is quick if they extend those of the last call."""
+        if list(done[: len(self._results)]) != self._results:
+            self._forget()
+        space, new = self._setup.task.space, done[len(self._results) :]
         points = space.encode([p for o in new for p in o.points])
-        results = np.arange(len(new)) + len(self._ids)
+        results = np.arange(len(new)) + len(self._results)
         owners = results.repeat([len(o.points) for o in new])
         for voter in (o.voter for o in new if o.voter is not None):
             self._numbers.setdefault(voter, len(self._numbers))
             self._voters[voter] += 1
-        self._ids += [o.id for o in new]
+        self._results += new
         self._points = np.vstack([self._points, points])
         self._owners = np.append(self._owners, owners)
         self._values = np.append(self._values, np.full(len(new), np.nan))
@@ -56,8 +62,9 @@ class Collector:
             self._tried[key] = i
         fields = [*self._fields()]
         return Dataset(
+            self._setup,
             fields,
-            list(self._ids),
+            list(self._results),
             self._informative,
             self._points,
             self._owners,
@@ -66,11 +73,12 @@ class Collector:
             {name: own[0].points for name, own in self._repeats.items() if own},
             self._exact(fields),
             dict(self._voters),
+            np.zeros(len(done), dtype=bool),
         )
 
     def _add(self, observations: list[Observation], results: list[int], points: Array) -> None:
         """Results of one kind, with their positions and all their points."""
-        kind = self._spec.definition.kinds[observations[0].feedback]
+        kind = self._setup.task.kinds[observations[0].feedback]
         points = points.reshape(len(results), -1, points.shape[-1])
         parts = zip(*(kind.readings(o.result) for o in observations), strict=True)
         noises = zip(*(kind.noise_of(o.noise) for o in observations), strict=True)
@@ -83,7 +91,7 @@ class Collector:
                 if std is not None:
                     noise[row] = std
             repeats.extend(results, points, readings, noise, list(ballot))
-            if i == self._spec.value_fields.get(kind.name):
+            if i == self._setup.value_fields.get(kind.name):
                 self._values[results] = readings[:, 0]
         self._informative += len(results) * bool(anonymous)
 
@@ -91,7 +99,7 @@ class Collector:
         """For each field, the voter's number and the answer's `Guess`. Empty if nobody is named."""
         if observation.voter is None:
             return []
-        kind = self._spec.definition.kinds[observation.feedback]
+        kind = self._setup.task.kinds[observation.feedback]
         guesses = kind.guesses(observation.result, observation.shown)
         return [(self._numbers[observation.voter], *guess) for guess in guesses]
 
@@ -105,16 +113,16 @@ class Collector:
         return not any(np.any(r.squares) for r in repeated) if repeated else None
 
     def _fields(self) -> Iterator[FieldData]:
-        for name, model in self._spec.observation_models.items():
+        for name, model in self._setup.observation_models.items():
             own = self._repeats[name]
             shared = None
             for i, repeats in enumerate(own):
                 if not len(repeats):
                     continue
                 if shared is None or repeats.results != own[i - 1].results:
-                    shared = model.operators(self._spec.tensor(repeats.points))
+                    shared = model.operators(self._setup.tensor(repeats.points))
                 rows, size, _ = shared[i]
-                count, mean, scatter, noise = self._spec.tensor(repeats.moments)
+                count, mean, scatter, noise = self._setup.tensor(repeats.moments)
                 results = size.new_tensor(repeats.results)[:, None].expand_as(size)
                 parts = (
                     layout.level(rows),

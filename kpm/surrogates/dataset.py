@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import NamedTuple
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from dataclasses import field as dataclass_field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from kpm.feedback.records import Observation
 from kpm.functionals import Functionals, layout
-from kpm.models.likelihoods import Readings
+from kpm.models.likelihoods import Readings, Sites
+from kpm.models.thinning import ROWS
 from kpm.models.voters import Ballots
 from kpm.space.parameters import Array
+from kpm.space.space import FINE_DIGITS
 from kpm.surrogates.hyperparameters import Hyperparameters
 from kpm.surrogates.observation_model import likelihood
-from kpm.surrogates.scaling import Rows
+from kpm.surrogates.prior import PriorMean
+from kpm.surrogates.scaling import LEVEL, Rows, Scaling
+from kpm.surrogates.setup import Setup
+from kpm.surrogates.trust import TrustRegion
 
 Indices = NDArray[np.intp]
 
@@ -43,17 +53,23 @@ class FieldData(NamedTuple):
     scatter: float
     ballots: Array | None = None
 
-    def readings(self, hyperparameters: Hyperparameters, centre: float, scale: float) -> Readings:
+    @property
+    def key(self) -> str:
+        return f"{self.kind}/{self.field}"
+
+    def readings(
+        self, own: Hyperparameters, centre: float, scale: float, sites: Sites | None
+    ) -> Readings:
         """In the model's units. A negative `scale` turns minimising into maximising."""
         level, count, mean, scatter, noise = self.rows
         if self.has_units:
             mean, scatter = (mean - centre * level) / scale, scatter / scale / scale
-        learned = hyperparameters.likelihoods[self.kind][self.field]
-        own = Readings(self.functionals, mean, likelihood(learned, noise, scale), count, scatter)
-        if self.ballots is None:
-            return own
-        table = mean.new_tensor(self.ballots)
-        return replace(own, ballots=Ballots(table[:, 0].long(), table[:, 1:]))
+        table = None if self.ballots is None else mean.new_tensor(self.ballots)
+        ballots = None if table is None else Ballots(table[:, 0].long(), table[:, 1:])
+        errors = likelihood(own.likelihoods[self.kind][self.field], noise, scale)
+        return Readings(
+            self.functionals, mean, errors, count, scatter, sites=sites, ballots=ballots
+        )
 
     def only(self, kept: NDArray[np.bool_]) -> FieldData:
         """The rows of this mask."""
@@ -88,23 +104,32 @@ class FieldData(NamedTuple):
         return field._replace(functionals=self.functionals * factor, rows=rows)
 
 
-class Dataset(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Dataset:
     """The results at one moment. A result is known by its position in the order told.
 
     Attributes:
-        ids: The id of each result's query.
+        fields: The rows that they have read, field by field.
+        results: Their records.
         informative: How many of them read anything.
-        points: The unit points of all results, one after another.
+        points: `n x d`, the unit points of all results, one after another.
         owners: For each of those, its result.
         values: For each result, its one reading of the objective at its point, or NaN.
         tried: The distinct points, the latest last.
         asked: For each kind that reads anything, its queries, `n x points x d`.
         exact: Whether numbers come without noise, as told or as repeats show; None if unknown.
         voters: How many results each has given. They are numbered in this order.
+        limits: The readings of each measured limit, as a dataset of its own.
+        outputs: The Gaussian process of each of those.
+        exceeded: For each result, whether a reading exceeded a limit.
+        prior: What was known beforehand, if anything.
+        simulation: The same as a function that is called, for local models.
+        trust: The trust region, if these are the results of a local model.
     """
 
+    setup: Setup
     fields: list[FieldData]
-    ids: list[int]
+    results: list[Observation]
     informative: int
     points: Array
     owners: Indices
@@ -113,10 +138,16 @@ class Dataset(NamedTuple):
     asked: dict[str, Array]
     exact: bool | None
     voters: dict[str, int]
+    exceeded: NDArray[np.bool_]
+    limits: Mapping[str, Dataset] = dataclass_field(default_factory=dict)
+    outputs: Mapping[str, Any] = dataclass_field(default_factory=dict)
+    prior: PriorMean | None = None
+    simulation: PriorMean | None = None
+    trust: TrustRegion | None = None
 
     @property
     def told(self) -> int:
-        return len(self.ids)
+        return len(self.results)
 
     @property
     def has_panel(self) -> bool:
@@ -127,10 +158,80 @@ class Dataset(NamedTuple):
     def rows(self) -> int:
         return sum(len(field.results) for field in self.fields)
 
-    def mask(self, results: list[int] | Indices) -> NDArray[np.bool_]:
+    @property
+    def numeric(self) -> bool:
+        """Whether any reading is in the objective's units."""
+        return any(field.has_units for field in self.fields)
+
+    @property
+    def exact_here(self) -> bool:
+        """Whether a local model takes these numbers to be free of noise."""
+        return self.trust is not None and self.trust.exact
+
+    @cached_property
+    def held(self) -> NDArray[np.bool_]:
+        """A mask of the results that have rows."""
+        return self.mask(np.concatenate([self.owners[:0], *(f.results for f in self.fields)]))
+
+    @cached_property
+    def footprints(self) -> Array:
+        """For each result, how far from its setting it reads f."""
+        result = np.zeros(self.told)
+        for field in self.fields:
+            result[field.results] = self.setup.footprint[field.kind]
+        return result
+
+    @cached_property
+    def relative(self) -> bool:
+        """Whether no result tells the level of the objective."""
+        levels = (field.rows.level.abs() > LEVEL for field in self.fields if field.has_units)
+        return not (
+            any(each.any() for each in levels) if self.fields else self.setup.observes_level
+        )
+
+    @cached_property
+    def reads_slopes(self) -> bool:
+        """Whether most results have as many numbers as a gradient."""
+        sloped = [field.results for field in self.fields if field.kind in self.setup.sloped]
+        return bool(sloped) and 2 * len(np.unique(np.concatenate(sloped))) > self.held.sum()
+
+    @cached_property
+    def spread(self) -> float:
+        """The typical size of the objective's variation, in the user's units."""
+        numbers = [field.rows for field in self.fields if field.has_units]
+        return Scaling.of(numbers).scale * self.setup.objective.weight
+
+    def mask(self, results: Sequence[int] | Indices) -> NDArray[np.bool_]:
         mask = np.zeros(self.told, dtype=bool)
-        mask[results] = True
+        mask[np.asarray(results, dtype=int)] = True
         return mask
+
+    def only(self, results: NDArray[np.bool_]) -> Dataset:
+        """With the rows of only the results of this mask. All keep their positions."""
+        return self if results.all() else replace(self, fields=restricted(self.fields, results))
+
+    def thinned(self) -> Dataset:
+        """With evenly spread results of so few rows that their evidence is exact and quick."""
+        if self.rows <= ROWS:
+            return self
+        return self.only(np.arange(self.told)[::-1] % -(-2 * self.rows // ROWS) == 0)
+
+    def value_at(self, x: Array) -> Array:
+        """The latest value that was read at each of `... x d` unit points, or NaN."""
+        flat = x.reshape(-1, x.shape[-1]).round(FINE_DIGITS) + 0.0
+        values = [self._values_by_point.get(point.tobytes(), np.nan) for point in flat]
+        return np.reshape(values, x.shape[:-1])
+
+    @cached_property
+    def _values_by_point(self) -> dict[bytes, float]:
+        values = np.where(self.held, self.values, np.nan)[self.owners]
+        read = zip(self.points + 0.0, values.tolist(), strict=True)
+        return {point.tobytes(): value for point, value in read if not math.isnan(value)}
+
+    def noise_check(self, result: int) -> tuple[int, str]:
+        """This result, with the reason to measure it again."""
+        number = self.results[result].id
+        return result, f"A check: is query {number} read the same again, or is there noise?"
 
 
 def restricted(fields: list[FieldData], results: NDArray[np.bool_]) -> list[FieldData]:

@@ -1,168 +1,226 @@
-"""A study's ensemble of models at one moment."""
+"""What a surrogate is, and what it makes of the results.
+
+Points are on the unit cube throughout, with d columns.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import hadamard
-from scipy.special import expit, softmax
+import torch
 
-from kpm.models.fitting import MOST_AXES, laplace_axes, shift
+from kpm.acquisition.belief import Belief
+from kpm.feedback.records import Voter
+from kpm.models import FunctionalGP
+from kpm.models.linalg import root
 from kpm.space.parameters import Array
-from kpm.surrogates.beam.beam import Beam
+from kpm.space.space import Params
 from kpm.surrogates.dataset import Dataset
-from kpm.surrogates.ensemble import weighing
-from kpm.surrogates.ensemble.broad import refitted
-from kpm.surrogates.ensemble.member import Member
-from kpm.surrogates.ensemble.recipes import CHAMPION, LOCAL, PLAIN
-from kpm.surrogates.hyperparameters import Hyperparameters
-from kpm.surrogates.scaling import LEVEL
-from kpm.surrogates.sides.limits import Limits
-from kpm.surrogates.spec import ModelSpec
-from kpm.surrogates.state import MemberState, State, unpack
+from kpm.surrogates.setup import Setup
 
-SHARE = 0.1, 0.85
-"""The least and the most of the queries that the local model then gets."""
+State = Any
+"""JSON from which the next fit starts, or None."""
 
-MIXED = 0.3
-"""And the most in a mixed space, where it polishes one combination of the discrete settings."""
+Sets = Mapping[str, np.ndarray]
+"""For each kind of feedback, `n x points` indices of contenders: the queries that it could make."""
+
+AT_ONCE = 256
+"""So many settings are predicted together, which bounds the memory."""
 
 
-class Fit:
-    """What a `state` makes of the results. Nothing in it ever changes.
+class Surrogate(ABC):
+    """A way to turn results into a posterior. Give one to a study as `model=`."""
 
-    A member is built when it is first needed, unless it is among those `built` already.
+    @abstractmethod
+    def fit(self, data: Dataset, state: State) -> Fit:
+        """The posterior given `data`. `state` is that of the fit behind the last query, or None.
+
+        It must depend on its arguments alone, so that a reopened study goes on as it would have.
+        """
+
+    def restore(self, data: Dataset, state: State) -> Fit:
+        """The posterior that `state` makes of `data`, with nothing learned anew."""
+        return self.fit(data, state)
+
+    def check(self, setup: Setup) -> None:  # noqa: B027
+        """Raise ValueError if it cannot model this study."""
+
+    def describe(self) -> str:
+        """What it is, for `Study.describe`."""
+        return type(self).__name__
+
+
+class Occasion(NamedTuple):
+    """When a query is chosen: the `context`, and each kind's `n x points x d` `pending` queries."""
+
+    context: Params
+    pending: Mapping[str, Array]
+
+
+class Fit(ABC):
+    """The posterior of the objective at one moment. Every answer of a study is read from it.
 
     Attributes:
-        relative: No result tells the level of the objective.
-        beam: If there is one, it answers in place of the ensemble, which is not kept up.
+        data: The results that it rests on.
+        state: What is stored with the next query.
     """
 
-    limits: Limits | None = None  # the fitter adds them, if the study has any
+    data: Dataset
+    state: State = None
 
-    def __init__(
-        self,
-        spec: ModelSpec,
-        data: Dataset,
-        state: State,
-        built: Mapping[str, Member],
-        beam: Beam | None = None,
-    ) -> None:
-        self.spec, self.data, self.state, self._built = spec, data, state, dict(built)
-        self.beam = beam
-        self._samples: dict[str, list[Member]] = {}
-        levels = (field.rows.level.abs() > LEVEL for field in data.fields if field.has_units)
-        levelled = any(level.any() for level in levels)
-        self.relative = not (levelled if data.fields else spec.observes_level)
+    @abstractmethod
+    def posterior(self, x: Array) -> tuple[Array, Array]:
+        """`n x q` means and `n x q x q` covariances at `n x q x d` points, in the user's units."""
 
-    def member(self, name: str) -> Member:
-        if name == PLAIN and name not in {*self._built, *self.state.members}:
-            self._built[name] = refitted(Member(self.spec, self.data, PLAIN, MemberState()))
-        if name not in self._built:
-            member = Member(self.spec, self.data, name, self.state.members[name])
-            self._built[name] = member if self.beam is None else refitted(member)
-        return self._built[name]
+    @abstractmethod
+    def members(self, context: Params) -> Iterator[Member]:
+        """The single models that it is made of: first the one whose optimum is recommended, and
+        last the one that sees furthest."""
 
-    def modules(self, name: str) -> Hyperparameters | None:
-        """A member's, if it has been built. They are never fitted again, so they can be shared."""
-        return self._built[name].own if name in self._built else None
+    def draw(self, rng: np.random.Generator, occasion: Occasion) -> Member:
+        """The model under which one query is chosen, as it will be once those pending are in."""
+        return next(self.members(occasion.context)).draw(rng, occasion)
+
+    def expected(self, x: Array) -> Array:
+        """The means of `posterior` at `n x d` points."""
+        return self.moments(x)[0]
+
+    def moments(self, x: Array, origins: Array | None = None) -> tuple[Array, Array]:
+        """The means and standard deviations at `n x d` points, less the objective at `origins`."""
+        points = x[:, None] if origins is None else np.stack([x, origins], 1)
+        signs, result = np.array([1.0, -1.0][: points.shape[1]]), np.zeros((2, len(x)))
+        for start in range(0, len(x), AT_ONCE):
+            mean, covariance = self.posterior(points[start : start + AT_ONCE])
+            std = np.sqrt((signs @ covariance @ signs).clip(0))
+            result[:, start : start + AT_ONCE] = mean @ signs, std
+        if origins is not None:
+            result[:, (x == origins).all(1)] = 0
+        return result[0], result[1]
+
+    def sample(self, x: Array, count: int, rng: np.random.Generator) -> Array:
+        """`count x n` joint samples at `n x d` points, in the user's units."""
+        (mean,), (covariance,) = self.posterior(x[None])
+        return gaussian_samples(mean, covariance, count, rng)
+
+    def seen_by(self, voter: str, own: bool) -> Fit:
+        """The fit when this voter answers next. If `own`, the objective is their taste."""
+        return self
+
+    def voters(self) -> list[Voter]:
+        """All who have answered, in the order of their first results."""
+        return [Voter(name, count) for name, count in self.data.voters.items()]
 
     @property
-    def broad(self) -> Member:
-        """The model of the whole space that is believed most, or the local one if it is alone."""
-        return self.member(front(self.state.members))
+    def ready(self) -> bool:
+        """Whether it has enough to go on, so that the initial design can end."""
+        return next(self.members({})).ready
+
+    def repeat(self) -> tuple[int, str] | None:
+        """The position of a result that should be measured again, and why."""
+        return None
+
+    def notes(self, point: Array) -> Iterator[str]:
+        """Sentences on why the recommendation of this point deserves doubt."""
+        yield from next(self.members({})).notes(point)
+
+    def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
+        """Why a query's readings at `points x d` are far from all that was expected, or ""."""
+        return ""
+
+    def calibration(self) -> tuple[dict[str, Array], str]:
+        """The learned maps of screens on the unit cube's real axes, and any doubt about them."""
+        return {}, ""
 
     @property
-    def plain(self) -> Member:
-        """The unwarped model of the whole space. A local search only fits it when asked."""
-        return self.member(PLAIN)
+    def model(self) -> FunctionalGP:
+        """The BoTorch model of the whole space."""
+        return [*self.members({})][-1].model
+
+    def describe(self) -> str:
+        """A phrase for what is in use at this moment, for `Study.describe`."""
+        return ""
+
+    def with_state(self, state: State) -> Self:
+        """The same fit, which stores this state."""
+        twin = copy(self)
+        twin.state = state
+        return twin
+
+
+class Member(Fit):
+    """A fit that is one model, under which a round can be played.
+
+    It has units of its own, in which more is better. Where it is trusted is `data.trust`.
+
+    Attributes:
+        unit: The user's units for one of its own, near the optimum.
+        evidence: The log probability of the results under it, by which it may be preferred.
+        effort: The kernel evaluations that one prediction takes.
+        caution: The standard deviations by which a setting must beat the best one tried, to be
+            recommended in its place.
+        untested: Whether the next query should test it, whatever that query loses.
+        metric: `d x d` under which the objective curves alike in all directions, or None.
+        outliers: The positions of the results that it leaves out.
+    """
+
+    unit = 1.0
+    evidence = 0.0
+    effort = 1
+    caution = 0.0
+    untested = False
+    metric: Array | None = None
+    outliers: Sequence[int] = ()
+
+    @abstractmethod
+    def mean(self, x: Array) -> Array:
+        """The objective's mean at `n x d` points, in its own units."""
+
+    def mean_and_slope(self, x: Array) -> tuple[Array, Array]:
+        """The means at `n x d` points in its own units, and their `n x d` gradients."""
+        steps = 1e-6 * np.eye(x.shape[1])
+        slopes = [(self.mean(point + steps) - self.mean(point - steps)) / 2e-6 for point in x]
+        return self.mean(x), np.array(slopes)
+
+    @abstractmethod
+    def leads(self, x: Array) -> tuple[Array, Array]:
+        """The mean and standard deviation of each of `n x d` points' lead over the first."""
+
+    @abstractmethod
+    def belief(self, contenders: Array, sets: Sets) -> Belief:
+        """The game of these queries at `k x d` contenders, the best first."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, occasion: Occasion) -> Member: ...
+
+    def members(self, context: Params) -> Iterator[Member]:
+        yield self
 
     @property
-    def answer(self) -> Member:
-        """The one whose optimum is recommended."""
-        return self.member(self.state.answer)
+    def ready(self) -> bool:
+        return bool(self.data.fields)
 
-    def draw(self, rng: np.random.Generator, pending: Array) -> Member:
-        """The model under which to choose one query, while these unit points are `pending`.
+    def notes(self, point: Array) -> Iterator[str]:
+        yield from ()
 
-        A descent takes one step at a time, so the rest of a batch looks elsewhere.
-        """
-        if rng.random() < self._local_share():
-            local = self.member(LOCAL)
-            busy = (
-                self.spec.reads_slopes and (local.distance(pending) < 2 * local.state.reach).any()
-            )
-            if not busy or len(self.state.members) == 1:
-                return local
-        weights = self.weights()
-        member = self.member(
-            next(iter(weights))
-            if len(weights) == 1
-            else rng.choice([*weights], p=[*weights.values()])
-        )
-        if member.state.axes is None or not self.spec.samples_each_round:
-            return member
-        axes = unpack(member.state.axes)
-        return _shifted(member, rng.standard_normal(len(axes)) @ axes)
+    def proposals(self, rng: np.random.Generator) -> Array | None:
+        """`n x d` points where the optimum may lie, if it knows better than a search would."""
+        return None
 
-    def _local_share(self) -> float:
-        """If only the answer counts, the local model and the rest each get some of the queries."""
-        state = self.state
-        if LOCAL not in state.members or state.spent is not None:
-            return 0.0
-        share = float(descends(state))
-        if self.spec.definition.goal == "best" and not state.members[LOCAL].patience:
-            share = float(np.clip(expit(local_lead(state.members) / 2 + 1), *SHARE))
-        return min(share, MIXED) if self.spec.mixed and len(state.members) > 1 else share
+    def noise_share(self, results: list[int]) -> float:
+        """The variance of the noise on these results' slopes, as a share of their squares."""
+        return 0.0
 
-    def weights(self) -> dict[str, float]:
-        """Those of the models of the whole space."""
-        beliefs = _beliefs(self.state.members)
-        return dict(zip(beliefs, softmax([*beliefs.values()]).tolist(), strict=True))
-
-    def samples(self, member: Member) -> list[Member]:
-        """Equally likely members, whose mixture carries the doubt about its hyperparameters.
-
-        They are four opposite pairs, each a standard deviation along every axis of a Laplace
-        approximation. Where there is none, the member stands for all.
-        """
-        if member.name not in self._samples:
-            fitted = self.spec.definition.fit and member.scaling.scale
-            axes = laplace_axes(member.model) if fitted else None
-            self._samples[member.name] = [member]
-            if axes is not None:
-                moves = hadamard(MOST_AXES)[:4, : len(axes)] @ axes
-                self._samples[member.name] = [_shifted(member, m) for m in (*moves, *-moves)]
-        return self._samples[member.name]
+    def forecast(self, results: list[int]) -> Array | None:
+        """The log density of each of these results given all the others, if that can be told."""
+        return None
 
 
-def _shifted(member: Member, move: Array) -> Member:
-    sample = member.changed()
-    shift(sample.model, move)
-    return sample
-
-
-def _beliefs(members: Mapping[str, MemberState]) -> dict[str, float]:
-    broad = {name: each for name, each in members.items() if name not in (LOCAL, CHAMPION)}
-    return {name: weighing.belief(name, each) for name, each in broad.items()}
-
-
-def front(members: Mapping[str, MemberState]) -> str:
-    """The name of `Fit.broad`."""
-    beliefs = _beliefs(members)
-    return max(beliefs, key=beliefs.__getitem__, default=LOCAL)
-
-
-def local_lead(members: Mapping[str, MemberState]) -> float:
-    """By how many nats the local model is believed more than the best of the others."""
-    if LOCAL not in members:
-        return -np.inf
-    return weighing.belief(LOCAL, members[LOCAL]) - max(_beliefs(members).values(), default=-np.inf)
-
-
-def descends(state: State) -> bool:
-    """Whether the local model chooses the next query."""
-    if state.spent is not None or LOCAL not in state.members:
-        return False
-    return state.members[LOCAL].patience > 0 or local_lead(state.members) > 0
+def gaussian_samples(mean: Array, covariance: Array, count: int, rng: np.random.Generator) -> Array:
+    """An even `count x n` of them, in opposite pairs."""
+    factor = root(torch.from_numpy(covariance), quiet=True).numpy()
+    noise = rng.standard_normal((count // 2, len(mean))) @ factor.T
+    return np.vstack([mean + noise, mean - noise])

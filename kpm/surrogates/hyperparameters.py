@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from gpytorch.constraints import Interval
 from gpytorch.kernels import Kernel
@@ -16,6 +18,7 @@ from gpytorch.priors import Prior
 
 from kpm.models.likelihoods import Likelihood
 from kpm.models.voters import Taste
+from kpm.space.parameters import Array
 
 Values = dict[str, list[float]]
 
@@ -54,9 +57,36 @@ class Hyperparameters:
                 each.data.copy_(each.new_tensor(values[name]).view_as(each))
         return copy
 
+    def shared(self, values: Values | None) -> Hyperparameters:
+        """As `copy`, but used again while the values stay. So it must not be fitted."""
+        if not values:
+            return self
+        if not self._latest or self._latest[0] != values:
+            self._latest[:] = values, self.copy(values)
+        return self._latest[1]
+
+    def share(self, fitted: Hyperparameters) -> None:
+        """Let `shared` give out a copy that will not be fitted again."""
+        self._latest[:] = fitted.values(), fitted
+
+    @cached_property
+    def _latest(self) -> list[Any]:
+        return []
+
     @cached_property
     def _shared(self) -> dict[int, Any]:
         parts = [part for _, each in self.modules() for part in each.modules()]
         shared: list[Any] = [each for each in parts if isinstance(each, Prior | Interval)]
         shared += [v for each in parts for k, v in vars(each).items() if "_hooks" in k and not v]
         return {id(each): each for each in shared}
+
+
+def pack(array: Array) -> str:
+    """An array as text, for a state."""
+    return base64.b64encode(array.astype("<f8").tobytes()).decode()
+
+
+def unpack(text: str, rows: int | None = None) -> Array:
+    """A packed array of so many rows, or else a square one."""
+    flat = np.frombuffer(base64.b64decode(text), "<f8").copy()
+    return flat.reshape(rows := rows or round(len(flat) ** 0.5), len(flat) // rows)

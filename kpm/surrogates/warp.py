@@ -1,43 +1,54 @@
-"""A monotone map that pulls in the bad end of the objective, where it is steep or penalised."""
+"""Monotone maps that pull in the bad end of a heavy range, where it is steep or penalised."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from kpm.space.parameters import Array
-from kpm.surrogates.dataset import FieldData
+from kpm.surrogates.dataset import Dataset, FieldData
 
 HEAVY = 5.0
-"""Values are worth warping if the worst is this many times as far from the best as the median."""
+"""Readings are worth warping if the worst is this many times as far from the best as the median."""
 
 LEAST = 0.01
-"""Slopes vanish at an optimum. A knee among those would pass all the others off as noise."""
+"""Slopes vanish at an optimum. A knee below this share of the largest would discard all others."""
 
 KNEES = 3.0, 0.5, 0.1
 """The knees that are tried, in units of that median."""
 
 
-class Warp(NamedTuple):
+class Warp:
+    """The identity. A warp h makes the model's function h∘f."""
+
+    def __call__(self, y: Array) -> Array:
+        return y
+
+    def inverse(self, h: Array) -> Array:
+        return h
+
+    def secant(self, h: Array, step: Array) -> Array:
+        """The slope of the inverse from `h` − `step` to `h` + `step`."""
+        return np.ones_like(h)
+
+    def field(self, field: FieldData, values: Array) -> FieldData:
+        """A field's rows as readings of h∘f, given the value that each result read."""
+        return field
+
+    def describe(self) -> str:
+        return "no warp"
+
+
+@dataclass(frozen=True)
+class Logarithm(Warp):
     """h(y) = y down to `best`, and from there best − knee · log(1 + (best − y)/knee).
 
-    The `knee` is negative when minimising. The readings (f, ∇f) become (h(f), h′(f) ∇f), which are
-    linear functionals of h∘f.
+    The `knee` is negative when minimising. The readings (f, ∇f) become (h(f), h′(f) ∇f).
     """
 
     best: float
     knee: float
-
-    @classmethod
-    def candidates(cls, values: Array, sign: int) -> list[Warp]:
-        """None unless these values have a heavy tail."""
-        values = values[~np.isnan(values)]
-        gaps = (sign * values).max(initial=-np.inf) - sign * values
-        if np.count_nonzero(gaps) < 3 or gaps.max() < HEAVY * np.median(gaps[gaps > 0]):
-            return []
-        best, typical = float(values[gaps.argmin()]), float(np.median(gaps[gaps > 0]))
-        return [cls(best, sign * knee * typical) for knee in KNEES]
 
     def __call__(self, y: Array) -> Array:
         below = (self.best - y) / self.knee
@@ -45,36 +56,73 @@ class Warp(NamedTuple):
 
     def inverse(self, h: Array) -> Array:
         below = (self.best - h) / self.knee
-        return np.where(below > 0, self.best - self.knee * np.expm1(below.clip(0, 300)), h)
+        return np.where(below > 0, self.best - self.knee * np.expm1(below.clip(0, 100)), h)
+
+    def secant(self, h: Array, step: Array) -> Array:
+        step = np.maximum(step, 1e-6 * abs(self.knee))
+        return (self.inverse(h + step) - self.inverse(h - step)) / (2 * step)
 
     def field(self, field: FieldData, values: Array) -> FieldData:
-        """Values or first derivatives, given the value of each result."""
         if not field.has_units:
             return field
         mean, level, y = field.rows.mean, field.rows.level, values[field.results]
+        y = np.where(np.isnan(y), self.best, y)  # a result with no value stays as it is
         slope = mean.new_tensor(1 / (1 + ((self.best - y) / self.knee).clip(0)))
-        return field.stretched(
-            slope * mean + level * (mean.new_tensor(self(y)) - slope * mean.new_tensor(y)), slope
-        )
+        shift = mean.new_tensor(self(y)) - slope * mean.new_tensor(y)
+        return field.stretched(slope * mean + level * shift, slope)
+
+    def describe(self) -> str:
+        return "a logarithm that pulls in the worst values"
 
 
-def damping_knees(fields: list[FieldData]) -> list[float]:
-    """None unless the sizes of these derivatives have a heavy tail."""
-    sizes = np.concatenate([_sizes(field) for field in fields if field.has_units] or [np.zeros(1)])
-    typical = float(max(np.median(sizes), LEAST * sizes.max()))
-    return [knee * typical for knee in KNEES[:2]] if sizes.max() > HEAVY * typical > 0 else []
-
-
-def damped(field: FieldData, knee: float) -> FieldData:
+@dataclass(frozen=True)
+class Damping(Warp):
     """With no value to warp by, a result's noise grows with its size, from the `knee` on."""
-    if not field.has_units:
-        return field
-    factor = field.rows.mean.new_tensor(1 / (1 + _sizes(field) / knee))
-    rows = field.stretched(field.rows.mean * factor, factor)
-    noise = field.rows.noise
-    return rows._replace(
-        functionals=field.functionals * factor, rows=rows.rows._replace(noise=noise)
-    )
+
+    knee: float
+
+    def field(self, field: FieldData, values: Array) -> FieldData:
+        if not field.has_units:
+            return field
+        factor = field.rows.mean.new_tensor(1 / (1 + _sizes(field) / self.knee))
+        damped = field.stretched(field.rows.mean * factor, factor)
+        rows = damped.rows._replace(noise=field.rows.noise)
+        return damped._replace(functionals=field.functionals * factor, rows=rows)
+
+    def describe(self) -> str:
+        return "less weight on the largest derivatives"
+
+
+def restored(numbers: list[float] | None) -> Warp:
+    """The warp that `candidates` gave these numbers for."""
+    if not numbers:
+        return Warp()
+    return Logarithm(*numbers) if len(numbers) == 2 else Damping(*numbers)
+
+
+def obstacle(data: Dataset) -> str:
+    """Why these results cannot be warped, or ""."""
+    numeric = [field for field in data.fields if field.has_units]
+    valued = (not np.isnan(data.values[field.results]).any() for field in numeric)
+    if data.relative or (all(valued) and not data.setup.unwarpable & {f.kind for f in numeric}):
+        return ""
+    return "some readings are neither values nor slopes that come with a value"
+
+
+def candidates(data: Dataset) -> list[list[float]]:
+    """The numbers of the warps worth trying: none unless the readings have a heavy tail."""
+    numeric = [field for field in data.fields if field.has_units]
+    if not numeric or obstacle(data):
+        return []
+    if data.relative:
+        sizes = np.concatenate([_sizes(field) for field in numeric])
+        typical = float(max(np.median(sizes), LEAST * sizes.max()))
+        return [[knee * typical] for knee in KNEES[:2]] if sizes.max() > HEAVY * typical > 0 else []
+    sign, values = data.setup.sign, data.values[~np.isnan(data.values)]
+    gaps = (sign * values).max() - sign * values
+    if np.count_nonzero(gaps) < 3 or gaps.max() < HEAVY * (typical := np.median(gaps[gaps > 0])):
+        return []
+    return [[float(values[gaps.argmin()]), float(sign * knee * typical)] for knee in KNEES]
 
 
 def _sizes(field: FieldData) -> Array:

@@ -126,21 +126,6 @@ def test_regret_is_found_even_when_no_sample_shows_an_upset():
     mean, root = tensor([0.0, -6.0]), tensor([[0.0], [1.0]])
     shares = gaps.regret_shares(mean, root, np.random.default_rng(0), 16)
     assert shares.tolist() == pytest.approx([0, 1.5636e-10], rel=1e-3)  # φ(6) − 6 Φ(−6)
-    moments = mean, tensor([0.0, 1.0]), tensor([[0.0, 0.0]]), torch.tensor([0])
-    regret = gaps.expected_regret(*moments, np.random.default_rng(0), 16)
-    assert regret == pytest.approx(shares.sum().item())
-
-
-@pytest.mark.parametrize(("every", "most"), [(1, 1.02), (8, 1.15)])
-def test_regret_from_some_leaders_is_near_that_of_joint_samples(every, most):
-    rng = np.random.default_rng(0)
-    x = torch.from_numpy(rng.random((400, 3)))
-    mean, covariance = 0.3 * x[:, 0], torch.exp(-(torch.cdist(x, x) ** 2) / (2 * 0.3**2))
-    draws = rng.multivariate_normal(mean.numpy(), covariance.numpy(), 10_000, check_valid="ignore")
-    leaders = torch.arange(0, 400, every)
-    moments = mean, covariance.diagonal(), covariance[leaders], leaders
-    ratio = gaps.expected_regret(*moments, rng, 10_000) / (draws.max(1) - draws[:, 0]).mean()
-    assert 0.98 < ratio < most
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from examples.benchmarks.laser import procedures
-from examples.benchmarks.laser.realistic_laser import BenchTrial
+from examples.benchmarks import beams as procedures
+from examples.benchmarks.beams import BenchTrial
 from kpm.problems import Steering
 
 

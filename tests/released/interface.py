@@ -28,6 +28,8 @@ MODULES = [
     "kpm.models",
     "kpm.plot",
     "kpm.problems",
+    "kpm.search",
+    "kpm.surrogates",
     "kpm.study",
 ]
 

@@ -48,10 +48,11 @@ def test_the_public_acquisitions_give_what_a_query_reports(name, options, tolera
 def test_the_climb_follows_the_slope_of_the_mean():
     study = kpm.Study(BOX, kpm.Value(), seed=0)
     play(study, 6)
-    with study._core.fitted({}) as (fit, _):
+    with study._core.fitted({}) as (_, fit, *_):
+        member = [*fit.members({})][-1]
         point, steps = np.array([0.4, 0.7]), 1e-5 * np.eye(2)
-        expected = (fit.plain.mean(point + steps) - fit.plain.mean(point - steps)) / 2e-5
-        assert fit.plain.mean_and_slope(point[None])[1][0] == pytest.approx(expected, rel=1e-5)
+        expected = (member.mean(point + steps) - member.mean(point - steps)) / 2e-5
+        assert member.mean_and_slope(point[None])[1][0] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("feedback", [kpm.Value, kpm.Duel])
@@ -59,8 +60,8 @@ def test_the_climb_follows_the_slope_of_the_mean():
 def test_later_results_change_neither_a_fit_nor_a_model_that_is_held(feedback):
     study, x = kpm.Study(BOX, feedback(), seed=0), torch.rand(5, 2)
     play(study, 4)
-    with study._core.fitted({}) as (fit, _):
-        held = [study.model, fit.plain.model]
+    with study._core.fitted({}) as (_, fit, *_):
+        held = [study.model, fit.model]
     before = [model.posterior(x).mean for model in held]
     play(study, 8)
     for model, mean in zip(held, before, strict=True):

@@ -40,6 +40,7 @@ def minimize(
     budget: int | None = None,
     maxiter: float | None = None,
     autograd: bool = False,
+    prior: Callable[..., Any] | None = None,
     noise: Any = None,
     seed: int | None = None,
     disp: bool = False,
@@ -73,6 +74,8 @@ def minimize(
         budget: The most points to evaluate: by default 30, or 200 for a local search.
         maxiter: SciPy's name for `budget`.
         autograd: `fun` takes and returns torch tensors, and is differentiated for you.
+        prior: A cheap model of `fun`, such as a coarse mesh, which is called like it and may
+            return a value or `(value, gradient)`. Its calls are not counted in the budget.
         noise: The readings' standard deviation, as for `kpm.Gradient`. It is learned if absent.
         seed: The same seed and readings give the same points.
         disp: Print the result.
@@ -129,6 +132,8 @@ def minimize(
     options.update(constraints=[*linear, *monitors.limits], maximize=False, seed=seed)
     if any(limit.safe for limit in monitors.limits):
         options.update(start=box.start)
+    if prior is not None:
+        options.update(prior=oracle.of_params(differentiated(prior) if autograd else prior))
     study = Study(box.space, oracle.feedback(noise), **options)
     run = Run(study, oracle, monitors, tol)
 

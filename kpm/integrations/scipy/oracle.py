@@ -13,7 +13,7 @@ from scipy.sparse.linalg import LinearOperator
 from kpm._checks import plain, short
 from kpm.integrations.scipy.box import Box
 from kpm.study import Feedback, Gradient, Hessian, Value
-from kpm.study.internal import Array
+from kpm.study.internal import Array, Params
 
 DIFFERENCES = ("2-point", "3-point", "cs")
 """These ask SciPy to estimate a derivative, which the model does in any case."""
@@ -57,6 +57,19 @@ class Oracle:
             n: self._part(n, given[n], order) for order, n in enumerate(functions) if n in given
         }
         return parts if all(np.isfinite(part).all() for part in parts.values()) else None
+
+    def of_params(self, prior: Any) -> Callable[[Params], Any]:
+        """A function that is called like `fun`, as one of the study's settings."""
+        if not callable(prior):
+            raise ValueError(f"prior must be a function, not {short(prior)}")
+
+        def at(params: Params) -> Any:
+            returned = prior(self.box.point(params), *self.args)
+            if not isinstance(returned, tuple | list):
+                return float(self._part("prior", returned, 0))
+            return float(self._part("prior", returned[0], 0)), self._part("prior", returned[1], 1)
+
+        return at
 
     def _part(self, name: str, returned: Any, order: int) -> Array:
         """The derivatives of this order, along the free variables."""

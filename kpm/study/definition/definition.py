@@ -2,110 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from kpm._checks import as_json, flag, fold, known_names, number, short
-from kpm.feedback import limit
+from kpm._checks import as_json, fold, known_names, short
 from kpm.feedback.base import Feedback
 from kpm.feedback.choices import QUESTION
 from kpm.feedback.kinds import BUILT_IN
 from kpm.feedback.limit import Limit
-from kpm.feedback.offsets import Stencil, describe_stencil, on_cube
+from kpm.feedback.offsets import Stencil, describe_stencil
 from kpm.feedback.schema import ResultSchema
-from kpm.space.constraints import Constraint, Constraints, Linear
-from kpm.space.space import Params, Space
+from kpm.feedback.task import Task, check_kinds
+from kpm.space.constraints import Constraint, Linear
+from kpm.space.space import Space
 from kpm.study.definition.differences import kind_names
-from kpm.study.definition.prior import Table
 
 if TYPE_CHECKING:
-    from gpytorch.kernels import Kernel
+    from kpm.search.defaults import Method
 
 RESERVED_COLUMNS = ("id", "feedback", "status", "result", "note")
 
+GOALS = ("local", "cumulative", "best")
+
 
 @dataclass
-class Definition:
-    """The arguments of `Study`, checked. The policy is held as JSON, so that it needs no torch."""
+class Definition(Task):
+    """All the arguments of `Study`, checked.
 
-    space: Space
-    feedback: Sequence[Feedback]
-    objective: Stencil | None
-    maximize: bool
-    goal: str
-    downtime: float | None
-    policy: dict[str, Any] | None
-    kernel: Kernel | None
-    fit: bool
-    constraints: Sequence[Constraint | Limit]
-    max_step: Mapping[str, float]
-    start: Params | None
-    prior: Table | None = None
+    A built-in goal is held by name and a built-in policy as JSON, so that they need no torch.
+    """
+
+    goal: Any = "cumulative"
+    policy: Any = None
+    kernel: Any = None
+    model: Any = None
 
     def __post_init__(self) -> None:
-        _check_kinds(self.feedback)
-        self.kinds = {kind.name: ResultSchema(kind, self.space) for kind in self.feedback}
-        if len(self.kinds) < len(self.feedback):
-            raise ValueError(
-                f"two kinds share a name in {list(self.feedback)}: give each its name="
-            )
-        if not any(kind.fields for kind in self.kinds.values()):
-            raise ValueError("no feedback observes anything: add a kind that does")
-        self.maximize, self.fit = flag("maximize", self.maximize), flag("fit", self.fit)
-        if self.goal not in ("cumulative", "best", "local"):
+        super().__post_init__()
+        if isinstance(self.goal, str) and self.goal not in GOALS:
             raise ValueError(f"goal must be 'local', 'cumulative' or 'best', not {self.goal!r}")
-        if self.goal == "local" and (self.space.contexts or not self.space.continuous.any()):
-            raise ValueError('goal="local" needs a real parameter without steps, and no context')
-        if self.objective is not None:
-            if not isinstance(self.objective, Stencil):
-                raise ValueError(
-                    f"objective must be a Stencil or None, not {short(self.objective)}"
-                )
-            on_cube(self.objective.offsets, self.space)
-        if self.downtime is not None:
-            self.downtime = number("downtime", self.downtime)
-        elif self.maximize:
-            self.downtime = 0.0
-        elif any(kind.invasive for kind in self.feedback):
-            raise ValueError(
-                "when minimising, give downtime=: the objective during an invasive query"
-            )
-        self.measured = {c.name: c for c in self.constraints if isinstance(c, Limit)}
-        known = [c for c in self.constraints if not isinstance(c, Limit)]
-        if len(self.measured) + len(known) < len(self.constraints):
-            raise ValueError("two limits share a name: give each its own")
-        self.measured_kinds = {n: limit.schema(c, self.space) for n, c in self.measured.items()}
-        self.limits = Constraints(self.space, known, self.max_step, self.goal == "local")
-        self.max_step = self.limits.max_step
-        if len(self.space.chosen) == 1 and any(kind.points > 1 for kind in self.feedback):
-            for name, step in self.max_step.items():  # only a pair itself is in reach of both
-                if step < 2 * (self.limits.numeric[name].step or 0):
-                    raise ValueError(f"for pairs to move, max_step must span two steps of {name}")
-        if self.start is not None:
-            self.start = self.space.check(self.start, list(self.space.chosen))
+        if self.goal == "local" and not self.space.continuous.any():
+            raise ValueError('goal="local" needs a real parameter without steps')
 
-    def schema(self, name: str | None) -> ResultSchema:
-        """The kind of this name, which may be left out if there is only one."""
-        if name is None and len(self.kinds) > 1:
-            raise ValueError(f"say which kind this is: feedback= one of {list(self.kinds)}")
-        known_names("feedback", [] if name is None else [name], list(self.kinds))
-        return next(iter(self.kinds.values())) if name is None else self.kinds[name]
+    def method(self, device: Any) -> Method:
+        """Its model, goal and policy. This needs torch."""
+        from kpm.search.defaults import method
+
+        return method(self, self.goal, self.policy, self.model, self.kernel, device)
 
     @property
     def needs_trial(self) -> bool:
         """Whether only a model, which needs torch, can tell if its parts fit each other."""
         unusual = any(k.invasive or type(k) not in BUILT_IN.values() for k in self.feedback)
-        return unusual or self.kernel is not None or self.policy is not None
+        given = any(part is not None for part in (self.kernel, self.policy, self.model))
+        return unusual or given or not isinstance(self.goal, str)
 
-    def limit_readings(self, told: Any, points: int) -> dict[str, Any]:
-        """The field of an `Observation` that has these readings of the limits, checked."""
-        parsed = {} if told is None else limit.parse(self.measured_kinds, told, points)
-        return {"readings": parsed} if parsed else {}
-
-    def context(self, context: Params | None) -> Params:
-        """A value for each `Context`, checked."""
-        return self.space.check({} if context is None else context, self.space.contexts)
+    @property
+    def calls_its_prior_alone(self) -> bool:
+        """Whether no table of the prior is needed, neither for a global model nor for its scale."""
+        numbers = any(any(kind.has_units) for kind in self.kinds.values())
+        return self.goal == "local" and numbers and bool(self.simulation) and not self.objective
 
     def check_columns(self) -> None:
         """For new studies only: a column that a later release adds must not lock out old ones."""
@@ -127,14 +84,15 @@ class Definition:
             "feedback": [_describe_kind(kind) for kind in self.kinds.values()],
             "objective": self.objective and describe_stencil(self.objective),
             "maximize": self.maximize,
-            "goal": self.goal,
+            "goal": _named(self.goal),
             "downtime": self.downtime,
-            "policy": self.policy,
+            "policy": _named(self.policy),
+            "model": _named(self.model),
             "kernel": None if self.kernel is None else _describe_kernel(self.kernel),
             "fit": self.fit,
-            "constraints": [asdict(linear) for linear in self.limits.linear],
-            "feasibility functions": len(self.limits.functions),
-            "max_step": self.limits.max_step,
+            "constraints": [asdict(linear) for linear in self.known.linear],
+            "feasibility functions": len(self.known.functions),
+            "max_step": self.known.max_step,
             "start": self.start,
             "limits": [asdict(each) for each in self.measured.values()],
             "prior": self.prior,
@@ -145,11 +103,12 @@ class Definition:
         cls,
         stored: dict[str, Any],
         feedback: Sequence[Feedback],
-        kernel: Kernel | None,
+        kernel: Any,
         constraints: Sequence[Constraint | Limit],
+        **parts: Any,
     ) -> Definition:
-        """The stored definition, completed by the user's own objects."""
-        _check_kinds(feedback)
+        """The stored definition, completed by the user's own objects. `parts` are by argument."""
+        check_kinds(feedback)
         own, kinds = {kind.name: kind for kind in feedback}, []
         known_names("feedback", own, kind_names(stored))
         for entry in stored["feedback"]:
@@ -166,7 +125,7 @@ class Definition:
         linear += [Limit(**each) for each in stored.get("limits", [])]
         if stored["feasibility functions"] > sum(map(callable, constraints)):
             raise ValueError("this study has a feasibility function: give it again as constraints=")
-        same = ("maximize", "goal", "downtime", "policy", "fit", "max_step", "start")
+        same = ("maximize", "downtime", "fit", "max_step", "start")
         return cls(
             space=Space.restore(stored["space"]),
             feedback=kinds,
@@ -175,6 +134,7 @@ class Definition:
             prior=stored.get("prior"),
             constraints=[*linear, *(each for each in constraints if each not in linear)],
             **{key: stored[key] for key in same},
+            **{name: _given_again(name, stored.get(name), part) for name, part in parts.items()},
         )
 
 
@@ -188,23 +148,34 @@ def _distinct(what: str, names: Iterable[str], taken: set[str]) -> set[str]:
     return seen
 
 
-def _check_kinds(feedback: Sequence[Any]) -> None:
-    for kind in feedback:
-        if not isinstance(kind, Feedback):
-            raise ValueError(f"feedback must be a kind such as kpm.Duel(), not {short(kind)}")
-        if not hasattr(kind, "cost"):
-            raise ValueError(f"{type(kind).__name__}.__init__ must call super().__init__()")
-
-
-def describe_policy(policy: Any) -> dict[str, Any] | None:
+def storable(policy: Any) -> Any:
+    """A built-in policy as JSON, and any other as it is."""
     if policy is None:
         return None
-    from kpm.acquisition import IDS, UCB
+    from kpm.acquisition import IDS, UCB, Greedy
 
-    if type(policy) not in (IDS, UCB):
-        raise ValueError(f"policy must be kpm.IDS(...) or kpm.UCB(...), not {short(policy)}")
-    options = as_json(asdict(policy))
-    return None if policy == IDS() else {"type": type(policy).__name__, "options": options}
+    if type(policy) not in (IDS, UCB, Greedy):
+        return policy
+    return {"type": type(policy).__name__, "options": as_json(asdict(policy))}
+
+
+def is_default_policy(stored: Any) -> bool:
+    from kpm.acquisition import IDS
+
+    return bool(stored == storable(IDS()))
+
+
+def _named(part: Any) -> Any:
+    """A part that is code is stored by the name of its class alone."""
+    return part if part is None or isinstance(part, str | dict) else {"own": type(part).__name__}
+
+
+def _given_again(name: str, stored: Any, given: Any) -> Any:
+    if not isinstance(stored, dict) or "own" not in stored:
+        return stored if given is None else given
+    if given is None:
+        raise ValueError(f"this study has its own {stored['own']}: give it again as {name}=")
+    return given
 
 
 def _describe_kind(kind: ResultSchema) -> dict[str, Any]:

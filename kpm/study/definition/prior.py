@@ -11,6 +11,7 @@ import numpy as np
 
 from kpm._checks import number, same_names
 from kpm.feedback.records import Observation, Prediction
+from kpm.feedback.task import Table
 from kpm.space.constraints import Constraints
 from kpm.space.space import Params, Space
 
@@ -20,13 +21,20 @@ EACH, MOST = 48, 256
 TRIES = 8
 """Up to this many times as many are drawn, since constraints may rule most of them out."""
 
-Table = dict[str, list[Any]]
-
 
 def of_function(constraints: Constraints, function: Callable[[Params], Any]) -> Table:
-    """A clock, if there is one, stands at 0."""
-    points = _settings(constraints, [], 0.0)
-    return _table(points, [function(dict(point)) for point in points])
+    """Its values wherever it works. A clock, if there is one, stands at 0."""
+    points, values, errors = _settings(constraints, [], 0.0), list[Any](), []
+    for point in points:
+        try:
+            returned = function(dict(point))
+        except Exception as error:  # a cheap model may fail anywhere, and in any way
+            returned = math.nan
+            errors.append(error)
+        values.append(returned[0] if isinstance(returned, tuple | list) else returned)
+    if len(errors) == len(points):
+        raise ValueError(f"the prior failed at every setting: {errors[0]!r}") from errors[0]
+    return _table(points, values)
 
 
 def of_study(
@@ -80,7 +88,7 @@ def _table(points: list[Params], values: Sequence[Any]) -> Table:
     table = [
         (point, number("a value of prior", value))
         for point, value in zip(points, values, strict=True)
-        if not (isinstance(value, float | np.floating) and math.isnan(value))
+        if not (isinstance(value, float | np.floating) and not math.isfinite(value))
     ]
     if len({value for _, value in table}) < 2:
         raise ValueError("the prior gives no two settings different values, so it says nothing")

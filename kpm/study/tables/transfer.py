@@ -8,6 +8,7 @@ import math
 import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from itertools import product
@@ -97,6 +98,7 @@ def import_table(
     with history.transaction():
         if len(history.spaces[-1].parameters) != len(definition.space.parameters):
             raise ValueError("a parameter was added while the table was read: import it again")
+        rows = [replace(r, voter=history.voter(r.voter)) if r.voter else r for r in rows]
         twins = {} if repeats == "add" or not history.records else _twins(history, rows, keys())
         imports = history.database.get("imports") or []
         if repeats is None and twins:

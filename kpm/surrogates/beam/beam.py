@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -35,8 +36,11 @@ SAMPLES = 1024
 MAPS = 128
 """Draws behind the doubt about a map, which is no linear function of the unknowns."""
 
-AT_ONCE = 256
-"""So many settings are predicted together, which bounds the memory."""
+UNSETTLED = 0.25
+"""An expected loss of this share of the peak means that the beam's place is not known."""
+
+OUTRIGHT = 5.0
+"""A map with an entry so many times its calibration from the identity contradicts the offsets."""
 
 TIMES = 128
 """A prediction at more times than this, as for a plot, rounds them: each needs its own draws."""
@@ -174,25 +178,42 @@ class Beam:
         )
         return peaks
 
-    def moments(self, unit_x: Array, origins: Array | None, space: Space) -> Array:
-        """`2 x n`: the objective's mean and standard deviation, less that at `origins`."""
-        result, times = np.zeros((2, len(unit_x))), space.times(unit_x)
+    def values(self, unit_x: Array, space: Space) -> Array:
+        """`SAMPLES x n`: draws of the objective at `n x d` points, in the user's units.
+
+        Each draw departs from a Gaussian spot in the same direction everywhere.
+        """
+        result, times = np.zeros((SAMPLES, len(unit_x))), space.times(unit_x)
         if times is not None and len(np.unique(times)) > TIMES:
             step = np.ptp(times) / TIMES
             times = times.min() + step * ((times - times.min()) / step).round()
         for time in [None] if times is None else np.unique(times).tolist():
-            unknowns = self.at(time).draw(SAMPLES, np.random.default_rng(0))[0]
+            unknowns = self.at(time).draw(SAMPLES, rng := np.random.default_rng(0))[0]
             rows = np.arange(len(unit_x)) if time is None else np.flatnonzero(times == time)
-            for part in np.split(rows, range(AT_ONCE, len(rows), AT_ONCE)):
-                shares = self.shares(unknowns, unit_x[part])
-                if origins is not None:
-                    shares = shares - self.shares(unknowns, origins[part])
-                values = self.scales.height * unknowns[:, self.rig.height, None] * shares
-                departure = self.variance(shares.clip(0, 1), np.zeros(1), 0.0).mean(0)
-                variance = values.var(0) + departure * self.scales.height**2
-                result[:, part] = values.mean(0), np.sqrt(variance)
-        result[0] += self.scales.floor * (origins is None)
-        return result
+            shares, z = self.shares(unknowns, unit_x[rows]), rng.normal(size=(SAMPLES // 2, 1))
+            departure = np.sqrt(self.variance(shares, np.zeros(1), 0.0).mean(0))
+            result[:, rows] = unknowns[:, self.rig.height, None] * shares
+            result[:, rows] += np.hstack([z, -z]).reshape(-1, 1) * departure
+        return self.scales.floor + self.scales.height * result
+
+    def notes(self, loss: float) -> Iterator[str]:
+        """Why a setting that is expected to lose this share of the peak deserves doubt."""
+        if not self.found:
+            yield "No image has shown the whole beam yet."
+            return
+        if loss > UNSETTLED:
+            yield "Where the beam is now is not settled."
+        for name, view in self.rig.views.items():
+            error = np.abs(self.map(name) - np.eye(self.rig.knobs)).max()
+            if self.chance(dynamics.REMOUNTED) > 0.5 and error > OUTRIGHT * view.calibration:
+                yield (
+                    f"The readings contradict the offsets of {name!r}: is an axis flipped or "
+                    "swapped? The map that calibration() gives is used in their place."
+                )
+        if self.chance(dynamics.MISAIMED) > 0.5:
+            yield "The meter contradicts the images: it does not peak where they centre the beam."
+        if any(self.unexplained[-3:]):
+            yield "One of the latest results contradicts the rest, and is left out."
 
     def chance(self, mountings: list[int]) -> float:
         return float(self.belief.weight[np.isin(self.belief.label[:, 0], mountings)].sum())

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kpm.feedback.offsets import on_cube
+from kpm.feedback.task import Task
 from kpm.space.parameters import Array
-from kpm.study.definition.definition import Definition
 from kpm.surrogates.beam.spots import Camera
 
 FLAT = 1e-6
@@ -47,12 +47,12 @@ class Rig:
         nominal: The response according to the offsets.
     """
 
-    def __init__(self, definition: Definition) -> None:
-        space = definition.space
+    def __init__(self, task: Task) -> None:
+        space = task.space
         self.free, self.clock, self.knobs = space.continuous, space.clock, sum(space.continuous)
         self.views: dict[str, View] = {}
         self.size = 0
-        for name, kind in definition.kinds.items():
+        for name, kind in task.kinds.items():
             if kind.offsets is not None:
                 offsets = on_cube(kind.offsets, space)[:, self.free]
                 axes = spanned(offsets)
@@ -102,35 +102,34 @@ def spanned(offsets: Array) -> Array:
     return np.linalg.qr(np.column_stack([steps[0], np.eye(len(axes))]))[0].T @ axes
 
 
-def rig_of(definition: Definition, meters: set[str]) -> Rig | None:
-    """None unless the place of a beam is in doubt, and the study is one that can follow it.
+def rig_of(task: Task, meters: set[str], obstacle: str) -> tuple[Rig | None, str]:
+    """The rig of a study that follows a beam, or else what that would need.
 
     Raises:
         ValueError: If a calibration was asked for, and cannot be learned.
     """
-    kinds = definition.kinds.values()
-    screens = [kind for kind in kinds if kind.offsets is not None]
-    if not any(kind.calibration is not None or definition.space.clock for kind in screens):
-        return None
-    if not (obstacle := _obstacle(definition, meters)):
-        if (rig := Rig(definition)).complete and all(len(v.axes) for v in rig.views.values()):
-            return rig
+    screens = [kind for kind in task.kinds.values() if kind.offsets is not None]
+    if not any(kind.calibration is not None or task.space.clock for kind in screens):
+        return None, "offsets in the shape of an image, calibration= or a Clock"
+    if not (obstacle := obstacle or _obstacle(task, meters)):
+        if (rig := Rig(task)).complete and all(len(v.axes) for v in rig.views.values()):
+            return rig, ""
         obstacle = "screens whose offsets together move every parameter"
     if any(kind.options().get("calibration") for kind in screens):
         raise ValueError(f"calibration= needs {obstacle}")
-    return None
+    return None, obstacle
 
 
-def _obstacle(definition: Definition, meters: set[str]) -> str:
-    space = definition.space
-    if definition.kernel is not None or not definition.fit or definition.policy is not None:
-        return "kpm's own model and policy: leave out kernel=, fit= and policy="
-    if definition.objective is not None or definition.prior or definition.goal == "local":
-        return 'a study with no Stencil and no prior, whose goal is not "local"'
+def _obstacle(task: Task, meters: set[str]) -> str:
+    space = task.space
+    if not task.fit:
+        return "kpm's own model: leave out fit=False"
+    if task.objective is not None or task.prior:
+        return "a study with no Stencil and no prior"
     varied = [name for name, axis in space.axes.items() if axis.size > 1 and name != space.clock]
     if len(varied) != space.continuous.sum() or space.periodic.any():
         return "plain real parameters, and no context but a Clock"
-    for kind in definition.kinds.values():
+    for kind in task.kinds.values():
         meter = kind.name in meters and len(kind.fields) == 1
         if kind.points > 1 or (kind.offsets is None and kind.fields and not meter):
             return f"kinds that read an image, the objective or nothing, unlike {kind.name!r}"

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from kpm.feedback.records import Observation
+from kpm.feedback.task import Task
 from kpm.space.clock import tick
 from kpm.space.parameters import Array
-from kpm.study.definition.definition import Definition
 from kpm.surrogates.beam import dynamics
 from kpm.surrogates.beam.beam import Beam, Scales
 from kpm.surrogates.beam.rig import Rig
@@ -50,9 +50,9 @@ class Reading(NamedTuple):
 class Tracker:
     """Takes in results one by one, and starts again when they change the beam's scales."""
 
-    def __init__(self, definition: Definition, rig: Rig) -> None:
-        self._definition, self._rig, self._told = definition, rig, 0
-        self._sign = 1 if definition.maximize else -1
+    def __init__(self, task: Task, rig: Rig) -> None:
+        self._task, self._rig, self._told = task, rig, 0
+        self._sign = 1 if task.maximize else -1
         self._readings: list[Reading] = []
         self._taken: list[int] = []
         self._beam: Beam | None = None
@@ -79,7 +79,7 @@ class Tracker:
         return None if lost else beam
 
     def _reading(self, record: Observation) -> Reading | None:
-        kind, space = self._definition.kinds[record.feedback], self._definition.space
+        kind, space = self._task.kinds[record.feedback], self._task.space
         if not kind.fields:
             return None
         unit_x, time = space.encode(record.points)[0], record.params.get(space.clock or "")

@@ -97,7 +97,7 @@ def test_a_panel_that_has_outrun_the_planner_gets_several_pairs_from_one_round(s
 def test_careless_voters_are_named_only_to_the_host(study, serve, client, monkeypatch):
     panel = [Voter("Cy", 30, 0.1, "clicks at random"), Voter("Di", 30)]
     monkeypatch.setattr(study._core, "voters", lambda: panel)
-    monkeypatch.setattr("kpm.search.recommendation.notes.voters", lambda fit: panel)
+    monkeypatch.setattr("kpm.surrogates.patched.Patched.voters", lambda fit: panel)
     study.tell(study.ask(), "a")
     tab = Tab(client, serve(study))
     assert [voter["name"] for voter in tab.favourite()["careless"]] == ["Cy"]

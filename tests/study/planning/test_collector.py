@@ -32,10 +32,21 @@ def test_a_dataset_does_not_depend_on_how_the_results_arrived(monkeypatch):
             study.add({"x": x}, (rng.normal(), [rng.normal()]), feedback="gradient", noise=noise)
         else:
             study.add({"x": x}, "ab"[i % 2], other={"x": 1}, feedback="duel", voter=f"v{i % 4}")
-    with core_of(study).fitted({}) as (fit, situation):
-        collector, whole = Collector(fit.spec), fit.data
+    with core_of(study).fitted({}) as (method, fit, situation, _):
+        collector, whole = Collector(method.setup), fit.data
         singly = [collector.collect(situation.done[: n + 1]) for n in range(40)][-1]
-    np.testing.assert_equal(singly[1:], whole[1:])
+    for name in [
+        "results",
+        "informative",
+        "points",
+        "owners",
+        "values",
+        "tried",
+        "asked",
+        "exact",
+        "voters",
+    ]:
+        np.testing.assert_equal(getattr(singly, name), getattr(whole, name))
     for one, other in zip(singly.fields, whole.fields, strict=True):
         np.testing.assert_equal(one[4:], other[4:])
         assert str(one.rows) == str(other.rows)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kpm
-from examples.benchmarks.quality import limits as designs
+from examples.benchmarks import limits as designs
 from tests.study.helpers import BOX, answer, hill, play
 
 WALL = kpm.Limit("height", high=0.4, noise=0.001)  # on y, so the best is at (0.3, 0.4)

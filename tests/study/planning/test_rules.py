@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import kpm
-from kpm.search.planner import Plan, Planner
+from kpm.search.planner import Planner
 from kpm.search.steps import within_reach
 from tests.study.helpers import BOX, play
 
 
 def planner_of(study):
     with study._core.fitted({}) as now:
-        return Planner(*now)
+        return Planner(*now[:3])
 
 
 def test_near_reals_are_one_setting_but_neighbouring_integers_are_two():
@@ -27,7 +27,9 @@ def test_a_step_stops_short_of_where_queries_have_failed():
         for _ in range(failures):
             study.fail(study._core.enter([{"x": 0.5}], "value"))
         study.add({"x": 0.3}, 1.0)
-        return within_reach(planner_of(study), Plan("value", np.array([[0.9]]), {})).unit_x.item()
+        planner, target = planner_of(study), np.array([[0.9]])
+        standing = planner.situation.standing
+        return within_reach(planner.region, standing, "value", target, planner.rng).item()
 
     assert step(failures=0) == pytest.approx(0.5)
     assert 0.3 < step(failures=1) < 0.4  # nearer to what worked than to what failed

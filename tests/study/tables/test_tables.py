@@ -1,7 +1,6 @@
 """What a table means to a study: columns, round trips, and rows that it has already."""
 
 import csv
-import runpy
 import subprocess
 import sys
 from contextlib import suppress
@@ -250,12 +249,6 @@ def test_a_reader_sees_all_of_an_import_or_none(tmp_path):
                 writer.wait(0.005)
             seen.add(len(study._core.history.sync().records))
     assert writer.returncode == 0 and seen == {0, 2000}
-
-
-def test_the_benchmark_runs(capsys):
-    script = runpy.run_path(ROOT / "examples" / "benchmarks" / "import_speed.py")
-    script["main"](["--rows", "3", "--tries", "1"])
-    assert capsys.readouterr().out.count(" s |") == 8
 
 
 def test_limit_readings_come_back_even_if_retracted_and_a_changed_one_is_not_skipped():

@@ -1,0 +1,106 @@
+"""What is optimised and what can be measured, with no word on how."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kpm._checks import flag, known_names, number, short
+from kpm.feedback import limit
+from kpm.feedback.base import Feedback
+from kpm.feedback.limit import Limit
+from kpm.feedback.offsets import Stencil, on_cube
+from kpm.feedback.schema import ResultSchema
+from kpm.space.constraints import Constraint, Constraints
+from kpm.space.space import Params, Space
+
+Table = dict[str, list[Any]]
+"""A prior, as its "points" and their "values"."""
+
+
+@dataclass
+class Task:
+    """Those arguments of `Study`, checked.
+
+    Attributes:
+        prior: What global models take for their mean.
+        simulation: The prior as a function, which local models call.
+        kinds: Each kind of feedback in this space, by name.
+        known: The constraints that are known beforehand, and the largest steps.
+        measured: Each `Limit` by name, and `measured_kinds` how it is read.
+    """
+
+    space: Space
+    feedback: Sequence[Feedback]
+    objective: Stencil | None = None
+    maximize: bool = True
+    downtime: float | None = None
+    fit: bool = True
+    constraints: Sequence[Constraint | Limit] = ()
+    max_step: Mapping[str, float] = field(default_factory=dict)
+    start: Params | None = None
+    prior: Table | None = None
+    simulation: Callable[[Params], Any] | None = None
+
+    def __post_init__(self) -> None:
+        check_kinds(self.feedback)
+        self.kinds = {kind.name: ResultSchema(kind, self.space) for kind in self.feedback}
+        if len(self.kinds) < len(self.feedback):
+            raise ValueError(
+                f"two kinds share a name in {list(self.feedback)}: give each its name="
+            )
+        if not any(kind.fields for kind in self.kinds.values()):
+            raise ValueError("no feedback observes anything: add a kind that does")
+        self.maximize, self.fit = flag("maximize", self.maximize), flag("fit", self.fit)
+        if self.objective is not None:
+            if not isinstance(self.objective, Stencil):
+                raise ValueError(
+                    f"objective must be a Stencil or None, not {short(self.objective)}"
+                )
+            on_cube(self.objective.offsets, self.space)
+        if self.downtime is not None:
+            self.downtime = number("downtime", self.downtime)
+        elif self.maximize:
+            self.downtime = 0.0
+        elif any(kind.invasive for kind in self.feedback):
+            raise ValueError(
+                "when minimising, give downtime=: the objective during an invasive query"
+            )
+        self.measured = {c.name: c for c in self.constraints if isinstance(c, Limit)}
+        known = [c for c in self.constraints if not isinstance(c, Limit)]
+        if len(self.measured) + len(known) < len(self.constraints):
+            raise ValueError("two limits share a name: give each its own")
+        self.measured_kinds = {n: limit.schema(c, self.space) for n, c in self.measured.items()}
+        self.known = Constraints(self.space, known, self.max_step)
+        self.max_step = self.known.max_step
+        if len(self.space.chosen) == 1 and any(kind.points > 1 for kind in self.feedback):
+            for name, step in self.max_step.items():  # only a pair itself is in reach of both
+                if step < 2 * (self.known.numeric[name].step or 0):
+                    raise ValueError(f"for pairs to move, max_step must span two steps of {name}")
+        if self.start is not None:
+            self.start = self.space.check(self.start, list(self.space.chosen))
+
+    def schema(self, name: str | None) -> ResultSchema:
+        """The kind of this name, which may be left out if there is only one."""
+        if name is None and len(self.kinds) > 1:
+            raise ValueError(f"say which kind this is: feedback= one of {list(self.kinds)}")
+        known_names("feedback", [] if name is None else [name], list(self.kinds))
+        return next(iter(self.kinds.values())) if name is None else self.kinds[name]
+
+    def limit_readings(self, told: Any, points: int) -> dict[str, Any]:
+        """The field of an `Observation` that has these readings of the limits, checked."""
+        parsed = {} if told is None else limit.parse(self.measured_kinds, told, points)
+        return {"readings": parsed} if parsed else {}
+
+    def context(self, context: Params | None) -> Params:
+        """A value for each `Context`, checked."""
+        return self.space.check({} if context is None else context, self.space.contexts)
+
+
+def check_kinds(feedback: Sequence[Any]) -> None:
+    for kind in feedback:
+        if not isinstance(kind, Feedback):
+            raise ValueError(f"feedback must be a kind such as kpm.Duel(), not {short(kind)}")
+        if not hasattr(kind, "cost"):
+            raise ValueError(f"{type(kind).__name__}.__init__ must call super().__init__()")

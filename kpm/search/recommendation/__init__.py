@@ -1,1 +1,0 @@
-"""What a study has learned: its recommendation, its predictions, and the doubt about them."""

@@ -1,0 +1,86 @@
+"""The expected gap between a recommendation and the optimum, in the user's units."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+import numpy as np
+
+from kpm.search import candidates
+from kpm.search.region import Region, distinct
+from kpm.space.parameters import ROUNDING, Array
+from kpm.surrogates.fit import Fit, Member
+from kpm.surrogates.trust import FIRST_RADIUS, TrustRegion
+
+SAMPLES, RIVALS = 1024, 256
+"""So many joint samples are taken of so many rivals."""
+
+POSSIBLE = 0.2
+"""A rival counts if it has this chance of being within the measured limits, as one on them has."""
+
+OVERHANG = 0.15
+"""Settings are drawn this far past each wall and moved onto it, since maxima often lie there."""
+
+FEW, AXES = 10, 32
+"""In more dimensions than the first, no pool holds a local optimum. The doubt is then computed
+along so many axes of curvature, most of them among the flattest."""
+
+
+def regret(fit: Fit, point: Array, region: Region, rng: np.random.Generator, local: bool) -> float:
+    """E[max f − f(point)], over the whole region or only the `local` basin."""
+    members = list(islice(fit.members(region.context), 1 if local else None))
+    trust, known = members[0].data.trust, region.task.known
+    free = not region.limits and not len(known.tangents(point, region.context)[1])
+    if local and trust and free and fit.data.reads_slopes and trust.space.continuous.sum() > FEW:
+        return _by_curvature(fit, members[0], trust, point)
+    found = [point[None]]
+    for member in members:
+        x = _pool(member, point, region, rng)
+        x = x[candidates.limits_of(member).probability(x) >= POSSIBLE]
+        found.append(candidates.rivals(member, np.vstack([point, x]), RIVALS // len(members), rng))
+    values = fit.data.setup.sign * fit.sample(distinct(np.vstack(found)), SAMPLES, rng)
+    expected = float((values.max(1) - values[:, 0]).mean())
+    if local or not region.space.continuous.any() or not region.task.fit:
+        return expected
+    return max(expected, _unexplored(fit, point, region, rng))
+
+
+def _unexplored(fit: Fit, point: Array, region: Region, rng: np.random.Generator) -> float:
+    """The largest expected improvement far away, under Student's t with two degrees of freedom.
+
+    The tails of a Gaussian process are too light to rule out a narrow peak where nobody looked.
+    """
+    x = region.spread(RIVALS // 4, rng)
+    far = np.abs(region.space.moves(point, x)).max(1) > FIRST_RADIUS
+    x = x[far & (region.limits.probability(x) >= POSSIBLE)]
+    lead, std = fit.moments(x, point[None].repeat(len(x), 0))
+    return float((np.sqrt(2 * std**2 + lead**2) + fit.data.setup.sign * lead).max(initial=0) / 2)
+
+
+def _pool(member: Member, point: Array, region: Region, rng: np.random.Generator) -> Array:
+    x, trust = candidates.pool(member, region, rng), member.data.trust
+    if trust is None:
+        wide = region.spread(2 * candidates.POOL, rng)
+        more = np.where(region.space.continuous, (1 + 2 * OVERHANG) * wide - OVERHANG, wide)
+    elif trust.distance(x[0], contexts=False) > 0.9 * trust.radius:  # the radius cut the step short
+        more = x[0] + 2.0 ** np.arange(6)[:, None] * region.space.moves(trust.centre, x[0])
+    else:
+        return x
+    return region.keep(np.vstack([x, region.admit(more)]), candidates.resolution(member))
+
+
+def _by_curvature(fit: Fit, member: Member, trust: TrustRegion, point: Array) -> float:
+    """Along each axis of curvature, a slope g against a curvature λ is worth g² / 2λ."""
+    (slope,), step = member.mean_and_slope(point[None])[1], trust.radius / trust.stretch / 100
+    held = np.where(slope > 0, 1 - point, point) < ROUNDING
+    if not len(moves := np.eye(len(point))[trust.space.continuous & ~held]):
+        return 0.0
+    parts = np.array_split(point + step * moves, -(-len(moves) // AXES))
+    falls = (slope - np.vstack([member.mean_and_slope(x)[1] for x in parts])) @ moves.T
+    curvatures, axes = np.linalg.eigh(member.unit * (falls + falls.T) / (2 * step))
+    axes, every = axes.T @ moves, np.arange(len(moves))
+    some = np.unique(np.geomspace(1, len(every), min(AXES, 4 * len(every))).round().astype(int)) - 1
+    doubt = fit.moments(point + step * axes[some], point - step * axes[some])[1] / (2 * step)
+    squares = (member.unit * axes @ slope) ** 2 + np.interp(every, some, doubt**2)
+    gains = np.minimum(squares / (2 * curvatures.clip(1e-100)), trust.radius * np.sqrt(squares))
+    return float(gains.sum())

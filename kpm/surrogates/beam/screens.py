@@ -1,0 +1,230 @@
+"""The surrogate of a study with screens: a beam while they show one, and else another model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from kpm.feedback.offsets import on_cube
+from kpm.feedback.records import Voter
+from kpm.models import FunctionalGP
+from kpm.space.parameters import Array
+from kpm.space.space import Params
+from kpm.surrogates.beam.aim import Draws
+from kpm.surrogates.beam.beam import Beam
+from kpm.surrogates.beam.rig import rig_of, spanned
+from kpm.surrogates.beam.spots import Camera, NoSpot
+from kpm.surrogates.beam.tracker import Tracker
+from kpm.surrogates.dataset import Dataset
+from kpm.surrogates.diagnostics import FAR_OFF
+from kpm.surrogates.fit import Fit, Member, Occasion, State, Surrogate
+from kpm.surrogates.gp import GP
+from kpm.surrogates.setup import Setup
+
+APART, GROSS = 4.0, 0.3
+"""A meter's reading is at odds with the screens from this many standard deviations away, and from
+this share of their range. Less is a rough model, not a contradiction."""
+
+VAGUE = 0.25
+"""A map whose entries may err by more than this, on the unit cube, is said to be unsettled."""
+
+SCREENS_ALONE = GP(warp=False, prior=False, outliers=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Screens(Surrogate):
+    """The beam that a `tracker` follows or, without one or while it sees no beam, `otherwise`."""
+
+    otherwise: Surrogate
+    tracker: Tracker | None
+
+    @classmethod
+    def about(cls, model: Surrogate, setup: Setup, obstacle: str, reasons: list[str]) -> Surrogate:
+        """`model`, within one of these if the study has screens. `obstacle` is what a beam would
+        need of the study's other parts, or ""."""
+        if all(kind.offsets is None for kind in setup.task.kinds.values()):
+            return model
+        rig, lack = rig_of(setup.task, set(setup.value_fields), obstacle)
+        if rig is None:
+            reasons.append(f"Offsets are taken as they are. To follow a beam, it needs {lack}.")
+        return cls(model, None if rig is None else Tracker(setup.task, rig))
+
+    def check(self, setup: Setup) -> None:
+        self.otherwise.check(setup)
+
+    def describe(self) -> str:
+        beam = "a beam whose spot moves linearly with the knobs, while the images show one; else "
+        return (beam if self.tracker else "") + self.otherwise.describe()
+
+    def restore(self, data: Dataset, state: State) -> Fit:
+        return self._fit(data, state, self.otherwise.restore if state else self.otherwise.fit)
+
+    def fit(self, data: Dataset, state: State) -> Fit:
+        return self._fit(data, state, self.otherwise.fit)
+
+    def _fit(self, data: Dataset, state: State, other: Callable[[Dataset, State], Fit]) -> Fit:
+        if self.tracker and (beam := self.tracker.track(data.results)):
+            return BeamFit(beam, data, cache(lambda: self.otherwise.fit(data, None)))
+        return Crosschecked(other(data, state))
+
+
+class BeamFit(Fit):
+    """The posterior of a beam. The Gaussian process `other` is only fitted for `Study.model`."""
+
+    def __init__(self, beam: Beam, data: Dataset, other: Callable[[], Fit]) -> None:
+        self.beam, self.data, self._other = beam, data, other
+
+    def members(self, context: Params) -> Iterator[Draws]:
+        yield Draws(self.beam, self.data, Occasion(context, {}), np.random.default_rng(0))
+
+    def draw(self, rng: np.random.Generator, occasion: Occasion) -> Member:
+        return Draws(self.beam, self.data, occasion, rng)
+
+    @cached_property
+    def _latest(self) -> Draws:
+        return next(self.members({}))
+
+    def posterior(self, x: Array) -> tuple[Array, Array]:
+        return self._latest.posterior(x)
+
+    def sample(self, x: Array, count: int, rng: np.random.Generator) -> Array:
+        return self._latest.sample(x, count, rng)
+
+    @property
+    def ready(self) -> bool:
+        """It has a prior to go on, and needs only to be taken to the start."""
+        return self.data.told > 0 or self.data.setup.task.start is None
+
+    @property
+    def model(self) -> FunctionalGP:
+        return self._other().model
+
+    def notes(self, point: Array) -> Iterator[str]:
+        space = self.data.setup.space
+        context = {space.clock: float(space.times(point[None])[0])} if space.clock else {}  # type: ignore[index]
+        if not self.beam.found and (missed := _missed(self.data)):
+            return iter([missed])
+        return next(self.members(context)).notes(point)
+
+    def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
+        height, floor = self.beam.scales.height, self.beam.scales.floor
+        told = np.concatenate([[floor], *readings])
+        worst = told[np.nanargmax(np.abs(told - floor))]
+        if not self.beam.found or abs(worst - floor) <= FAR_OFF * abs(height):
+            return ""
+        return f"{kind} is {worst:.6g}, where the peak is {floor + height:.3g}."
+
+    def calibration(self) -> tuple[dict[str, Array], str]:
+        """Aligning may need only a part of a map, so the rest can be little more than a guess."""
+        beam = self.beam
+        names = ", ".join(repr(name) for name in beam.rig.views if beam.map_error(name) > VAGUE)
+        doubt = names and (
+            f"The map of {names} is not settled, and may be far off. "
+            "Add an image that shows the beam after moving each knob."
+        )
+        return {name: beam.map(name) for name in beam.rig.views}, doubt
+
+    def describe(self) -> str:
+        return "the beam"
+
+
+class Crosschecked(Fit):
+    """A fit to screens and meters, with more doubt if they do not tell of the same function."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self.data, self.state = fit, fit.data, fit.state
+
+    @cached_property
+    def _contradiction(self) -> tuple[str, float]:
+        return _contradiction(self.data)
+
+    def posterior(self, x: Array) -> tuple[Array, Array]:
+        mean, covariance = self._fit.posterior(x)
+        same = (x[:, :, None] == x[:, None]).all(-1)
+        return mean, covariance + self._contradiction[1] ** 2 * same
+
+    def expected(self, x: Array) -> Array:
+        return self._fit.expected(x)
+
+    def sample(self, x: Array, count: int, rng: np.random.Generator) -> Array:
+        values = self._fit.sample(x, count, rng)
+        return values + self._contradiction[1] * rng.standard_normal(values.shape)
+
+    def members(self, context: Params) -> Iterator[Member]:
+        return self._fit.members(context)
+
+    def draw(self, rng: np.random.Generator, occasion: Occasion) -> Member:
+        return self._fit.draw(rng, occasion)
+
+    def seen_by(self, voter: str, own: bool) -> Fit:
+        return Crosschecked(self._fit.seen_by(voter, own))
+
+    def voters(self) -> list[Voter]:
+        return self._fit.voters()
+
+    @property
+    def ready(self) -> bool:
+        return self._fit.ready
+
+    def repeat(self) -> tuple[int, str] | None:
+        return self._fit.repeat()
+
+    def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
+        return self._fit.surprise(kind, x, readings)
+
+    def notes(self, point: Array) -> Iterator[str]:
+        kinds = self.data.setup.task.kinds.values()
+        if missed := _missed(self.data):
+            yield missed
+        elif any(kind.options().get("calibration") for kind in kinds):
+            yield "The results are not those of one spot, so the offsets are taken as they are."
+        yield self._contradiction[0]
+        yield from self._fit.notes(point)
+
+    def describe(self) -> str:
+        return self._fit.describe()
+
+
+def _missed(data: Dataset) -> str:
+    """A note if there are images, and each shows noise alone."""
+    kinds, space = data.setup.task.kinds, data.setup.space
+    offsets = {name: kind.offsets for name, kind in kinds.items() if kind.offsets is not None}
+    if not (images := [record for record in data.results if record.feedback in offsets]):
+        return ""
+    for record in images:
+        pixels = on_cube(offsets[record.feedback], space)
+        pixels = pixels[:, np.ptp(pixels, axis=0) > 0]
+        image = data.setup.sign * np.array(record.result, dtype=float).ravel()
+        if not pixels.size or Camera(pixels @ spanned(pixels).T).spot(image) is not NoSpot.BLANK:
+            return ""
+    return "Every screen so far has missed the beam: is it on, and within the bounds?"
+
+
+def _contradiction(data: Dataset) -> tuple[str, float]:
+    """A note on a meter that the screens alone do not forecast, and the size of its errors.
+
+    A model of both would bend its lengthscales and its noise until they agreed.
+    """
+    kinds = data.setup.task.kinds
+    screens = [field for field in data.fields if kinds[field.kind].offsets is not None]
+    meters = [f for f in data.fields if f.has_units and kinds[f.kind].offsets is None]
+    if not screens or not (meters := [field for field in meters if len(field.results) > 1]):
+        return "", 0.0
+    fit = SCREENS_ALONE.fit(data.only(data.footprints > 0), None)
+    extent = np.ptp(np.concatenate([field.rows.mean.cpu().numpy() for field in screens]))
+    for field in meters if fit.scaling.scale else ():
+        mean, variance = fit.rows(field.functionals)
+        errors = field.rows.mean.cpu().numpy() - mean
+        noise: Any = np.quantile(np.abs(np.diff(errors)), 0.25) / 0.45  # a difference's quartile
+        noise = noise if field.rows.noise is None else field.rows.noise.cpu().numpy()
+        odd = np.abs(errors) > np.maximum(APART * np.sqrt(variance + noise**2), GROSS * extent)
+        if odd.sum() >= max(2, len(odd) / 5):  # one may be a slip
+            size = float(np.sqrt(np.mean(errors[odd] ** 2))) * data.setup.objective.weight
+            names = " and ".join(map(repr, dict.fromkeys(f.kind for f in screens)))
+            note = f"{field.kind!r} contradicts {names} by about {size:.2g}"
+            return f"{note}: check the offsets and the units.", size
+    return "", 0.0

@@ -1,1 +1,0 @@
-"""The models of a study, how each is kept up to date, and how they are weighed."""

@@ -1,0 +1,219 @@
+"""Gaussian processes of the whole space, and the choice among surrogates by their evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gpytorch.kernels import Kernel
+
+from kpm.models.fitting import laplace_axes, log_posterior, refit
+from kpm.models.posterior.axes import MANY_AXES
+from kpm.surrogates import diagnostics, kernels, metric, warp
+from kpm.surrogates.dataset import Dataset
+from kpm.surrogates.fit import Fit, State, Surrogate
+from kpm.surrogates.gaussian import GaussianFit, Learned, Recipe
+from kpm.surrogates.hyperparameters import pack
+from kpm.surrogates.setup import Setup
+
+GROWTH = 1.3
+"""Hyperparameters are refitted when the results have grown by this factor."""
+
+STEPS, FIRST_STEPS = 5, 30
+"""The steps of a refit, and of one for which the results have doubled."""
+
+MANY = 20
+"""A fit to this many results at once, as after an import, also tries a second start."""
+
+DISCREPANCY = 0.3
+"""The share of its own variation by which a study's prior is at first expected to be off."""
+
+WEIGHT_STD = 0.5
+"""The doubt about the factor on a study's prior, which is expected to be 1."""
+
+SWITCH = 2.0
+"""The nats of evidence by which a later surrogate must beat the first."""
+
+
+@dataclass(frozen=True, eq=False)
+class GP(Surrogate):
+    """A Gaussian process of the whole space. Its parts are independent of one another.
+
+    Args:
+        kernel: A GPyTorch kernel on the unit cube, in place of kpm's.
+        metric: Learn a metric for kpm's kernel, which is then an RBF, in place of a lengthscale
+            for each axis.
+        warp: Pull in the bad end of a heavy range, if the evidence favours that.
+        prior: Take the study's `prior=`, if it has one, times a learned factor as the mean.
+        outliers: Leave out a result that all the others contradict.
+        draws: Choose each query under hyperparameters drawn from their posterior.
+        anchor: Hold the constant mean at this value, and do not learn it.
+
+    Examples:
+        >>> model = kpm.surrogates.GP(metric=True, warp=False)
+        >>> kpm.Study({"x": (0, 1), "y": (0, 1)}, kpm.Gradient(), model=model).ask().id
+        1
+    """
+
+    kernel: Kernel | None = None
+    metric: bool = False
+    warp: bool = True
+    prior: bool = True
+    outliers: bool = True
+    draws: bool = False
+    anchor: float | None = None
+
+    def check(self, setup: Setup) -> None:
+        if self.kernel is not None:
+            if self.metric:
+                raise ValueError("a metric is learned for kpm's own kernel: leave out one of them")
+            setup.check(self._recipe(setup).template.kernel)
+
+    def describe(self) -> str:
+        kernel = "a learned metric" if self.metric else "a lengthscale for each axis"
+        return f"a Gaussian process with {kernel if self.kernel is None else 'your kernel'}"
+
+    def _recipe(self, setup: Setup) -> Recipe:
+        if self not in setup.templates:
+            informed = self.prior and bool(setup.task.prior or setup.task.simulation)
+            default = kernels.smooth if self.metric else kernels.by_axis
+            with setup.device:
+                own = deepcopy(self.kernel) or default(setup, DISCREPANCY if informed else 1.0)
+            template = setup.hyperparameters(own, learn_level=self.anchor is None)
+            setup.templates[self] = Recipe(template, self.kernel is None, informed, self.anchor)
+        return setup.templates[self]
+
+    def restore(self, data: Dataset, state: State) -> GaussianFit:
+        fit = GaussianFit(self._recipe(data.setup), data, Learned(**state or {}))
+        fit.state = state
+        return fit
+
+    def fit(self, data: Dataset, state: State) -> GaussianFit:
+        fit = self.restore(data, state)
+        if not fit.learned.fitted:
+            fit = self._refitted(fit)
+        if self.outliers and data.setup.task.fit and diagnostics.suspects_outliers(fit):
+            before, fit = fit.learned.outliers, diagnostics.without_outliers(fit)
+            if {*before} != {*fit.learned.outliers} and not fit.scaling.suits(fit.fresh_scaling()):
+                fit = self._refitted(fit.changed(fitted=0, parameters=None, warp=None))
+        fitted = fit.learned.fitted
+        if 0 < fitted < data.informative and (
+            data.informative >= GROWTH * fitted or not fit.scaling.suits(fit.fresh_scaling())
+        ):
+            fit = self._refitted(fit)
+        if not data.setup.has_units and fit.fields:
+            _ = fit.process  # so that the sites of the new votes are stored
+        fit.recipe.template.share(fit.own)
+        fit.state = fit.settled(**{} if fit.learned.fitted else {"scaling": None})._asdict()
+        return fit
+
+    def _refitted(self, old: GaussianFit) -> GaussianFit:
+        """With its warp, scaling, metric, hyperparameters and prior's weight fitted in turn."""
+        data, fitted = old.data, old.learned.fitted
+        count, rescaled = data.informative, old.varied(scaling=None)
+        options = [None, *warp.candidates(data)] if self.warp and data.setup.task.fit else [None]
+        if len(options) > 1 or old.learned.warp:
+            excluded = [[], old.outliers] if old.outliers else [[]]
+            pairs: Any = [{"warp": each, "outliers": left} for each in options for left in excluded]
+            tried = (old.varied(scaling=None, **pair) for pair in pairs)
+            rescaled = max(tried, key=lambda each: each.evidence)
+        fit = rescaled.changed()
+        if not fit.fields or not fit.scaling.scale:
+            return fit
+        if doubled := count >= max(2 * fitted, MANY if self.metric else 4):
+            fit = _best_start(fit)
+        for _ in range((1 if fitted else 3) if self.metric else 0):
+            fit = fit.changed(metric=pack(_metric(fit)))
+        if self.metric or not doubled:
+            refit(fit.model, STEPS)
+        fit, changes = weighed(fit), dict[str, object](fitted=count)
+        if self.draws and data.setup.task.fit and count.bit_length() > fitted.bit_length():
+            axes = laplace_axes(fit.model)
+            changes["axes"] = None if axes is None else pack(axes)
+        fit.learned = fit.settled(**changes)
+        return fit
+
+
+def _best_start(fit: GaussianFit) -> GaussianFit:
+    """The better of two fits: from where it stands, and from a small, smooth function.
+
+    From a bold prior, a first fit to many noisy votes would mistake their noise for detail.
+    """
+    starts, data = [fit], fit.data
+    if data.informative >= max(MANY, 3 * fit.learned.fitted):
+        starts.append(fit.changed(parameters=None))
+        for module in starts[1].own.kernel.modules():
+            if getattr(module, "has_lengthscale", False) and module.raw_lengthscale.requires_grad:
+                module.raw_lengthscale.data += 1
+            if hasattr(module, "raw_outputscale") and module.raw_outputscale.requires_grad:
+                module.raw_outputscale.data.zero_()
+        if data.reads_slopes and data.setup.space.width >= MANY_AXES:
+            del starts[0]  # so many readings leave one mode, and each fit takes a second
+    return max(starts, key=lambda start: refit(start.model, FIRST_STEPS))
+
+
+def _metric(fit: GaussianFit) -> np.ndarray:
+    points, space = fit.data.tried[-metric.POINTS :], fit.setup.space
+    mean, slopes = fit.mean_and_slope(points)
+    top, free = mean.argmax(), space.continuous & ~space.periodic
+    return metric.learned(fit.metric, points - points[top], slopes - slopes[top], free, False)
+
+
+def weighed(fit: GaussianFit) -> GaussianFit:
+    """With the likeliest factor on the study's prior. The log evidence is a parabola in it."""
+    if not (fit.recipe.prior and fit.data.prior and fit.setup.task.fit):
+        return fit
+    weights = fit.learned.weight + WEIGHT_STD * np.array([-1.0, 0.0, 1.0])
+    heights = np.array([log_posterior(fit.varied(weight=float(w)).model) for w in weights])
+    if not np.isfinite(heights := heights - ((weights - 1) / WEIGHT_STD) ** 2 / 2).all():
+        return fit
+    curvature, slope, _ = np.polyfit(weights, heights - heights[1], 2)
+    return fit.varied(weight=float(-slope / (2 * curvature))) if curvature < 0 else fit
+
+
+@dataclass(frozen=True, eq=False)
+class Likeliest(Surrogate):
+    """Whichever of some `surrogates` gives the results the most evidence.
+
+    They are compared whenever the results have doubled, and in between only the leader is
+    kept up. The first is the safest, so another has to beat it by two nats.
+
+    Examples:
+        >>> GP = kpm.surrogates.GP
+        >>> model = kpm.surrogates.Likeliest([GP(), GP(metric=True)])
+        >>> kpm.Study({"x": (0, 1), "y": (0, 1)}, kpm.Gradient(), model=model).ask().id
+        1
+    """
+
+    surrogates: Sequence[Surrogate]
+
+    def check(self, setup: Setup) -> None:
+        for each in self.surrogates:
+            each.check(setup)
+
+    def describe(self) -> str:
+        names = dict.fromkeys(each.describe() for each in self.surrogates)
+        return f"the likeliest of {' and '.join(names)}"
+
+    def restore(self, data: Dataset, state: State) -> Fit:
+        leader = state["leader"]
+        return self.surrogates[leader].restore(data, state["each"][leader]).with_state(state)
+
+    def fit(self, data: Dataset, state: State) -> Fit:
+        state = state or {"leader": 0, "compared": 0, "each": [None] * len(self.surrogates)}
+        leader, compared, each = state["leader"], state["compared"], list(state["each"])
+        fit = self.surrogates[leader].fit(data, each[leader])
+        each[leader] = fit.state
+        if data.informative >= max(2 * compared, 4) and fit.ready:
+            compared, scores = data.informative, []
+            for i, surrogate in enumerate(self.surrogates):
+                rival = fit if i == leader else surrogate.fit(data.thinned(), each[i])
+                each[i] = rival.state
+                scores.append(next(rival.members({})).evidence - (SWITCH if i else 0))
+            if (best := int(np.argmax(scores))) != leader:
+                leader, fit = best, self.surrogates[best].fit(data, each[best])
+                each[leader] = fit.state
+        return fit.with_state({"leader": leader, "compared": compared, "each": each})

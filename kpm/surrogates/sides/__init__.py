@@ -1,1 +1,0 @@
-"""Models of other functions than the objective: the limits, and what was known beforehand."""
