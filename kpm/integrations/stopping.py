@@ -130,7 +130,10 @@ class Optimality:
         slopes = [self.readings[k].gradient + weights @ self.readings[k].normals for k in near]
         changes = np.reshape(slopes, (len(near), len(residual))) - residual
         if self.tol is None:
-            expected = np.abs(changes) * allowed / apart[near, None].clip(allowed)
+            held = here.normals[weights > 0] * self.widths  # the multipliers take up such changes
+            along = changes - changes * self.widths @ np.linalg.pinv(held) @ held / self.widths
+            expected = np.maximum(np.abs(changes), np.abs(along)) * allowed
+            expected /= apart[near, None].clip(allowed)
             rounding = RIDGE**1.5 * np.abs(here.gradient * self.widths).max() / self.widths
             tolerance = np.vstack([expected, self.precision * np.abs(here.gradient), rounding])
         else:

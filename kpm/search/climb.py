@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -22,6 +22,10 @@ MARGIN = 2.0
 
 PRICE = 100.0
 """Where they cannot be met, exceeding them costs this many times the objective's slope."""
+
+SPACING, NARROWER = 1e-4, 0.7
+"""Under limits, curvatures are differences of slopes this far apart. Each quadratic model is
+trusted this many times as far as the one before."""
 
 Descent = Callable[[Array], tuple[float, Array]]
 
@@ -56,27 +60,66 @@ def maximise(model: Member, region: Region, limits: Limits, start: Array, steps:
     near = room < radius * norms
     walls, room = walls[near] / norms[near, None], room[near] / norms[near]
 
-    @cache
-    def excesses(key: bytes) -> tuple[Array, Array]:
-        found = [side.excess_and_slope(start + np.frombuffer(key) @ basis) for side in limits.sides]
-        slopes = np.reshape([each[1] for each in found], (-1, len(free)))
-        return np.array([each[0] for each in found]), slopes @ basis.T
-
-    z = np.zeros(len(basis))
-    scales = np.linalg.norm(excesses(z.tobytes())[1], axis=1).clip(1e-9)
-
-    def limited(margins: Array, z: Array) -> tuple[Array, Array]:
-        excess, slopes = excesses(z.tobytes())
-        return (excess + margins) / scales, slopes / scales[:, None]
-
-    z = _constrained(descent, partial(limited, 0 * scales), walls, room, radius, z, steps)
     if not limits:
+        z = _constrained(descent, _unlimited, walls, room, radius, np.zeros(len(basis)), steps)
         return (start + z @ basis)[None]
+
+    def about(z: Array) -> Quadratics:
+        x = start + (z + np.vstack([0 * z, SPACING * np.eye(len(z))])) @ basis
+        heights, rises = model.mean_and_slope(x)
+        found = [(level - heights, -rises), *limits.excesses_and_slopes(x)]
+        values, slopes = np.array([f[0][0] for f in found]), np.array([f[1] for f in found]) @ basis.T
+        bends = (slopes[:, 1:] - slopes[:, :1]) / SPACING
+        return Quadratics(z, values, slopes[:, 0], (bends + bends.swapaxes(1, 2)) / 2)
+
+    models = about(np.zeros(len(basis)))
+    scales = np.append(size, np.linalg.norm(models.slopes[1:], axis=1).clip(1e-9))
+
+    def solved(models: Quadratics, margins: Array, z: Array) -> tuple[Quadratics, Array]:
+        """Sequential quadratic programming, since a model costs far more than a quadratic."""
+        for left in reversed(range(rounds := steps // 4)):
+            near = models._replace(values=models.values + np.append(0, margins)).over(scales)
+            reach = 2 * NARROWER ** (rounds - left - 1)
+            z = _constrained(near.first, near.others, walls, room, radius, z, 100, reach)
+            if not left or np.linalg.norm(z - models.centre) <= FLAT * np.linalg.norm(z):
+                break
+            models = about(z)
+        return models, z
+
+    models, z = solved(models, 0 * scales[1:], models.centre)
     margins = _margins(limits, start + z @ basis, region.guarded)
     if trust and not region.guarded:  # they may cost a tenth of what the step gains
-        margins = np.minimum(margins, scales * abs(descent(z)[0]) / 10)
-    inside = _constrained(descent, partial(limited, margins), walls, room, radius, z, steps)
+        margins = np.minimum(margins, scales[1:] * abs(models.first(z)[0]) / size / 10)
+    inside = solved(models, margins, z)[1] if margins.any() else z
     return start + np.array([inside, z]) @ basis
+
+
+class Quadratics(NamedTuple):
+    """m functions about a `centre`, by their `values`, `m x d` `slopes` and `m x d x d` `bends`."""
+
+    centre: Array
+    values: Array
+    slopes: Array
+    bends: Array
+
+    def over(self, scales: Array) -> Quadratics:
+        return Quadratics(self.centre, *((part.T / scales).T for part in self[1:]))
+
+    def _at(self, z: Array, which: slice) -> tuple[Array, Array]:
+        change = self.bends[which] @ (move := z - self.centre)
+        slopes = self.slopes[which]
+        return self.values[which] + (slopes + change / 2) @ move, slopes + change
+
+    def first(self, z: Array) -> tuple[float, Array]:
+        (value,), (slope,) = self._at(z, slice(1))
+        return value, slope
+
+    def others(self, z: Array) -> tuple[Array, Array]:
+        return self._at(z, slice(1, None))
+
+
+def _unlimited(z: Array) -> tuple[Array, Array]:
+    return np.zeros(0), np.zeros((0, len(z)))
 
 
 def _margins(limits: Limits, point: Array, guarded: bool) -> Array:
@@ -118,10 +161,11 @@ def _constrained(
     radius: float,
     start: Array,
     steps: int,
+    reach: float = np.inf,
 ) -> Array:
-    """By SLSQP, where `room` + `walls` z ≥ 0 and ‖z‖ ≤ `radius`. Its last variable is the largest
-    of the `excesses`, which has a price, so that there is always a solution."""
-    ball = 1 / radius**2
+    """By SLSQP, where `room` + `walls` z ≥ 0, ‖z‖ ≤ `radius` and ‖z − `start`‖ ≤ `reach`. Its last
+    variable is the largest of the `excesses`, which has a price, so there is always a solution."""
+    balls, centres = np.array([radius, reach]) ** -2.0, np.array([0 * start, start])
 
     def priced(v: Array) -> tuple[float, Array]:
         height, slope = descent(v[:-1])
@@ -129,16 +173,17 @@ def _constrained(
 
     def slack(v: Array) -> Array:
         z = v[:-1]
-        return np.concatenate([room + walls @ z, [1 - ball * z @ z, v[-1]], v[-1] - excesses(z)[0]])
+        inside = 1 - balls * np.square(z - centres).sum(1)
+        return np.concatenate([room + walls @ z, inside, v[-1:], v[-1] - excesses(z)[0]])
 
     def slopes(v: Array) -> Array:
-        rows = np.vstack([walls, -2 * ball * v[:-1], 0 * start, -excesses(v[:-1])[1]])
-        return np.c_[rows, np.arange(len(rows)) > len(walls)]
+        rows = np.vstack([walls, 2 * balls[:, None] * (centres - v[:-1]), 0 * start, -excesses(v[:-1])[1]])
+        return np.c_[rows, np.arange(len(rows)) > len(walls) + 1]
 
     inside = {"type": "ineq", "fun": slack, "jac": slopes}
     v, options = (
         np.append(start, excesses(start)[0].max(initial=0)),
-        {"maxiter": steps, "ftol": 1e-6 if len(excesses(start)[0]) else 1e-3},
+        {"maxiter": steps, "ftol": 1e-10 if len(excesses(start)[0]) else 1e-3},
     )
     z = minimize(priced, v, jac=True, method="SLSQP", constraints=inside, options=options).x[:-1]
     z = np.nan_to_num(z, posinf=0, neginf=0)

@@ -63,7 +63,8 @@ class Side(NamedTuple):
         values = self.fit.data.values
         return EQUAL * float(values.std()) if self.is_equality and len(values) else 0.0
 
-    def _excess(self, mean: Array, tolerance: float) -> Array:
+    def beyond(self, mean: Array, tolerance: float = 0.0) -> Array:
+        """The excess where its model has this `mean`."""
         edge = self.fit.to_model(np.array(self.end + self.sign * tolerance))
         return self.sign * self.fit.setup.sign * (mean - edge)
 
@@ -73,12 +74,7 @@ class Side(NamedTuple):
         if self.limit.safe and len(x):
             likelihood = self.measurements(self.fit.setup.tensor(x[:1, None]))[0].likelihood
             variance = variance * self.fit.inflation**2 + (RESOLVED * likelihood.noise_std) ** 2  # type: ignore[operator]
-        return self._excess(mean, self.tolerance), np.sqrt(variance + 1e-18)
-
-    def excess_and_slope(self, x: Array) -> tuple[float, Array]:
-        """The mean excess at one point, with no tolerance, and its gradient."""
-        (mean,), (slope,) = self.fit.mean_and_slope(x[None])
-        return float(self._excess(mean, 0.0)), self.sign * self.fit.setup.sign * slope
+        return self.beyond(mean, self.tolerance), np.sqrt(variance + 1e-18)
 
     def measurements(self, x: Tensor) -> list[Measurement]:
         """What queries at `n x points x d` read of it."""
@@ -131,6 +127,12 @@ class Limits:
     def probability(self, x: Array) -> Array:
         """That each of `n x d` points is within every limit."""
         return np.prod([np.ones(len(x)), *(side.probability(x) for side in self.sides)], 0)
+
+    def excesses_and_slopes(self, x: Array) -> list[tuple[Array, Array]]:
+        """For each side, the mean excess at `n x d` points with no tolerance, and its gradients."""
+        means = {name: output.mean_and_slope(x) for name, output in self._outputs.items()}
+        own = [(side, *means[side.limit.name]) for side in self.sides]
+        return [(s.beyond(mean), s.sign * s.fit.setup.sign * slope) for s, mean, slope in own]
 
     def read_within(self, x: Array) -> np.ndarray:
         """A mask of the points at which every limit has been read, and none was ever exceeded."""

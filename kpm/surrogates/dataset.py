@@ -40,6 +40,7 @@ class FieldData(NamedTuple):
         scatter: The standard deviation among repeats, or 0 if there are none.
         stretch: The logarithm of the factor by which each reading has been stretched.
         ballots: If there are several voters, each row's, by number, and its answer's `Guess`.
+        emphasis: For each of the study's results, by what factor its rows are matched more closely.
     """
 
     kind: str
@@ -52,6 +53,7 @@ class FieldData(NamedTuple):
     stretch: Array
     scatter: float
     ballots: Array | None = None
+    emphasis: Array | None = None
 
     @property
     def key(self) -> str:
@@ -99,6 +101,8 @@ class FieldData(NamedTuple):
             return self
         size = layout.magnitude(self.functionals, rate)
         factor = 1 / size.where(size > 0, 1)
+        if self.emphasis is not None:
+            factor = factor * size.new_tensor(self.emphasis[self.results])
         field = self.stretched(self.rows.mean * factor, factor)
         rows = field.rows._replace(level=self.rows.level * factor)
         return field._replace(functionals=self.functionals * factor, rows=rows)

@@ -192,6 +192,7 @@ class Local(Surrogate):
 
     def _modelled(self, data: Dataset, place: Place, trust: TrustRegion, learn: bool) -> Descent:
         def model(surrogate: Surrogate, part: Dataset, state: State) -> Fit:
+            part = neighbourhood.focused(part) if part.exact_here else part
             return (surrogate.fit if learn else surrogate.restore)(part, state)
 
         held, outputs = {data.results[i].id for i in place.window}, dict[str, Any]()
@@ -251,14 +252,19 @@ def _best(data: Dataset, descent: Descent, rows: np.ndarray) -> tuple[int, Array
             heights = ((slopes + slopes[0]) * trust.space.moves(points[0], points)).sum(1) / 2
             rivals &= data.owners[rows] >= place.seen
     if descent.fit.data.outputs:
-        losses, pulls = _penalties(descent, points, slopes)
+        losses, pulls, outside = _penalties(descent, points, slopes)
         heights, slopes = heights - losses, slopes - pulls
+        if trust.exact:  # as in a filter method, a step that went toward the limits is taken
+            rivals &= data.owners[rows] >= place.seen
+            steps = np.linalg.norm(trust.space.moves(points[0], points), axis=1)
+            heights[outside[0] - outside > np.maximum(steps, outside[0]) / 10] = np.inf
     rivals[0] = True
     return int(np.where(rivals, np.nan_to_num(heights), -np.inf).argmax()), slopes
 
 
-def _penalties(descent: Descent, points: Array, slopes: Array) -> tuple[Array, Array]:
-    """What the limits cost at each point, and their pull by the first's Lagrange multipliers."""
+def _penalties(descent: Descent, points: Array, slopes: Array) -> tuple[Array, ...]:
+    """What the limits cost at each point, their pull by the first's Lagrange multipliers, and
+    about how far outside them each point lies."""
     trust, data, excesses, normals = descent.trust, descent.fit.data, [], []
     for name, output in data.outputs.items():
         mean, slope = output.mean_and_slope(points)
@@ -278,4 +284,5 @@ def _penalties(descent: Descent, points: Array, slopes: Array) -> tuple[Array, A
         multipliers[active] = nnls(units.T, slopes[0, free], maxiter=1000)[0] / lengths[active]
     steepest = max(np.linalg.norm(slopes, axis=1).max(), 1e-9)
     weights = 2 * np.maximum(multipliers, steepest / lengths)
-    return weights @ excess.clip(0), np.einsum("s,snd->nd", multipliers, normal)
+    outside = (excess / np.linalg.norm(normal[:, :1], axis=2).clip(1e-100)).max(0).clip(0)
+    return weights @ excess.clip(0), np.einsum("s,snd->nd", multipliers, normal), outside

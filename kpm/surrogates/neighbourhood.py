@@ -26,6 +26,18 @@ GROWTH = 2.0
 SHRINK = 4.0
 """It shrinks by at most this factor, since a short step says little about long ones."""
 
+FOCUS, POWER = 300.0, 2
+"""An exact model matches its centre this many times more closely than results a span away."""
+
+
+def focused(data: Dataset) -> Dataset:
+    """With more weight on the results near the centre. A trust-region method converges only if
+    its model has the right value and slope there."""
+    assert data.trust is not None
+    near = (distances(data, data.trust) / data.trust.span) ** POWER
+    emphasis = 1 / near.clip(1 / FOCUS, 1)
+    return replace(data, fields=[field._replace(emphasis=emphasis) for field in data.fields])
+
 
 def around(
     data: Dataset, trust: TrustRegion, vote: float, widest: float, fewest: int = 0
