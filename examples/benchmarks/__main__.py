@@ -26,6 +26,7 @@ FILES = {
     "classic": "duels gradients shifted-duels shifted-gradients laser",
     "bbob": "bbob bbob-odd",
     "beams": "still drifting known unknown known4 unknown4 jumps",
+    "beam_line": "screen slit",
     "limits": "designs noisy-designs safe",
     "atoms": "atoms atoms-tuning atoms-sizes",
     "choices": "picks panel",

@@ -97,6 +97,10 @@ class Feedback(ABC):
         """If it reads f at offsets from its setting: those, and the doubt about them if any."""
         return None, None
 
+    def _outputs(self) -> list[str]:
+        """The outputs that it reads, or none if it reads f."""
+        return []
+
     def _check(self, space: Space) -> None:  # noqa: B027
         """Refuse a space that it cannot be used in."""
 

@@ -13,6 +13,7 @@ from kpm.feedback import offsets as geometry
 from kpm.feedback.base import Feedback
 from kpm.feedback.choices import Pick, Rank
 from kpm.feedback.fields import Binned, Field, Numbers, Outcome, Symmetric
+from kpm.feedback.outputs import Outputs
 from kpm.space.parameters import Array
 from kpm.space.space import Space
 
@@ -282,5 +283,6 @@ class Screen(Feedback):
 
 
 BUILT_IN: dict[str, type[Feedback]] = {
-    kind.__name__: kind for kind in (Value, Silent, Gradient, Hessian, Duel, Pick, Rank, Screen)
+    kind.__name__: kind
+    for kind in (Value, Silent, Gradient, Hessian, Duel, Pick, Rank, Screen, Outputs)
 }

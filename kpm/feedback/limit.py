@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from kpm._checks import as_json, flag, known_names, number, plain, short
@@ -21,12 +21,13 @@ class Limit:
     `best()` is then the best setting that is probably within every limit.
 
     Args:
-        name: What its readings are called.
+        name: What its readings are called. If that is one of the study's `Outputs`, it is read
+            with those.
         low: The least that it may be, or None.
         high: The most, or None.
         noise: Its readings' standard deviation, as for a kind of feedback. It is learned if absent.
         with_gradient: A reading is `(value, gradient)`.
-        safe: No query is to pass it either. The study then needs a `start` that is within it.
+        safe: No query is to exceed it either. The study then needs a `start` that is within it.
 
     Raises:
         ValueError: If it limits nothing, or nothing could be within it.
@@ -65,10 +66,44 @@ class Limit:
         """1 with `high` and −1 with `low`, where they are given."""
         return [(sign, end) for sign, end in ((1, self.high), (-1, self.low)) if end is not None]
 
+    def told(self, record: Observation) -> Any:
+        """Its reading in this record, or None."""
+        return (record.readings or {}).get(self.name)
+
+
+@dataclass(frozen=True)
+class OutputLimit(Limit):
+    """A limit on an output, which has these `places` among the outputs of the kinds that read it.
+
+    For each kind they are its index, and whether the kind has a Jacobian.
+    """
+
+    places: Mapping[str, tuple[int, bool]] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, limit: Limit, kinds: Iterable[ResultSchema]) -> Limit:
+        """The limit itself, unless it names an output."""
+        if not (own := [kind for kind in kinds if limit.name in kind.outputs]):
+            return limit
+        places = {k.name: (k.outputs.index(limit.name), len(k.fields) > 1) for k in own}
+        noise, sloped = limit.noise, any(sloped for _, sloped in places.values())
+        if noise is None and (told := own[0].noise[0]) is not None and not (sloped and told.any()):
+            noise = float(told[places[own[0].name][0]])
+        return cls(limit.name, limit.low, limit.high, noise, sloped, limit.safe, places)
+
+    def told(self, record: Observation) -> Any:
+        if record.result is None or record.feedback not in self.places:
+            return super().told(record)
+        index, sloped = self.places[record.feedback]
+        value = (record.result[0] if sloped else record.result)[index]
+        if value is None or not self.with_gradient:
+            return value
+        return [value, record.result[1][index] if sloped else None]
+
 
 def values_read(limit: Limit, record: Observation) -> list[float | None]:
     """What it read at each of a record's points, without gradients; or [] if it was not read."""
-    if (told := (record.readings or {}).get(limit.name)) is None:
+    if (told := limit.told(record)) is None:
         return []
     each = told if len(record.points) > 1 else [told]
     return [one[0] if limit.with_gradient else one for one in each]

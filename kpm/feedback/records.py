@@ -73,6 +73,7 @@ class Observation(Query):
         noise: The standard deviation that was told with this one result, or None.
         readings: Those of the study's limits, by name, if any were told.
         shown: The indices of `points` as they were shown from left to right, if that was told.
+        asked: The settings that were asked for, if `points` are what was read back.
     """
 
     result: Any = None
@@ -81,6 +82,7 @@ class Observation(Query):
     noise: Any = None
     shown: list[int] | None = None
     readings: dict[str, Any] | None = None
+    asked: list[Params] | None = field(default=None, repr=False)
 
 
 def observation(
@@ -96,6 +98,11 @@ def moved(record: Observation, points: Sequence[Params]) -> Observation:
     """The same record at other points."""
     other = points[1] if len(points) > 1 else None
     return replace(record, params=points[0], other=other, _further=tuple(points[2:]))
+
+
+def set_points(record: Observation) -> list[Params]:
+    """What the knobs were set to, whatever was read back."""
+    return record.asked or record.points
 
 
 def as_query(record: Query) -> Query:

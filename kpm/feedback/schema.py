@@ -37,6 +37,7 @@ class ResultSchema:
         noise: For each field, its readings' told standard deviations, or None.
         offsets: Where a screen reads f, or None.
         calibration: The doubt about those, or None.
+        outputs: The names of the outputs that it reads, or none if it reads f.
     """
 
     def __init__(self, feedback: Feedback, space: Space) -> None:
@@ -49,6 +50,7 @@ class ResultSchema:
         self.sides = [f"{side}_" for side in SIDES[: self.points]] if self.points > 1 else [""]
         self.noise = self._noises(feedback.noise)
         self.offsets, self.calibration = feedback._view()
+        self.outputs = feedback._outputs()
 
     def noise_of(self, told: Any) -> list[Array | None]:
         """For each field, the standard deviations of a result that was told with this noise."""

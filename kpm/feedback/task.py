@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from kpm._checks import flag, known_names, number, short
-from kpm.feedback import limit
+from kpm.feedback import limit, outputs
 from kpm.feedback.base import Feedback
+from kpm.feedback.kinds import Gradient, Value
 from kpm.feedback.limit import Limit
 from kpm.feedback.offsets import Stencil, on_cube
 from kpm.feedback.schema import ResultSchema
@@ -29,6 +30,9 @@ class Task:
         kinds: Each kind of feedback in this space, by name.
         known: The constraints that are known beforehand, and the largest steps.
         measured: Each `Limit` by name, and `measured_kinds` how it is read.
+        told_limits: The names of those that are told beside a result, since they are no outputs.
+        outputs: The names of all outputs. With any, `composite` is the objective of them, and
+            `objective` is None.
     """
 
     space: Space
@@ -42,6 +46,7 @@ class Task:
     start: Params | None = None
     prior: Table | None = None
     simulation: Callable[[Params], Any] | None = None
+    composite: str | outputs.Composite | None = None
 
     def __post_init__(self) -> None:
         check_kinds(self.feedback)
@@ -53,11 +58,12 @@ class Task:
         if not any(kind.fields for kind in self.kinds.values()):
             raise ValueError("no feedback observes anything: add a kind that does")
         self.maximize, self.fit = flag("maximize", self.maximize), flag("fit", self.fit)
+        self.outputs = [*dict.fromkeys(n for kind in self.kinds.values() for n in kind.outputs)]
+        if self.outputs or not isinstance(self.objective, Stencil | None):
+            given = self.composite if self.objective is None else self.objective
+            self.composite, self.objective = outputs.checked(given, self.outputs), None
+            self.maximize = self.maximize and not isinstance(self.composite, outputs.Match)
         if self.objective is not None:
-            if not isinstance(self.objective, Stencil):
-                raise ValueError(
-                    f"objective must be a Stencil or None, not {short(self.objective)}"
-                )
             on_cube(self.objective.offsets, self.space)
         if self.downtime is not None:
             self.downtime = number("downtime", self.downtime)
@@ -67,7 +73,9 @@ class Task:
             raise ValueError(
                 "when minimising, give downtime=: the objective during an invasive query"
             )
-        self.measured = {c.name: c for c in self.constraints if isinstance(c, Limit)}
+        limits = [each for each in self.constraints if isinstance(each, Limit)]
+        self.measured = {c.name: limit.OutputLimit.of(c, self.kinds.values()) for c in limits}
+        self.told_limits = [name for name in self.measured if name not in self.outputs]
         known = [c for c in self.constraints if not isinstance(c, Limit)]
         if len(self.measured) + len(known) < len(self.constraints):
             raise ValueError("two limits share a name: give each its own")
@@ -80,6 +88,24 @@ class Task:
                     raise ValueError(f"for pairs to move, max_step must span two steps of {name}")
         if self.start is not None:
             self.start = self.space.check(self.start, list(self.space.chosen))
+
+    def of_objective(self) -> Task:
+        """The same task, in which a kind that reads outputs reads the objective of them."""
+        if not self.outputs:
+            return self
+        kinds = []
+        for name, kind in self.kinds.items():
+            same: Any = {
+                "name": name,
+                "cost": kind.feedback.cost,
+                "invasive": kind.feedback.invasive,
+            }
+            plain = Gradient(with_value=True, **same) if len(kind.fields) > 1 else Value(**same)
+            kinds.append(plain if kind.outputs else kind.feedback)
+        known = [each for each in self.constraints if not isinstance(each, Limit)]
+        changes = {"feedback": kinds, "constraints": [*known, *self.measured.values()]}
+        own = {each.name: getattr(self, each.name) for each in fields(Task)}
+        return Task(**own | changes | {"composite": None})
 
     def schema(self, name: str | None) -> ResultSchema:
         """The kind of this name, which may be left out if there is only one."""

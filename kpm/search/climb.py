@@ -68,7 +68,10 @@ def maximise(model: Member, region: Region, limits: Limits, start: Array, steps:
         x = start + (z + np.vstack([0 * z, SPACING * np.eye(len(z))])) @ basis
         heights, rises = model.mean_and_slope(x)
         found = [(level - heights, -rises), *limits.excesses_and_slopes(x)]
-        values, slopes = np.array([f[0][0] for f in found]), np.array([f[1] for f in found]) @ basis.T
+        values, slopes = (
+            np.array([f[0][0] for f in found]),
+            np.array([f[1] for f in found]) @ basis.T,
+        )
         bends = (slopes[:, 1:] - slopes[:, :1]) / SPACING
         return Quadratics(z, values, slopes[:, 0], (bends + bends.swapaxes(1, 2)) / 2)
 
@@ -177,7 +180,9 @@ def _constrained(
         return np.concatenate([room + walls @ z, inside, v[-1:], v[-1] - excesses(z)[0]])
 
     def slopes(v: Array) -> Array:
-        rows = np.vstack([walls, 2 * balls[:, None] * (centres - v[:-1]), 0 * start, -excesses(v[:-1])[1]])
+        rows = np.vstack(
+            [walls, 2 * balls[:, None] * (centres - v[:-1]), 0 * start, -excesses(v[:-1])[1]]
+        )
         return np.c_[rows, np.arange(len(rows)) > len(walls) + 1]
 
     inside = {"type": "ineq", "fun": slack, "jac": slopes}

@@ -9,7 +9,7 @@ from kpm._checks import short
 from kpm.acquisition import IDS, Greedy, Policy
 from kpm.feedback.task import Task
 from kpm.search.goals import Goal, Optimum
-from kpm.surrogates import GP, Likeliest, Local, LocalGP, Surrogate, metric
+from kpm.surrogates import GP, Composite, Likeliest, Local, LocalGP, Surrogate, metric
 from kpm.surrogates.beam.screens import Screens
 from kpm.surrogates.setup import Setup
 
@@ -70,6 +70,10 @@ def _models(
 ) -> tuple[Surrogate, Local | None]:
     """The global model, and the local one if there can be one."""
     task, space = setup.task, setup.space
+    if setup.outcomes:
+        reasons += ["With outputs, the prior only chooses the first setting."] * bool(task.prior)
+        model = Composite(kernel)
+        return model, Local(model, model) if goal.local else None
     # Duels that keep the regret low are narrow, and seldom show that a lengthscale is too short.
     draws = setup.votes and goal.cumulative
     metrics, own = [False], kernel is not None or not task.fit

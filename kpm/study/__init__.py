@@ -6,6 +6,7 @@ from kpm.feedback.fields import Numbers, Outcome
 from kpm.feedback.kinds import Duel, Gradient, Hessian, Screen, Silent, Value
 from kpm.feedback.limit import Limit
 from kpm.feedback.offsets import Stencil
+from kpm.feedback.outputs import Match, Outputs
 from kpm.feedback.records import Best, Comparison, Imported, Observation, Prediction, Query
 from kpm.space.clock import Clock
 from kpm.space.constraints import Linear
@@ -27,9 +28,11 @@ __all__ = [
     "Items",
     "Limit",
     "Linear",
+    "Match",
     "Numbers",
     "Observation",
     "Outcome",
+    "Outputs",
     "Pick",
     "Prediction",
     "Query",

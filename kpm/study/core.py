@@ -230,7 +230,7 @@ class Core:
             groups, epoch = (list(done), list(pending), list(failed)), history.epoch
             situation = Situation(self.seed, context, history.next_id, *groups, standing, voter)
         kept, self._fitter = self._fitter, None  # an interrupted update is not used again
-        if kept is None or kept[0].setup.task is not definition or kept[1].epoch != epoch:
+        if kept is None or kept[0].setup.given is not definition or kept[1].epoch != epoch:
             method = definition.method(self._device)
             needed = not method.goal.local or any(
                 each.safe for each in definition.measured.values()

@@ -97,6 +97,6 @@ def _revising(core: Core, query: Query | int) -> Iterator[Observation]:
 
 def _safe_readings(core: Core, record: Observation) -> list[Any]:
     """Each safe limit's readings that count, with the settings at which they were taken."""
-    read = record.readings if record.readings and record.status != "retracted" else {}
-    limits = core.definition.measured
-    return [(n, read[n], record.points) for n in limits if limits[n].safe and n in read]
+    limits = () if record.status == "retracted" else core.definition.measured.values()
+    read = [(limit.name, limit.told(record)) for limit in limits if limit.safe]
+    return [(name, told, record.points) for name, told in read if told is not None]

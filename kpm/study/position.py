@@ -7,8 +7,11 @@ Correcting or retracting a result moves nothing.
 
 from __future__ import annotations
 
+from typing import Any
+
+from kpm._checks import mapping
 from kpm.feedback.limit import is_past, values_read
-from kpm.feedback.records import Observation, Query
+from kpm.feedback.records import Observation, Query, set_points
 from kpm.space.space import Params
 from kpm.study.definition.definition import Definition
 from kpm.study.storage.history import History
@@ -32,9 +35,9 @@ def standing(definition: Definition, history: History) -> list[Params]:
         if move and _is_overruled(history, record):
             later = record.id in move.pending or record.id >= move.next_id
             if later and not dropped and record.status != "pending":
-                places = record.points + places
+                places = set_points(record) + places
         elif known := known or bool(record.reason):
-            places = record.points + places if dropped else record.points
+            places = set_points(record) + (places if dropped else [])
     return places
 
 
@@ -68,8 +71,32 @@ def last_good(definition: Definition, history: History) -> Params | None:
             and not _is_overruled(history, record)
             and _is_within(definition, record)
         ):
-            return knobs(definition, record.points[-1])
+            return knobs(definition, set_points(record)[-1])
     return knobs(definition, move.places[-1]) if move and move.places else start
+
+
+def read_back(definition: Definition, asked: Observation, query: Any, told: Any) -> dict[str, Any]:
+    """The part of an outcome that says where the knobs really were, checked."""
+    if told is None:
+        if isinstance(query, Query) and asked.status == "pending" and is_edited(asked, query):
+            raise ValueError(
+                f"the params of query {asked.id} were edited: tell where the knobs really were as "
+                "params=, or tell the query by its id if they were where it asked"
+            )
+        return {}
+    told = list(told) if isinstance(told, list | tuple) else [told]
+    if len(told) != len(asked.points):
+        raise ValueError(f"give params as a list of {len(asked.points)}, one for each point")
+    pairs = zip(asked.points, told, strict=True)
+    return {
+        "readback": [definition.space.check(old | mapping("params", new)) for old, new in pairs]
+    }
+
+
+def is_edited(asked: Query, query: Query) -> bool:
+    """Whether this copy of a query has had a value changed since it was asked."""
+    pairs = zip(asked.points, query.points, strict=False)
+    return any(new[name] != old[name] for old, new in pairs for name in old.keys() & new.keys())
 
 
 def knobs(definition: Definition, point: Params) -> Params:

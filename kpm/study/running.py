@@ -35,6 +35,7 @@ from kpm.feedback.schema import NoReading
 from kpm.space.space import Params
 from kpm.study import executors
 from kpm.study.core import Core
+from kpm.study.position import is_edited
 from kpm.study.retreat import Retreat
 from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.storage.run_lock import present
@@ -196,6 +197,8 @@ class Run:
             self.error, self.streak = error, self.streak + 1
             return self.study.fail(query, f"{type(error).__name__}: {error}")
         self.streak = 0
+        if is_edited(record, query):
+            log.warning("evaluate edited the params of query %d: those asked are kept", query.id)
         try:
             return self._tell(query, result)
         except ValueError as error:
@@ -206,7 +209,7 @@ class Run:
     def _tell(self, query: Query, returned: Any) -> Observation:
         """Record what `evaluate` returned, as a result or as a failure."""
         result, readings = returned, {}
-        if self.core.definition.measured:
+        if self.core.definition.told_limits:
             pair = isinstance(returned, tuple | list) and len(returned) == 2
             if pair and isinstance(returned[1], Mapping):
                 result, readings = returned
@@ -218,7 +221,7 @@ class Run:
             note = f"a limit's reading is not finite, so the result {short(result)} is left out"
             return self._fail(query, note, readings)
         try:
-            return self.study.tell(query, result, readings=readings)
+            return self.study.tell(query.id, result, readings=readings)
         except NoReading:
             if returned is None:  # a forgotten `return`
                 raise

@@ -11,10 +11,11 @@ from pathlib import Path
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, cast, overload
 
-from kpm._checks import count, short
+from kpm._checks import count, known_names, short
 from kpm.feedback.base import Feedback
 from kpm.feedback.limit import Limit
 from kpm.feedback.offsets import Stencil
+from kpm.feedback.outputs import Composite
 from kpm.feedback.records import (
     Best,
     Comparison,
@@ -28,7 +29,7 @@ from kpm.feedback.task import Table
 from kpm.space.constraints import Constraint
 from kpm.space.parameters import Array
 from kpm.space.space import Params, Space, SpaceLike
-from kpm.study import corrections, summary
+from kpm.study import corrections, position, summary
 from kpm.study.core import Core, try_model
 from kpm.study.definition.definition import Definition, storable
 from kpm.study.definition.prior import of_function, of_study
@@ -56,8 +57,9 @@ class Study:
         space: Parameters by name: `(low, high)`, `Real`, `Integer`, `Choice`, `Items` or
             `Context`. An `Items` table alone is the parameter "item".
         feedback: One kind, or a list from which each query's kind is chosen.
-        objective: A `Stencil`, if the objective is not f itself.
-        maximize: Whether more is better.
+        objective: A `Stencil`, if the objective is not f itself. With `Outputs`, it is a `Match`,
+            the name of one output, or a torch function of a dict with a tensor for each.
+        maximize: Whether more is better. A `Match` is always minimised.
         goal: "cumulative" if every query's reward counts, "best" if only the recommendation does,
             and "local" for the optimum whose basin holds the `start`, in few queries. Or a
             `kpm.search.Goal` of your own.
@@ -97,7 +99,7 @@ class Study:
         space: SpaceLike,
         feedback: Feedback | Sequence[Feedback],
         *,
-        objective: Stencil | None = None,
+        objective: Stencil | str | Composite | None = None,
         maximize: bool = True,
         goal: str | Goal = "cumulative",
         downtime: float | None = None,
@@ -114,7 +116,7 @@ class Study:
         prior: Study | str | os.PathLike[str] | Callable[[Params], Any] | None = None,
     ) -> None:
         definition = Definition(
-            Space(space), _listed(feedback), objective, maximize, downtime, fit,
+            Space(space), _listed(feedback), cast(Any, objective), maximize, downtime, fit,
             _listed(constraints), max_step or {}, start,
             goal=goal, policy=storable(policy), kernel=deepcopy(kernel), model=model,
         )  # fmt: skip
@@ -141,6 +143,7 @@ class Study:
         feedback: Feedback | Sequence[Feedback] = (),
         kernel: Kernel | None = None,
         constraints: Constraint | Sequence[Constraint] = (),
+        objective: Composite | None = None,
         goal: Goal | None = None,
         policy: Policy | None = None,
         model: Surrogate | None = None,
@@ -154,6 +157,7 @@ class Study:
             feedback: Your own kinds. Code is never stored, so these are given again.
             kernel: Your own kernel, likewise.
             constraints: Your feasibility functions, likewise.
+            objective: Your function of the outputs, likewise.
             goal: Your own goal, and likewise your `policy` and `model`.
             prior: Your function. Without it, the stored table of its values stands in for it.
             device: Where the model lives.
@@ -170,7 +174,7 @@ class Study:
             1
         """
         database, study = Database(_path(path), create=False), cls.__new__(cls)
-        own = _listed(feedback), deepcopy(kernel), _listed(constraints)
+        own = _listed(feedback), deepcopy(kernel), _listed(constraints), objective
         parts = {"goal": goal, "policy": storable(policy), "model": model}
         definition = Definition.restore(database.get("definition"), *own, **parts)
         definition.simulation = prior
@@ -219,6 +223,7 @@ class Study:
         voter: str | None = None,
         shown: Sequence[int] | None = None,
         readings: Mapping[str, Any] | None = None,
+        params: Params | Sequence[Params] | None = None,
     ) -> Observation:
         """Record the result of a query.
 
@@ -230,6 +235,8 @@ class Study:
             shown: The indices of `query.points` as they were shown, from left to right. It tells
                 a habit of clicking one side from a taste. `result` still refers to `points`.
             readings: What each `Limit` read, by name. For several points, a list of readings.
+            params: Where some or all of the knobs really were, if that was read back. For several
+                points, a list. The record has these, but `max_step` counts from what was asked.
 
         Returns:
             The record.
@@ -243,8 +250,10 @@ class Study:
             'done'
         """
         with self._core.history.current() as history:
-            kind = self._core.definition.schema(history.find(query).feedback)
+            asked = history.find(query)
+        kind = self._core.definition.schema(asked.feedback)
         outcome = kind.outcome(result, noise, voter, shown)
+        outcome |= position.read_back(self._core.definition, asked, query, params)
         outcome |= self._core.definition.limit_readings(readings, kind.points)
         return deepcopy(self._core.history.close(query, **outcome))
 
@@ -445,12 +454,17 @@ class Study:
         return self._core.best(self._core.definition.context(context), self._core.voter(voter))
 
     def predict(
-        self, points: Sequence[Params] | Params | pd.DataFrame, *, voter: str | None = None
+        self,
+        points: Sequence[Params] | Params | pd.DataFrame,
+        *,
+        output: str | None = None,
+        voter: str | None = None,
     ) -> Prediction:
         """The posterior of the objective. With no result it has no units yet.
 
         Args:
             points: One setting, a list of them, or a table.
+            output: The name of an output or a `Limit`, to predict that instead.
             voter: As for `best`.
 
         Returns:
@@ -472,7 +486,11 @@ class Study:
             rows = [rows]
         checked = list(map(self._core.definition.space.check, rows))
         with self._core.fitted({}, self._core.voter(voter)) as now:
-            return now.answers().predict(checked)
+            if output is None:
+                return now.answers().predict(checked)
+            task = self._core.definition
+            known_names("output", [output], [*task.outputs, *task.told_limits])
+            return Prediction(*now.fit.output(output, task.space.encode(checked)), False)
 
     def calibration(self) -> dict[str, Array]:
         """What has been learned of how each `Screen` is mounted.

@@ -5,10 +5,12 @@ from kpm.surrogates.fit import Fit, Member, Surrogate
 from kpm.surrogates.gp import GP, Likeliest
 from kpm.surrogates.local import Local
 from kpm.surrogates.local_gp import LocalGP
+from kpm.surrogates.outputs.composite import Composite
 from kpm.surrogates.restarts import Restarts
 
 __all__ = [
     "GP",
+    "Composite",
     "Dataset",
     "Fit",
     "Likeliest",

@@ -23,6 +23,7 @@ from kpm.space.parameters import Array
 from kpm.space.space import FINE_DIGITS
 from kpm.surrogates.hyperparameters import Hyperparameters
 from kpm.surrogates.observation_model import likelihood
+from kpm.surrogates.outputs.readings import Readings as OutputReadings
 from kpm.surrogates.prior import PriorMean
 from kpm.surrogates.scaling import LEVEL, Rows, Scaling
 from kpm.surrogates.setup import Setup
@@ -128,6 +129,7 @@ class Dataset:
         exceeded: For each result, whether a reading exceeded a limit.
         prior: What was known beforehand, if anything.
         simulation: The same as a function that is called, for local models.
+        readings: Those of the outputs themselves, if the study has any.
         trust: The trust region, if these are the results of a local model.
     """
 
@@ -147,6 +149,7 @@ class Dataset:
     outputs: Mapping[str, Any] = dataclass_field(default_factory=dict)
     prior: PriorMean | None = None
     simulation: PriorMean | None = None
+    readings: OutputReadings | None = None
     trust: TrustRegion | None = None
 
     @property

@@ -106,6 +106,12 @@ class Fit(ABC):
         (mean,), (covariance,) = self.posterior(x[None])
         return gaussian_samples(mean, covariance, count, rng)
 
+    def output(self, name: str, x: Array) -> tuple[Array, Array]:
+        """The means and standard deviations of an output or a limit at `n x d` points."""
+        if name not in self.data.outputs:
+            raise ValueError(f"this study's model has the objective alone, and not {name!r}")
+        return self.data.outputs[name].moments(x)  # type: ignore[no-any-return]
+
     def seen_by(self, voter: str, own: bool) -> Fit:
         """The fit when this voter answers next. If `own`, the objective is their taste."""
         return self

@@ -62,10 +62,13 @@ class Fitter:
         limits = {name: self._limit(name, [*read, *done]) for name in self._limits}
         states = start["outputs"] if start and start["counts"][1] == len(read) else {}
         outputs = _Outputs(self._models, limits, states, learn=not current)
+        told, readings = done, None
+        if outcomes := self.setup.outcomes:
+            told = outcomes.as_objective(done, readings := outcomes.read(done))
         data = replace(
-            self._collector.collect(done),
+            self._collector.collect(told),
             limits=limits, outputs=outputs, exceeded=self._exceeded(done),
-            prior=self._prior, simulation=self._simulation,
+            prior=self._prior, simulation=self._simulation, readings=readings,
         )  # fmt: skip
         make = self.surrogate.restore if current else self.surrogate.fit
         fit = make(data, start and start["model"])
@@ -77,7 +80,7 @@ class Fitter:
     def _limit(self, name: str, records: Sequence[Observation]) -> Dataset:
         results = []
         for record in records:
-            if (told := (record.readings or {}).get(name)) is not None:
+            if (told := self.setup.task.measured[name].told(record)) is not None:
                 each = zip(record.points, told if record.other else [told], strict=True)
                 results += [observation(record.id, name, [x], result=r) for x, r in each]
         return self._limits[name].collect(results)

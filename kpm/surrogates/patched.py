@@ -96,6 +96,13 @@ class Patched(Fit):
         parts = [fit.sample(at, count, rng) @ weights.T for fit, at, weights in self._parts(x)]
         return np.sum(parts, 0)
 
+    def output(self, name: str, x: Array) -> tuple[Array, Array]:
+        if self.near is None:
+            return self.far().output(name, x)
+        near = (trust := _trust(self.near)).distance(x) <= trust.span
+        mean, std = np.where(near, self.near.output(name, x), self.far().output(name, x))
+        return mean, std
+
     def seen_by(self, voter: str, own: bool) -> Patched:
         near, descent = (each and each.seen_by(voter, own) for each in (self.near, self.descent))
         far = cache(lambda: self.far().seen_by(voter, own))

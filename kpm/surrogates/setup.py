@@ -22,6 +22,7 @@ from kpm.models.priors import default_lengthscale
 from kpm.models.voters import Taste
 from kpm.surrogates.hyperparameters import Hyperparameters
 from kpm.surrogates.observation_model import ObservationModel
+from kpm.surrogates.outputs.readings import Outcomes
 from kpm.surrogates.scaling import LEVEL
 
 SLOPE = np.sqrt(5 / 3)
@@ -43,6 +44,8 @@ class Setup:
     """A `task` on a device. Making it tries every kind, so one that cannot work is refused at once.
 
     Attributes:
+        task: The one that was `given`, with any outputs read as the objective of them.
+        outcomes: Those outputs and that objective, or None.
         sign: 1 if more is better, else −1.
         total: What the objective reads of the constant 1.
         has_units: Whether any kind reads numbers in the objective's units.
@@ -57,6 +60,8 @@ class Setup:
     """
 
     def __init__(self, task: Task, device: Any) -> None:
+        self.given, self.outcomes = task, Outcomes(task) if task.outputs else None
+        task = task.of_objective()
         self.task, self.space, self.device = task, task.space, _usable(device)
         stencil = task.objective
         weights = np.ones(1) if stencil is None else stencil.weights
@@ -81,6 +86,7 @@ class Setup:
         self.templates: dict[Any, Any] = {}
         for model in self.observation_models.values():
             self._examine(model)
+        self.height |= {n: sum(k.heights()) for n, k in self.given.kinds.items() if k.outputs}
 
     def tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, device=self.device)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from kpm.feedback.choices import QUESTION
 from kpm.feedback.kinds import BUILT_IN
 from kpm.feedback.limit import Limit
 from kpm.feedback.offsets import Stencil, describe_stencil
+from kpm.feedback.outputs import Match
 from kpm.feedback.schema import ResultSchema
 from kpm.feedback.task import Task, check_kinds
 from kpm.space.constraints import Constraint, Linear
@@ -56,6 +58,7 @@ class Definition(Task):
         """Whether only a model, which needs torch, can tell if its parts fit each other."""
         unusual = any(k.invasive or type(k) not in BUILT_IN.values() for k in self.feedback)
         given = any(part is not None for part in (self.kernel, self.policy, self.model))
+        unusual |= bool(self.outputs)
         return unusual or given or not isinstance(self.goal, str)
 
     @property
@@ -74,7 +77,7 @@ class Definition(Task):
         for kind in self.kinds.values():  # kinds may share a column, since a row has one kind
             own = [column for field in kind.fields for column in field.columns or ()]
             taken |= _distinct(f"{kind.name}'s column", own, reserved)
-        taken |= _distinct("the limit", self.measured, taken)
+        taken |= _distinct("the limit", self.told_limits, taken)
         _distinct("the parameter name", self.space.parameters, taken)
 
     def describe(self) -> dict[str, Any]:
@@ -82,7 +85,7 @@ class Definition(Task):
         return {
             "space": self.space.describe(),
             "feedback": [_describe_kind(kind) for kind in self.kinds.values()],
-            "objective": self.objective and describe_stencil(self.objective),
+            "objective": _describe_objective(self.objective or self.composite),
             "maximize": self.maximize,
             "goal": _named(self.goal),
             "downtime": self.downtime,
@@ -94,7 +97,7 @@ class Definition(Task):
             "feasibility functions": len(self.known.functions),
             "max_step": self.known.max_step,
             "start": self.start,
-            "limits": [asdict(each) for each in self.measured.values()],
+            "limits": [asdict(each) for each in self.constraints if isinstance(each, Limit)],
             "prior": self.prior,
         }
 
@@ -105,6 +108,7 @@ class Definition(Task):
         feedback: Sequence[Feedback],
         kernel: Any,
         constraints: Sequence[Constraint | Limit],
+        objective: Any,
         **parts: Any,
     ) -> Definition:
         """The stored definition, completed by the user's own objects. `parts` are by argument."""
@@ -129,7 +133,7 @@ class Definition(Task):
         return cls(
             space=Space.restore(stored["space"]),
             feedback=kinds,
-            objective=stored["objective"] and Stencil(**stored["objective"]),
+            objective=_objective(stored["objective"], objective),
             kernel=kernel,
             prior=stored.get("prior"),
             constraints=[*linear, *(each for each in constraints if each not in linear)],
@@ -176,6 +180,24 @@ def _given_again(name: str, stored: Any, given: Any) -> Any:
     if given is None:
         raise ValueError(f"this study has its own {stored['own']}: give it again as {name}=")
     return given
+
+
+def _describe_objective(objective: Any) -> Any:
+    if isinstance(objective, Stencil):
+        return describe_stencil(objective)
+    if isinstance(objective, Match):
+        return {
+            "targets": objective.targets,
+            "norm": "inf" if objective.norm == math.inf else objective.norm,
+        }
+    return {"own": "objective"} if callable(objective) else objective
+
+
+def _objective(stored: Any, given: Any) -> Any:
+    stored = _given_again("objective", stored, given)
+    if not isinstance(stored, dict):
+        return stored
+    return Match(**stored) if "targets" in stored else Stencil(**stored)
 
 
 def _describe_kind(kind: ResultSchema) -> dict[str, Any]:

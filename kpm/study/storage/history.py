@@ -195,7 +195,7 @@ class History:
         with self.transaction():
             if len(self.records) + len(opened) > MAX_RECORDS:
                 raise ValueError(
-                    f"{len(opened):,} more rows pass the limit of {MAX_RECORDS:,} for a study"
+                    f"{len(opened):,} more rows exceed the limit of {MAX_RECORDS:,} for a study"
                 )
             opens = {
                 number: {"event": "open", "id": number, **query}
@@ -265,7 +265,10 @@ class History:
             case "open":
                 self._open(**body)
             case "close":
-                self._close(replace(self.records[body["id"]], **body))
+                old = self.records[body["id"]]
+                if points := body.pop("readback", None):
+                    old = replace(moved(old, points), asked=old.points)
+                self._close(replace(old, **body))
             case "withdraw":
                 self._close(replace(self.records[body["id"]], status="retracted"))
                 self.withdrawn.add(body["id"])

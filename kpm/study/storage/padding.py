@@ -26,6 +26,7 @@ def padded(record: Observation, value: Params, shapes: dict[str, Any]) -> Observ
     own, limits = shapes["feedback"].get(record.feedback), shapes["limits"]
     return replace(
         moved(record, [point | value for point in record.points]),
+        asked=record.asked and [point | value for point in record.asked],
         result=grown(record.result, own),
         noise=grown(record.noise, own, 0.0),
         readings=record.readings

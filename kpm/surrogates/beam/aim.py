@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-import torch
 from scipy.special import softmax
-from torch import Tensor
 
-from kpm.acquisition.belief import Belief, Contenders, Rewards
-from kpm.acquisition.gaps import difference_std
+from kpm.acquisition.belief import Belief
 from kpm.acquisition.information import MOST_EXPLAINED, Directions
-from kpm.acquisition.kernel_belief import Actions
 from kpm.feedback.schema import ResultSchema
 from kpm.space.parameters import Array
 from kpm.surrogates.beam.beam import Beam
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.fit import Member, Occasion, Sets
+from kpm.surrogates.sampled import SampledGame
 
 DRAWS, FEW = 512, 48
 """Draws of the beam behind the gaps and the meter's gains, and behind an image's."""
@@ -121,74 +118,20 @@ class Draws(Member):
         return self.beam.notes(float(self.weight @ (self.tops - rewards)))
 
 
-class _Game(Belief, Contenders, Rewards):
-    """Each kind at each contender. A reading is valued by what it tells of the beam's peak."""
+class _Game(SampledGame):
+    """A reading is valued by the logarithm of the factor by which it shrinks the doubt about the
+    beam's peak."""
 
     def __init__(self, model: Draws, contenders: Array, sets: Sets) -> None:
-        task, scales, tensor = model.data.setup.task, model.beam.scales, model.data.setup.tensor
-        self._model, self._x, self._tensor = model, contenders, tensor
-        self._kinds = [(task.kinds[name], at[:, 0]) for name, at in sets.items()]
-        self._shares = model.beam.shares(model.draws, contenders)
-        self._values = model.heights[:, None] * self._shares
-        stopped = np.full((DRAWS, 1), ((task.downtime or 0.0) - scales.floor) / scales.height)
-        self._earned = np.hstack([
-            stopped.repeat(len(at), 1) if kind.feedback.invasive else self._values[:, at]
-            for kind, at in self._kinds
-        ])  # fmt: skip
-        self.mean, self.reward_mean = (
-            tensor(model.weight @ v) for v in (self._values, self._earned)
-        )
-        self.cost = np.concatenate([np.full(len(at), k.feedback.cost) for k, at in self._kinds])
-        self.actions = [
-            Actions(tensor(at[:, None]), tensor(contenders[at, None]), 0.0, lambda x: [])
-            for _, at in self._kinds
-        ]
+        self._model, self._shares = model, model.beam.shares(model.draws, contenders)
+        scales, values = model.beam.scales, model.heights[:, None] * self._shares
+        stopped = ((model.data.setup.task.downtime or 0.0) - scales.floor) / scales.height
+        super().__init__(model.data, contenders, sets, values, model.tops, model.weight, stopped)
 
-    @property
-    def contenders(self) -> Contenders:
-        return self
-
-    def _cross(self, a: Array, b: Array) -> Tensor:
-        weight = self._model.weight
-        return self._tensor((weight * (a - weight @ a).T) @ (b - weight @ b))
-
-    def covariance(self) -> Tensor:
-        return self._cross(self._values, self._values)
-
-    def log_det(self) -> float:
-        return float(np.log1p(self._model.data.told))
-
-    def regret_shares(self, rng: np.random.Generator, samples: int) -> Tensor:
-        """Against each draw's own peak, which need not be among the contenders."""
-        best = np.maximum(self._model.tops, self._values.max(1))
-        losses = self._model.weight * (best - self._values[:, int(self.mean.argmax())])
-        return self._tensor(np.bincount(self._values.argmax(1), losses, len(self._x)))
-
-    def reward_variance(self) -> Tensor:
-        return self._cross(self._earned, self._earned).diagonal()
-
-    def reward_difference_std(self) -> Tensor:
-        cross = self._cross(self._earned, self._values)
-        return difference_std(self.reward_variance(), cross, self.covariance().diagonal())
-
-    def expected_rewards(self) -> Tensor:
-        return self.reward_mean
-
-    def gaps(self, estimate: Callable[[Rewards], Tensor]) -> Tensor:
-        return estimate(self)
-
-    def tries(self, contender: int) -> Tensor:
-        masks = [(at == contender) & (not kind.feedback.invasive) for kind, at in self._kinds]
-        return torch.as_tensor(np.concatenate(masks), device=self.mean.device)
-
-    def information(self, directions: Directions | None) -> Tensor:
-        """The logarithm of the factor by which a reading shrinks the doubt about the peak."""
-        return self._tensor(np.concatenate([self._gain(*each) for each in self._kinds]).clip(0))
-
-    def _gain(self, kind: ResultSchema, at: np.ndarray) -> Array:
+    def gain(self, kind: ResultSchema, at: np.ndarray, directions: Directions | None) -> Array:
         beam = self._model.beam
         if kind.name in beam.rig.views:
-            return self._image_gain(kind.name, self._x[at])
+            return self._image_gain(kind.name, self.x[at])
         if not kind.fields or not beam.found:
             return np.zeros(len(at))
         return self._meter_gain(None if kind.noise[0] is None else kind.noise[0].item(), at)
@@ -218,7 +161,7 @@ class _Game(Belief, Contenders, Rewards):
         """
         model = self._model
         beam, weight = model.beam, model.weight
-        errors = model.draws @ beam.rig.rows(self._x[0], aimed=True).T @ beam.root
+        errors = model.draws @ beam.rig.rows(self.x[0], aimed=True).T @ beam.root
         errors = errors / np.sqrt(1 + np.square(errors).sum(1, keepdims=True))
         errors = weight[:, None] * (centred := errors - weight @ errors)
         readings = model.heights * self._shares[:, at].T

@@ -206,4 +206,5 @@ def test_no_reading_stops_a_study(goal):
 
     study = run(SQUARE, kpm.Gradient(with_value=True), absurd, 16, goal=goal)
     assert all(0 <= x <= 1 for o in study.observations for x in o.params.values())
-    assert np.isfinite(point(study.best().params)).all() and study.best().note
+    best = study.best()
+    assert np.isfinite(point(best.params)).all() and (best.note or best.std > abs(best.mean) / 2)

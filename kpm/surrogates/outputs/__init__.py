@@ -1,0 +1,1 @@
+"""Several outputs under a known objective."""

@@ -1,0 +1,332 @@
+"""The surrogate of a study with several outputs, and its fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import copy, deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from gpytorch.kernels import Kernel
+from scipy.optimize import minimize
+from torch import Tensor
+
+from kpm.acquisition.belief import Belief
+from kpm.kernels.gram import Gram
+from kpm.models import FunctionalGP
+from kpm.models.priors import smooth_kernel
+from kpm.space.parameters import Array
+from kpm.space.space import Params
+from kpm.surrogates.dataset import Dataset
+from kpm.surrogates.diagnostics import BADLY, FAR_OFF, LATEST
+from kpm.surrogates.fit import Member, Occasion, Sets, State, Surrogate
+from kpm.surrogates.gp import GP
+from kpm.surrogates.hyperparameters import pack, unpack
+from kpm.surrogates.outputs.draws import DRAWS, FEW, Draws, Meter
+from kpm.surrogates.outputs.game import Game, ascend
+from kpm.surrogates.outputs.process import Frame, Process
+from kpm.surrogates.outputs.readings import Readings
+from kpm.surrogates.setup import Setup
+
+LENGTH = 0.3
+"""The stationary kernel's lengthscale. A trust region's span counts as this much of the cube."""
+
+ROWS, FEWEST, METERED = 300, 8, 32
+"""The model holds the results nearest the incumbent: so many rows but at least so many results,
+and readings of the objective at so many settings."""
+
+SWEEPS, FIRST_SWEEPS = 4, 16
+"""The steps toward the likeliest variances, from the last round's or from the prior's."""
+
+CLIMB = 12
+"""So many evaluations climb the expected objective. The next round goes on from its query."""
+
+RIVALS, REACH = 48, 0.15
+"""Contenders are the optima of so many draws, within up to this distance of the incumbent."""
+
+
+@dataclass(frozen=True, eq=False)
+class Composite(Surrogate):
+    """A Gaussian process for each output, seen through the study's known objective.
+
+    Each is a quadratic about the incumbent plus a stationary part, with variances by evidence.
+
+    Args:
+        kernel: The stationary part on the unit cube, in place of an RBF. Only its variance is
+            learned.
+
+    Examples:
+        >>> model, feedback = kpm.surrogates.Composite(), kpm.Outputs(["a", "b"])
+        >>> kpm.Study({"x": (0, 1)}, feedback, objective="a", model=model).ask().id
+        1
+    """
+
+    kernel: Kernel | None = None
+
+    def check(self, setup: Setup) -> None:
+        if setup.outcomes is None:
+            raise ValueError("a Composite model needs kpm.Outputs among the feedback")
+        for name, kind in setup.outcomes.task.kinds.items():
+            if not kind.outputs and len(kind.fields) > (name in setup.value_fields):
+                raise ValueError(
+                    f"{name!r} cannot inform the outputs, as only a Value can: leave it out, or "
+                    "give model=kpm.surrogates.GP() to model the objective alone"
+                )
+        if not setup.task.fit:
+            raise ValueError("the model of several outputs learns its scales: leave out fit=False")
+        if self.kernel is not None:
+            setup.check(self._kernel(setup))
+
+    def describe(self) -> str:
+        return "a Gaussian process for each output, under the known objective"
+
+    def _kernel(self, setup: Setup) -> Kernel:
+        if self not in setup.templates:
+            with setup.device:
+                kernel = deepcopy(self.kernel) or smooth_kernel(LENGTH, 1.0)
+            setup.templates[self] = kernel.to(setup.device, torch.float64).requires_grad_(False)
+        return setup.templates[self]
+
+    def restore(self, data: Dataset, state: State) -> CompositeFit:
+        return CompositeFit(data, Gram(self._kernel(data.setup)), state, 0)
+
+    def fit(self, data: Dataset, state: State) -> CompositeFit:
+        return CompositeFit(data, Gram(self._kernel(data.setup)), state, SWEEPS)
+
+
+class CompositeFit(Member):
+    """The outputs' posterior, under variances that are so many `sweeps` from those in `state`.
+
+    Attributes:
+        headroom: What knowing the outputs would gain near the top of the latest `proposals`.
+    """
+
+    headroom = 0.0
+
+    def __init__(self, data: Dataset, smooth: Gram, state: State, sweeps: int) -> None:
+        setup, trust = data.setup, data.trust
+        assert setup.outcomes is not None and data.readings is not None
+        self.data, self._outcomes, self._smooth = data, setup.outcomes, smooth
+        self.context: Params = {}
+        self.unit, self._origin = data.spread or 1.0, trust.centre if trust else _incumbent(data)
+        self._length = trust.span / LENGTH if trust else 1.0
+        read = data.readings.only(data.held[data.readings.results]) if trust else data.readings
+        near = self._nearest(read.x, max(ROWS // read.numbers.shape[2], FEWEST))
+        self._read, self.untested = read.only(near), not len(near)
+        self.process = self._process(self._read)
+        variances = setup.tensor(unpack(state, len(setup.outcomes.names))) if state else None
+        if variances is None or variances.shape != self.process.prior.shape:
+            variances, sweeps = self.process.prior, FIRST_SWEEPS
+        self.process.learn(variances, sweeps, bool(data.exact or data.exact_here))
+        self.state = pack(self.process.variances.cpu().numpy()) if len(near) > 2 else None
+        self.effort = len(self.process.rows) * len(setup.outcomes.names)
+
+    def _nearest(self, x: Array, count: int) -> np.ndarray:
+        """In their order. Of equally near ones, the latest are kept."""
+        apart = np.linalg.norm(self.data.setup.space.moves(self._origin, x), axis=1)
+        return np.sort(np.lexsort((-np.arange(len(x)), apart))[:count])
+
+    def _process(self, read: Readings) -> Process:
+        setup = self.data.setup
+        frame = Frame(setup.space, setup.tensor(self._origin), self._length)
+        return Process(read, self._outcomes.axes, frame, self._smooth)
+
+    @cached_property
+    def _meter(self) -> tuple[Meter | None, float]:
+        """The readings of the objective itself, and the noise of the next."""
+        data, kinds = self.data, self._outcomes.task.kinds
+        own = np.flatnonzero(np.isfinite(data.values) & data.held)
+        own = own[[not kinds[data.results[i].feedback].outputs for i in own]] if len(own) else own
+        if not len(own) or self.untested:
+            return None, self.unit / 30
+        told = [kinds[data.results[i].feedback].noise_of(data.results[i].noise)[0] for i in own]
+        x, at, counts = np.unique(data.points[own], axis=0, return_inverse=True, return_counts=True)
+        means = np.bincount(at, values := data.values[own]) / counts
+        squares, repeats = np.square(values - means[at]).sum(), len(own) - len(x)
+        learned = float(np.sqrt((squares + (self.unit / 10) ** 2) / (repeats + 1)))
+        stds = np.array([learned if each is None else each.item() for each in told])
+        near, variances = self._nearest(x, METERED), np.bincount(at, stds**2) / counts**2
+        parts = (data.setup.tensor(each[near]) for each in (x, means, variances))
+        return Meter(*parts), float(stds[-1])
+
+    @cached_property
+    def draws(self) -> Draws:
+        return Draws(self.process, self._outcomes, self._meter[0])
+
+    def noise(self, name: str) -> Tensor:
+        """Of a kind's next reading: one for each output, which is infinite for those that it does
+        not read, or else that of the objective in the model's units."""
+        kind, names = self._outcomes.task.kinds[name], self._outcomes.names
+        if not kind.outputs:
+            std = self._meter[1] if kind.noise[0] is None else kind.noise[0].item()
+            return self.process.scale.new_tensor(np.inf if self.untested else std / self.unit)
+        at, learned = [names.index(each) for each in kind.outputs], self.process.value_noise
+        noise = torch.full_like(learned, np.inf)
+        noise[at] = learned[at] if kind.noise[0] is None else learned.new_tensor(kind.noise[0])
+        return noise
+
+    # In the model's units.
+
+    def reward(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        """Of `... x m` outputs, with its gradient."""
+        values, slopes = self._outcomes.with_slopes(y)
+        factor = self.data.setup.sign / self.unit
+        return _defined(factor * values), factor * slopes
+
+    def _rewards(self, x: Tensor, draws: int = DRAWS) -> Tensor:
+        """`... x n x draws`, joint among the n of `... x n x d` points."""
+        values = self._outcomes.objective(self.draws(x, draws))
+        return _defined(self.data.setup.sign / self.unit * values)
+
+    def mean(self, x: Array) -> Array:
+        return self._rewards(self.data.setup.tensor(x[:, None]), FEW).mean((1, 2)).cpu().numpy()
+
+    def mean_and_slope(self, x: Array) -> tuple[Array, Array]:
+        _ = self.draws
+        with torch.enable_grad():
+            at = self.data.setup.tensor(x).requires_grad_()
+            mean = self._rewards(at[:, None], FEW).mean((1, 2))
+            slope = torch.autograd.grad(mean.sum(), at)[0] if mean.requires_grad else 0 * at
+        return mean.numpy(force=True), slope.nan_to_num(0, 0, 0).numpy(force=True)
+
+    def leads(self, x: Array) -> tuple[Array, Array]:
+        pairs = self.data.setup.tensor(np.stack([x[:1].repeat(len(x), 0), x], 1))
+        leads = self._rewards(pairs, FEW).diff(dim=1)[:, 0]
+        return leads.mean(1).cpu().numpy(), leads.std(1).cpu().numpy()
+
+    def _optima(self, centre: Array, reach: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """For each of as many draws as `reach` has, its optimum that near, and what that gains."""
+        space, tensor = self.data.setup.space, self.data.setup.tensor
+        axes, step = np.eye(space.width)[space.continuous], REACH * self._length / 8
+        if not len(axes):
+            return centre[None], np.zeros(1)
+        y = self.draws(tensor(np.vstack([centre, centre + step * axes])), len(reach)).movedim(1, 0)
+        rooms = (axes @ np.where(space.periodic, 1, room) for room in (centre, 1 - centre))
+        low, high = (tensor(np.minimum(room.clip(0), reach[:, None])) for room in rooms)
+        z, best = ascend(self.reward, y[:, 0], (y[:, 1:] - y[:, :1]) / step, -low, high, rng)
+        return centre + z.cpu().numpy() @ axes, (best - self.reward(y[:, 0])[0]).cpu().numpy()
+
+    def proposals(self, rng: np.random.Generator) -> Array:
+        """The top of the expected objective, and the optima of draws at several distances."""
+        space = self.data.setup.space
+        x = space.snap(np.vstack([self._origin, self.data.tried[-32:]]), self.context, fine=True)
+        top, free = x[self.mean(x).argmax()], space.continuous
+
+        def descent(z: Array) -> tuple[float, Array]:
+            (height,), (slope,) = self.mean_and_slope(np.where(free, z, top)[None])
+            return -height, -slope * free
+
+        options = {"maxfun": CLIMB, "maxls": 5}
+        z = minimize(descent, top, jac=True, bounds=[(0, 1)] * len(top), options=options).x
+        top, reach = np.where(free, np.nan_to_num(z), top), 0.5 ** (np.arange(RIVALS) // 2 % 4)
+        optima, gains = self._optima(top, REACH * reach, rng)
+        self.headroom = float(gains[reach == 1].mean()) if free.any() else 0.0
+        return np.vstack([top, optima])
+
+    def belief(self, contenders: Array, sets: Sets) -> Belief:
+        return Game(self, contenders, sets)
+
+    def members(self, context: Params) -> Iterator[CompositeFit]:
+        view = copy(self)
+        view.context, view.draws = context, self.draws
+        yield view
+
+    def draw(self, rng: np.random.Generator, occasion: Occasion) -> CompositeFit:
+        """A pending query counts as if it had read what is expected."""
+        view, read = next(self.members(occasion.context)), self._read
+        for name, x in occasion.pending.items():
+            if self._outcomes.task.kinds[name].outputs:
+                numbers, noise = np.full((2, len(x), *read.numbers.shape[1:]), np.nan)
+                noise[..., 0] = self.noise(name).cpu().numpy()
+                mean = self.process.project(self.data.setup.tensor(x[:, 0])).mean.T.cpu().numpy()
+                numbers[..., 0] = np.where(np.isfinite(noise[..., 0]), mean, np.nan)
+                more = np.zeros(len(x), int), x[:, 0], numbers, noise
+                read = Readings(*map(np.concatenate, zip(read, more, strict=True)))
+        if read is not self._read:
+            view.process = self._process(read)
+            ratio = (self.process.scale / view.process.scale) ** 2
+            view.process.condition(self.process.variances * ratio)
+            view.draws = Draws(view.process, self._outcomes, self._meter[0])
+        return view
+
+    @property
+    def ready(self) -> bool:
+        return self.data.told > 0
+
+    # In the user's units.
+
+    def expected(self, x: Array) -> Array:
+        return self.posterior(x[:, None])[0][:, 0]
+
+    def posterior(self, x: Array) -> tuple[Array, Array]:
+        points, factor = self.data.setup.tensor(x), self.data.setup.sign * self.unit
+        values = self._rewards(points)
+        away = self.inflation * self.unit * (values - values.mean(2, keepdim=True))
+        mean = factor * self._rewards(points[..., None, :]).mean((2, 3))
+        return mean.cpu().numpy(), (away @ away.mT / DRAWS).cpu().numpy()
+
+    def sample(self, x: Array, count: int, rng: np.random.Generator) -> Array:
+        values = self._rewards(self.data.setup.tensor(x)).T.cpu().numpy()
+        values = values.mean(0) + self.inflation * (values - values.mean(0))
+        return self.data.setup.sign * self.unit * np.resize(values, (count, len(x)))
+
+    def output(self, name: str, x: Array) -> tuple[Array, Array]:
+        if name not in self._outcomes.names:
+            return super().output(name, x)
+        at = self._outcomes.names.index(name)
+        if not self.process.seen[at].any():
+            raise ValueError(f"the output {name!r} has not been read yet")
+        values = self.draws(self.data.setup.tensor(x[:, None]))[:, 0, :, at].cpu().numpy()
+        return values.mean(1), self.inflation * values.std(1)
+
+    @cached_property
+    def inflation(self) -> float:
+        """The root mean square of the latest standardised errors, beyond what chance gives."""
+        misfits, seen = self.process.misfits(), self.process.seen[:, : self.process.count]
+        latest = misfits[:, -LATEST:].sum() / seen[:, -LATEST:].sum().clamp_min(1)
+        return float((latest / 2).clamp(1, 1e4).sqrt())
+
+    def notes(self, point: Array) -> Iterator[str]:
+        read = self.process.seen.any(1).tolist()
+        if unread := [n for n, seen in zip(self._outcomes.names, read, strict=True) if not seen]:
+            yield f"Nothing has been read of {', '.join(map(repr, unread))}."
+        if self.inflation > BADLY:
+            factor = f"{self.inflation:.0f} times"
+            yield f"The model has predicted badly: its errors were {factor} what it expected."
+
+    def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
+        names = self._outcomes.task.kinds[kind].outputs
+        for name, told in zip(names, readings[0] if names else (), strict=True):
+            past = self._read.numbers[:, self._outcomes.names.index(name), 0]
+            if len(past := past[np.isfinite(past)]) > 2:
+                (mean,), (std,) = self.output(name, x)
+                if abs(told - mean) > FAR_OFF * max(std, past.std()):
+                    return f"{name} is {told:.6g}, where about {mean:.3g} was expected."
+        return ""
+
+    @property
+    def model(self) -> FunctionalGP:
+        return GP().fit(replace(self.data, trust=None), None).model
+
+    def describe(self) -> str:
+        held = f"the {len(self._read.x)} readings of the outputs that are nearest the incumbent"
+        return f"a quadratic and a stationary part for each output, fitted to {held}"
+
+
+def _defined(rewards: Tensor) -> Tensor:
+    """Where the objective is not defined, as for the root of a negative draw, it is the worst."""
+    if (finite := rewards.isfinite()).all():
+        return rewards
+    return rewards.where(finite, rewards[finite].min().detach() if finite.any() else 0.0)
+
+
+def _incumbent(data: Dataset) -> Array:
+    """The setting with the best reading that is within the limits, in the latest context."""
+    space = data.setup.space
+    if not data.told:
+        return np.full(space.width, 0.5)
+    values = np.nan_to_num(data.setup.sign * data.values, nan=-np.inf)
+    best = np.lexsort((np.arange(data.told), values, ~data.exceeded))[-1]
+    return np.where(space.decided, data.points[data.owners == best][0], data.points[-1])

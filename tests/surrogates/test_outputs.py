@@ -1,0 +1,186 @@
+"""Several outputs under a known objective."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import kpm
+from kpm.study.internal import core_of
+from kpm.surrogates.outputs.game import ascend
+
+BOX = {"a": (-1, 1), "b": (0, 4)}
+TARGET = kpm.Match({"x": 0.5, "width": 0.2}, norm=1)
+
+
+def see(p):
+    return [2 * p["a"] + 0.1 * p["b"], 0.2 + 0.3 * (p["b"] - 1) + 0.05 * p["a"] ** 2]
+
+
+def jacobian(p):
+    return [[2, 0.1], [0.1 * p["a"], 0.3]]
+
+
+def miss(params):
+    return np.abs(np.subtract(see(params), [0.5, 0.2])).sum()
+
+
+def screen(**options):
+    return kpm.Outputs(["x", "width"], **options)
+
+
+def run(study, rounds, read=lambda query: see(query.params), **options):
+    return study.optimize(read, rounds, progress=False, **options)
+
+
+@pytest.mark.parametrize("goal", ["cumulative", "best", "local"])
+def test_a_target_is_matched_in_few_readings(goal):
+    study = kpm.Study(BOX, screen(), objective=TARGET, goal=goal, seed=0)
+    best = run(study, 10)
+    assert miss(best.params) < 2e-3 and abs(best.mean - miss(best.params)) < 3 * best.std + 1e-4
+    assert not any("could not" in each.reason for each in study.history)
+
+
+def test_a_jacobian_on_a_logarithmic_axis_predicts_a_neighbour():
+    space = {"a": (-1, 1), "b": kpm.Real(0.1, 4, log=True)}
+    study = kpm.Study(space, screen(with_gradient=True, noise=0), objective=TARGET)
+    at, near = {"a": 0.3, "b": 2.0}, {"a": 0.31, "b": 2.02}
+    study.add(at, (see(at), {"width": jacobian(at)[1], "x": {"b": 0.1, "a": 2}}))
+    found = [study.predict(near, output=name).mean[0] for name in ("x", "width")]
+    assert found == pytest.approx(see(near), abs=3e-4)
+
+
+def test_the_posterior_of_an_output_is_that_of_its_dense_kernel():
+    study, rng = kpm.Study(BOX, screen(noise=0.05), objective=TARGET), np.random.default_rng(0)
+    for a, b in rng.random((7, 2)):
+        study.add({"a": a, "b": b}, rng.normal(see({"a": a, "b": b}), 0.05))
+    with core_of(study).fitted({}) as now:
+        process, x = now.fit.process, torch.tensor(np.vstack([now.fit.data.points, [0.2, 0.9]]))
+        at = process.project(x[-1:])
+        found = at.mean[0, 0].item(), process.covariance(at, at)[0, 0, 0].item()
+    z, v = process.frame(x).numpy(), process.variances[0].numpy()
+    scale, centre = process.scale[0, 0].item(), process.centre[0, 0].item()
+    apart = np.square(z[:, None] - z).sum(2)
+    k = v[0] + z * v[1:3] @ z.T + v[3] * (z @ z.T) ** 2 + v[4] * np.exp(-apart / 0.18)
+    noise = (0.05 / scale) ** 2 + v[6] * np.square(z[:-1]).sum(1) ** 3
+    weights = np.linalg.solve(k[:-1, :-1] + np.diag(noise), k[-1, :-1])
+    y = np.array([each.result[0] for each in study.history]) - centre
+    expected = centre + weights @ y, scale**2 * (k[-1, -1] - weights @ k[-1, :-1])
+    assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_an_ascent_follows_the_kinks_of_a_norm():
+    rng = np.random.default_rng(0)
+    slopes = torch.tensor(rng.normal(size=(20, 5, 3)) * [1, 10, 0.1])
+    y = -(torch.tensor(rng.uniform(-0.1, 0.1, (20, 1, 5))) @ slopes)[:, 0]
+    room = torch.full((20, 5), 0.3).double()
+    _, best = ascend(lambda y: (-y.abs().sum(-1), -y.sign()), y, slopes, -room, room, rng)
+    assert (best / y.abs().sum(1)).median() > -0.03
+
+
+def test_two_screens_that_each_miss_an_output_find_the_target_together():
+    kinds = [kpm.Outputs([name], name=f"{name} screen", noise=0) for name in ("x", "width")]
+    study = kpm.Study(BOX, kinds, objective=TARGET, goal="best", seed=0)
+    best = run(study, 18, lambda query: [see(query.params)[query.feedback != "x screen"]])
+    assert miss(best.params) < 0.02
+
+
+def test_a_meter_informs_the_outputs():
+    kinds = [kpm.Value(noise=0.01), screen(noise=0.01, invasive=True)]
+    study, far = kpm.Study(BOX, kinds, objective=lambda out: out["x"]), {"a": 0.9, "b": 3.0}
+    for params in ({"a": 0, "b": 1}, {"a": 0.1, "b": 1}, {"a": 0, "b": 1.2}):
+        study.add(params, see(params), feedback="outputs")
+    before = study.predict(far, output="x")
+    study.add(far, see(far)[0] + 0.2, feedback="value")
+    after = study.predict(far, output="x")
+    assert after.std < 0.02 < before.std / 5 and after.mean == pytest.approx(2.3, abs=0.02)
+
+
+def test_production_runs_once_the_screen_has_found_the_peak():
+    def power(out):
+        return torch.exp(-((out["x"] - 0.5) ** 2 + (out["width"] - 0.2) ** 2) / 0.02)
+
+    def read(query):
+        outputs = dict(zip(["x", "width"], torch.tensor(see(query.params)), strict=True))
+        return float(power(outputs)) if query.feedback == "value" else see(query.params)
+
+    kinds = [kpm.Value(noise=0.02), screen(noise=0.005, invasive=True)]
+    study = kpm.Study(BOX, kinds, objective=power, start={"a": 0, "b": 1.5}, seed=0)
+    run(study, 16, read)
+    assert sum(each.result for each in study.history[-6:] if each.feedback == "value") > 4.5
+
+
+@pytest.mark.parametrize("goal", ["best", "local"])
+def test_a_limit_on_an_output_needs_no_reading_of_its_own(goal):
+    feedback = kpm.Outputs(["mass", "stress"], with_gradient=True, noise=0)
+    study = kpm.Study(
+        {"a": (0.5, 3), "b": (0.5, 3)}, feedback, objective="mass", maximize=False, goal=goal,
+        constraints=kpm.Limit("stress", high=2), start={"a": 2, "b": 2.5}, seed=0,
+    )  # fmt: skip
+
+    def solve(query):
+        a, b = query.params.values()
+        return [a + b, 1 / a + 1 / b], [[1, 1], [-1 / a**2, -1 / b**2]]
+
+    a, b = run(study, 12, solve).params.values()
+    assert 1 / a + 1 / b < 2.0001 and a + b < 2.01
+    assert list(study.export_table()).count("stress") == 1
+
+
+def test_a_safe_limit_on_an_output_and_a_largest_step_are_kept():
+    study = kpm.Study(
+        BOX, screen(noise=0.001), objective=TARGET, start={"a": -0.2, "b": 1.5}, seed=0,
+        constraints=kpm.Limit("x", high=0.3, safe=True), max_step={"a": 0.1},
+    )  # fmt: skip
+    best = run(study, 14)
+    assert max(each.result[0] for each in study.history) <= 0.3 and miss(best.params) < 0.3
+    assert np.abs(np.diff([each.params["a"] for each in study.history])).max() <= 0.1 + 1e-9
+
+
+def test_a_drift_is_followed_along_a_clock():
+    study = kpm.Study(BOX | {"t": kpm.Clock()}, screen(noise=0.002), objective=TARGET, seed=0)
+    for t in range(18):
+        query = study.ask(context={"t": t})
+        study.tell(query, np.add(see(query.params), [0.03 * t, 0]))
+    assert abs(study.history[-1].result[0] - 0.5) < 0.03
+
+
+def test_a_batch_spreads_out():
+    study = kpm.Study(BOX, screen(noise=0.01), objective=TARGET, goal="best", seed=0)
+    run(study, 2)
+    assert len({tuple(query.params.values()) for query in study.ask(4)}) == 4
+
+
+def test_a_study_is_stored_and_goes_through_a_table(tmp_path):
+    largest = kpm.Match({"x": 0.5, "width": 0.2}, norm=math.inf)
+    study = kpm.Study(BOX, screen(), objective=largest, storage=tmp_path / "s.db", seed=0)
+    run(study, 4)
+    study.add({"a": 0, "b": 0}, {"x": 0, "width": None})
+    assert kpm.Study.load(tmp_path / "s.db").best() == study.best()
+    study.export_table(tmp_path / "s.csv")
+    (twin := kpm.Study(BOX, screen(), objective=largest)).import_table(tmp_path / "s.csv")
+    assert [each.result for each in twin.history] == [each.result for each in study.history]
+
+
+def test_a_function_is_given_again(tmp_path):
+    kpm.Study(BOX, screen(), objective=lambda out: out["x"], storage=tmp_path / "s.db")
+    with pytest.raises(ValueError, match="give it again as objective="):
+        kpm.Study.load(tmp_path / "s.db")
+    assert kpm.Study.load(tmp_path / "s.db", objective=lambda out: out["x"]).ask().id == 1
+
+
+@pytest.mark.parametrize(
+    ("feedback", "objective", "words"),
+    [
+        (screen(), None, "with several outputs"),
+        (screen(), kpm.Match({"y": 0}), "'y'"),
+        (screen(), lambda out: out["y"], "with the keys"),
+        (screen(), lambda out: out["x"].sum(), "the same shape"),
+        ([screen(), kpm.Duel()], TARGET, "cannot inform the outputs"),
+        (kpm.Value(), TARGET, "kpm.Outputs"),
+    ],
+)
+def test_what_cannot_work_is_refused(feedback, objective, words):
+    with pytest.raises(ValueError, match=words):
+        kpm.Study(BOX, feedback, objective=objective)

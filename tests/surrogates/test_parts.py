@@ -1,0 +1,92 @@
+"""The parts of a model, each against something independent."""
+
+import numpy as np
+import pytest
+import threadpoolctl
+import torch
+from scipy.optimize import rosen, rosen_der
+
+import kpm
+from kpm import functionals
+from kpm.search.climb import Quadratics
+from kpm.study.internal import core_of
+from kpm.study.threads import one_blas_thread
+from kpm.surrogates import GP, Likeliest, Local, Restarts, metric
+from kpm.surrogates.simulation import Simulation
+from tests.study.helpers import BOX, hill, play
+
+
+def test_the_metric_of_a_quadratic_is_the_root_of_its_hessian():
+    rng = np.random.default_rng(0)
+    root, moves, learned = rng.normal(size=(4, 4)), rng.normal(size=(12, 4)), None
+    hessian = root @ root.T + np.eye(4)
+    for _ in range(30):
+        learned = metric.learned(learned, moves, moves @ hessian, np.ones(4, bool), True)
+    assert learned @ learned.T == pytest.approx(hessian / np.linalg.det(hessian) ** 0.25, abs=1e-3)
+
+
+def test_quadratics_have_the_slopes_of_their_values():
+    rng = np.random.default_rng(0)
+    bends, z = rng.normal(size=(3, 2, 2)), rng.normal(size=2)
+    models = Quadratics(z + 1, np.zeros(3), rng.normal(size=(3, 2)), bends + bends.swapaxes(1, 2))
+    differences = [(models.others(z + h)[0] - models.others(z - h)[0]) / 2 for h in np.eye(2)]
+    assert models.others(z)[1] == pytest.approx(np.transpose(differences))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [GP(warp=False), GP(metric=True), Local(GP()), Restarts(Likeliest([GP(), GP(metric=True)]))],
+)
+def test_the_parts_wrap_one_another(model):
+    play(study := kpm.Study(BOX, kpm.Gradient(), model=model, goal="best", seed=0), 24)
+    assert hill(study.best().params) > -1e-3
+
+
+@pytest.mark.parametrize("with_gradient", [False, True])
+def test_a_simulation_is_read_by_every_functional(with_gradient):
+    def cubic(p):
+        value = p["a"] ** 2 * p["b"]
+        return (value, {"b": p["a"] ** 2, "a": 2 * p["a"] * p["b"]}) if with_gradient else value
+
+    setup = (
+        core_of(kpm.Study({"a": (0, 2), "b": (0, 1)}, kpm.Value())).definition.method(None).setup
+    )
+    x = torch.tensor([[0.5, 0.25]]).double()
+    rows = [each(x) for each in (functionals.value, functionals.gradient, functionals.hessian)]
+    found = Simulation(setup, cubic).reads(functionals.stack(rows))
+    assert found.tolist() == pytest.approx([0.25, 1, 1, 2, 4, 0], abs=1e-3)
+
+
+def shifted(x):
+    return 2 * rosen(x + 0.03) + 5, 2 * rosen_der(x + 0.03)
+
+
+def fails_halfway(x):
+    if x[0] > 0.5:
+        raise RuntimeError("the mesh folded")
+    return shifted(x)
+
+
+@pytest.mark.parametrize(
+    ("prior", "calls"),
+    [
+        (shifted, 25),
+        (lambda x: -rosen(x), 30),
+        (fails_halfway, 45),
+        (lambda x: np.sin(3 * x).sum(), 60),
+    ],
+)
+def test_a_cheap_model_saves_calls_and_a_wrong_one_is_outvoted(prior, calls):
+    result = kpm.minimize(rosen, [-0.5] * 4, jac=rosen_der, prior=prior, budget=calls, seed=0)
+    assert result.fun < 1e-6
+
+
+def test_the_thread_pools_are_left_as_they_were():
+    def counts():
+        return [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+
+    before = counts(), torch.get_num_threads()
+    with one_blas_thread():
+        assert 1 in counts()
+    play(kpm.Study(BOX, kpm.Gradient()), 3)
+    assert (counts(), torch.get_num_threads()) == before
