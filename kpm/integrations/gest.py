@@ -22,7 +22,9 @@ from kpm.study import (
     Items,
     Limit,
     Observation,
+    Outputs,
     Real,
+    Stencil,
     Study,
     Value,
 )
@@ -51,7 +53,8 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
 
     Args:
         vocs: The variables, the objective, and any constraints and constants.
-        feedback: One kind or a list, `Value()` by default.
+        feedback: One kind or a list, `Value()` by default. With `objective=` a `Match` or a
+            function, the default is the VOCS's observables as `Outputs`.
         context: Gives the contextual variables' present values. By default the last ingested are
             used, and before that the middle of their domains.
         **options: As for `Study`, such as `goal`, `seed`, `max_step` and `storage`.
@@ -98,9 +101,11 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         given = list(given) if isinstance(given, list | tuple) else [given]
         named = {each.name for each in given if isinstance(each, Limit)}
         limits = [
-            _limit(name, each) for name, each in vocs.constraints.items() if name not in named
+            limit_of(name, each) for name, each in vocs.constraints.items() if name not in named
         ]
         options["constraints"] = [*given, *limits]
+        if feedback is None and not isinstance(options.get("objective"), Stencil | None):
+            feedback = Outputs(sorted(vocs.observables))
         self._study = Study(space, feedback or Value(), maximize=maximize, **options)
         if any(kind.points > 1 for kind in self._core.definition.feedback):
             raise ValueError("a gest-api point is one setting: run duels with kpm.Study")
@@ -265,10 +270,11 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
                         tabled.add(ids.pop(0))
                         continue
                 query = self._query(number, name, params)
+                told = {n: readings[n] for n in definition.told_limits if n in readings}
                 if parts is None:
-                    self._study.fail(query, note, readings=readings)
+                    self._study.fail(query, note, readings=told)
                 else:
-                    self._study.tell(query, result, readings=readings)
+                    self._study.tell(query, result, readings=told)
                 tabled.add(query.id)
                 number, readings = None, {}  # further shots at one setting are results of their own
         return tabled
@@ -360,7 +366,8 @@ class Generator(gest_api.Generator):  # type: ignore[name-defined]
         """Each limit's mean over the shots of one evaluation, unless any of them is not finite."""
         readings, width = {}, len(self._core.definition.space.chosen)
         for name, limit in self._core.definition.measured.items():
-            sizes = {name: 1, f"{name}_gradient": width} if limit.with_gradient else {name: 1}
+            sloped = limit.with_gradient and name in self._core.definition.told_limits
+            sizes = {name: 1, f"{name}_gradient": width} if sloped else {name: 1}
             means = []
             for key, size in sizes.items():
                 shots = np.hstack([np.ravel(row.get(key, np.nan)) for row in rows]).astype(float)
@@ -396,7 +403,7 @@ def _fixed_part(vocs: Any) -> tuple[Any, ...]:
     return variables, vocs.objectives, vocs.constraints
 
 
-def _limit(name: str, constraint: Any) -> Limit:
+def limit_of(name: str, constraint: Any) -> Limit:
     if isinstance(constraint, specs.BoundsConstraint):
         return Limit(name, *constraint.range)
     high = isinstance(constraint, specs.LessThanConstraint)

@@ -124,7 +124,7 @@ class Optimality:
                 travelled. Further ones cannot tell a minimum from the edge of a plateau.
         """
         here, apart, length = self.readings[i], self.distances(i), self.travelled[i]
-        weights, allowed = self._multipliers(i), self.precision * length
+        weights, allowed = self.multipliers(i), self.precision * length
         residual = here.gradient + weights @ here.normals
         near = np.flatnonzero((apart > 0) & (apart <= reach * length)).tolist()
         slopes = [self.readings[k].gradient + weights @ self.readings[k].normals for k in near]
@@ -152,7 +152,7 @@ class Optimality:
         tol, count = self.tol or 0.0, averaged(self.tol or 0.0, noise)
         latest = range(len(self.readings))[-count:]
         residuals = [
-            self.readings[i].gradient + self._multipliers(i) @ self.readings[i].normals
+            self.readings[i].gradient + self.multipliers(i) @ self.readings[i].normals
             for i in latest
         ]
         if beyond_noise(residuals, noise, tol).max() > tol:
@@ -177,7 +177,7 @@ class Optimality:
         change = np.where(np.isnan(slopes), secants, slopes) * self.travelled[i]
         return np.clip(self.tol or 0.0, self.precision * change, max(NEAR, self.precision) * change)
 
-    def _multipliers(self, i: int) -> Array:
+    def multipliers(self, i: int) -> Array:
         """The `m` weights with which the active constraints best cancel the gradient."""
         here = self.readings[i]
         normals, weights = here.normals * self.widths, np.zeros(len(here.excess))

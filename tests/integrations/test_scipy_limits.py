@@ -85,10 +85,29 @@ PLANE = {"type": "eq", "fun": lambda x: x.sum() - 1, "jac": np.ones_like}
 
 
 @pytest.mark.parametrize("plane", [PLANE, optimize.LinearConstraint([[1, 1, 1]], 1, 1)])
-def test_an_equality_given_twice_succeeds_only_at_the_minimum(plane):
+def test_an_equality_given_twice_succeeds_at_the_minimum(plane):
     centre = np.array([2, 0, 1])
     result = kpm.minimize(
         lambda x: ((x - centre) @ (x - centre), 2 * (x - centre)),
         [0.2, 0.5, 0.3], jac=True, constraints=[plane, plane], budget=10, seed=0,
     )  # fmt: skip
-    assert not result.success or result.fun == pytest.approx(4 / 3, abs=1e-4)
+    assert result.success and result.fun == pytest.approx(4 / 3, abs=1e-4)
+
+
+def test_the_gradient_and_the_multipliers_are_those_of_slsqp():
+    centre = np.array([2.0, 1, -1, 3])
+    constraints = [
+        {"type": "ineq", "fun": lambda x: 4 - x @ x, "jac": lambda x: -2 * x},
+        optimize.LinearConstraint([[0, 0, 0, 1], [0, 1, 0, 0]], [-5, -4], [0.5, 4]),
+        {"type": "eq", "fun": lambda x: x[1] - x[0] ** 2, "jac": lambda x: [-2 * x[0], 1, 0, 0]},
+    ]
+    ours, theirs = (
+        optimize.minimize(
+            lambda x: ((x - centre) @ (x - centre), 2 * (x - centre)), [3.0, -2, 1, 0],
+            jac=True, constraints=constraints, method=method, options=options,
+        )
+        for method, options in ((kpm.minimize, {"seed": 0}), ("SLSQP", {"ftol": 1e-12}))
+    )  # fmt: skip
+    assert ours.success and abs(ours.x[1] - ours.x[0] ** 2) < 1e-5
+    assert ours.jac == pytest.approx(theirs.jac, abs=1e-3)
+    assert ours.multipliers == pytest.approx(theirs.multipliers, abs=1e-3)

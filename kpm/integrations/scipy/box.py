@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +30,25 @@ ON = 1e-7
 """A point within this share of the box of a limit lies on it."""
 
 
+class Side(NamedTuple):
+    """One end of one entry of the constraint at this `place`: −1 is its lower, and 1 its upper."""
+
+    equality: bool
+    place: int
+    sign: int
+
+
+def as_slsqp(sides: list[Side], weights: Array) -> Array:
+    """The multipliers of these sides, as SLSQP orders them and signs them."""
+    pairs = list(zip(sides, weights, strict=True))
+    mixed = {side.place for side in sides if side.equality}
+    equal = sorted((pair for pair in pairs if pair[0].equality), key=lambda pair: pair[0].place)
+    rest = [pair for pair in pairs if not pair[0].equality]
+    rest.sort(key=lambda pair: (pair[0].place in mixed, pair[0]))
+    ends = np.reshape([weight for _, weight in equal], (-1, 2))
+    return np.append(ends[:, 0] - ends[:, 1], [weight for _, weight in rest])
+
+
 class Box:
     """The free variables are named "x0", "x1" and so on. Open sides lie `room` away from x0."""
 
@@ -54,6 +73,7 @@ class Box:
             raise ValueError("give x0 to start from, or finite bounds for every variable")
         self.is_open, closed = bool(self._open.any()), np.isfinite(self._limits.T).ravel()
         axes = np.eye(len(self.free))
+        self.sides: list[Side] = []
         self._normals: Array = np.vstack([-axes, axes])[closed]
         self._offsets = (self._limits * [-1, 1]).T.ravel()[closed]
 
@@ -99,10 +119,13 @@ class Box:
         """Whether a point meets the linear constraints, as only x0 may fail to."""
         return bool((self.inequalities(free)[0] <= ON * np.abs(self._normals) @ self.widths).all())
 
-    def linear(self, constraints: list[Any]) -> list[Linear]:
-        """The study's form of SciPy's constraints, which `inequalities` has from now on."""
+    def linear(self, constraints: dict[int, Any]) -> list[Linear]:
+        """The study's form of SciPy's constraints, which `inequalities` has from now on.
+
+        They are given by their places among all constraints, and `sides` keeps those.
+        """
         rows, fixed = [], self.point(dict.fromkeys(self.names, 0.0))
-        for each in constraints:
+        for place, each in constraints.items():
             if not isinstance(each, LinearConstraint) or each.A.shape[1] != len(fixed):
                 raise ValueError(
                     f"a constraint must be a LinearConstraint over {len(fixed)} variables, a "
@@ -120,6 +143,7 @@ class Box:
                         if limit is not None:
                             self._normals = np.vstack([self._normals, sign * a[self.free]])
                             self._offsets = np.append(self._offsets, sign * limit)
+                            self.sides.append(Side(lower == upper, place, sign))
         return rows
 
 

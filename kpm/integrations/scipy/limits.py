@@ -10,7 +10,7 @@ from scipy.optimize import NonlinearConstraint
 from scipy.sparse import issparse
 
 from kpm._checks import plain, short
-from kpm.integrations.scipy.box import Box
+from kpm.integrations.scipy.box import Box, Side
 from kpm.study import Limit
 from kpm.study.internal import Array, is_past
 
@@ -81,8 +81,8 @@ class Monitors:
     Only a call tells how many entries there are, so that at x0 is made at once, and kept.
     """
 
-    def __init__(self, constraints: list[Any], box: Box) -> None:
-        self._each, self._free = [Nonlinear.of(given) for given in constraints], box.free
+    def __init__(self, constraints: dict[int, Any], box: Box) -> None:
+        self._each, self._free = [Nonlinear.of(given) for given in constraints.values()], box.free
         x0 = box.first_point() if constraints else box.low
         self._first: list[list[Parts]] | None = [each.read(x0, box.free) for each in self._each]
         self._limits = [
@@ -96,6 +96,12 @@ class Monitors:
                         f"with keep_feasible, x0 must meet {limit.name}, not give {first[i][0]:g}"
                     )
         self.limits = [limit for each in self._limits for limit in each.values()]
+        self.sides = [
+            Side(limit.low == limit.high, place, sign)
+            for place, each in zip(constraints, self._limits, strict=True)
+            for limit in each.values()
+            for sign, _ in reversed(limit.ends)
+        ]
 
     def read(self, x: Array) -> dict[str, Any]:
         """The readings by name, without those that are not finite."""
@@ -114,8 +120,7 @@ class Monitors:
         for limit in self.limits:
             read = readings[limit.name]
             value, gradient = read if limit.with_gradient else (read, unknown)
-            for sign, end in ((-1, limit.low), (1, limit.high)):
-                if end is not None:
-                    excess.append(sign * (value - end))
-                    normals.append(sign * gradient)
+            for sign, end in reversed(limit.ends):
+                excess.append(sign * (value - end))
+                normals.append(sign * gradient)
         return np.array(excess), np.reshape(normals, (len(excess), len(unknown)))

@@ -86,7 +86,8 @@ def minimize(
         An `OptimizeResult`. `x` is where the gradient met `tol`, or else the lowest feasible point
         under nonlinear constraints, or else the study's recommendation. `fun` and `fun_std` are the
         belief there; they are absent without `fun`. `regret` is the expected gap to the minimum,
-        `message` has any reason for doubt, and `study` holds every reading.
+        `message` has any reason for doubt, and `study` holds every reading. With exact gradients
+        `jac` is the one read at `x`, and `multipliers` are the constraints' as SLSQP gives them.
 
     Raises:
         ValueError: If an argument, or what a function returns, has the wrong form.
@@ -113,9 +114,11 @@ def minimize(
     box = Box(bounds, x0)
     oracle = Oracle(fun, jac, hess, args if isinstance(args, tuple) else (args,), box)
     several = isinstance(constraints, Iterable) and not isinstance(constraints, Mapping)
-    listed = [*constraints] if several else [constraints]
-    linear = box.linear([each for each in listed if each is not None and not is_nonlinear(each)])
-    nonlinear = [each for each in listed if is_nonlinear(each)]
+    listed = {
+        i: c for i, c in enumerate(constraints if several else [constraints]) if c is not None
+    }
+    linear = box.linear({i: each for i, each in listed.items() if not is_nonlinear(each)})
+    nonlinear = {i: each for i, each in listed.items() if is_nonlinear(each)}
     local = box.is_open or (nonlinear and x0 is not None)
     goal = options.setdefault("goal", "local" if local else "best")
     if box.is_open and goal != "local":

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from kpm.integrations import stopping
+from kpm.integrations.scipy.box import as_slsqp
 from kpm.integrations.scipy.limits import Monitors
 from kpm.integrations.scipy.oracle import Oracle
 from kpm.integrations.stopping import NEAR, Optimality, Reading
@@ -164,6 +165,9 @@ class Run:
             if oracle.jac is not None and not np.any(self._noise()):
                 result.update(fun_std=0.0, jac=np.zeros_like(box.low))
                 result.jac[box.free] = read.gradient
+                if (sides := box.sides + self._monitors.sides) and self.by_gradient and final:
+                    test = Optimality([*self.readings, read], box.widths, precision=ROUGH / 10)
+                    result.update(multipliers=as_slsqp(sides, test.multipliers(-1)[-len(sides) :]))
             elif not descending:
                 belief = self.study.predict(box.params(read.x))
                 result.update(fun=float(belief.mean[0]), fun_std=float(belief.std[0]))

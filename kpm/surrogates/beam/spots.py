@@ -90,6 +90,8 @@ class Camera:
         values = (values - floor) / size
         distance, near = KDTree(pixels).query(pixels, 2 * k + 1)
         pitch, smooth = float(distance[:, 1].mean()), values[near].mean(1)
+        if not pitch:  # pixels that share their offsets
+            return NoSpot.OTHER
         lit = np.count_nonzero(smooth > smooth.max() / 2) or 1
         width = pitch * max(lit ** (1 / k) / 2, 1)
         start = [

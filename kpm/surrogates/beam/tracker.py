@@ -32,6 +32,10 @@ GLOWS = 2
 GUESSED_WIDTH = 0.1
 """Until a spot is seen, its width is taken as this share of the view."""
 
+UNLIKE, ON_TARGET = 5.0, 0.6
+"""A meter has units of its own if it is this factor from the images' height, wherever they expect
+this share of the peak."""
+
 RECENT, LOST = 8, 4
 """If so many of the latest results, or half of all, fit no single beam, the model is given up."""
 
@@ -54,8 +58,7 @@ class Tracker:
         self._task, self._rig, self._told = task, rig, 0
         self._sign = 1 if task.maximize else -1
         self._readings: list[Reading] = []
-        self._taken: list[int] = []
-        self._beam: Beam | None = None
+        self._beams: dict[str, tuple[Beam | None, list[int]]] = {}
 
     def track(self, done: Sequence[Observation]) -> Beam | None:
         """All results `done`, which extend those of the last call. None if they fit no beam."""
@@ -72,7 +75,6 @@ class Tracker:
         try:
             beam = self._followed(models, found)
         except np.linalg.LinAlgError:  # no reading may stop a study
-            self._beam = None
             return None
         recent = beam.unexplained[-RECENT:]
         lost = max(sum(recent), 2 * sum(beam.unexplained) - len(beam.unexplained)) >= LOST
@@ -91,16 +93,54 @@ class Tracker:
         return Reading(record.id, kind.name, unit_x, time, value.item(), std)
 
     def _followed(self, models: dict[str, Spot | None], found: bool) -> Beam:
-        scales, beam = self._scales(models), self._beam
+        scales = self._scales(models)
+        if found and (height := self._meter_height(scales, models)):
+            scales = scales._replace(height=height, floor=0.0)
+        return self._replayed("all", self._readings, scales, models, found)
+
+    def _meter_height(self, scales: Scales, models: dict[str, Spot | None]) -> float | None:
+        """What the meter reads at the peak, if its units are not those of the images.
+
+        That shows where two images agree that the beam is on target, and the meter has read
+        something steady that is nothing like their height.
+        """
+        meters = [each for each in self._readings if isinstance(each.seen, float)]
+        images = [each for each in self._readings if not isinstance(each.seen, float)]
+        values = self._sign * np.array([each.seen for each in meters])
+        alike = (values - self._sign * scales.floor) / abs(scales.height)
+        if not meters or len(images) < 2 or ((alike > 1 / UNLIKE) & (alike < UNLIKE)).any():
+            return None
+        beam, rng = self._replayed("images", images, scales, models, True), np.random.default_rng(0)
+        shares = np.array([
+            beam.shares(beam.at(each.time).draw(64, rng)[0], each.unit_x[None]).mean()
+            for each in meters[:RECENT]
+        ])  # fmt: skip
+        peaks = (values[:RECENT] / shares.clip(ON_TARGET))[shares > ON_TARGET]
+        if not len(peaks) or not peaks.max() < 2 * peaks.min():
+            return None
+        return self._sign * float(max(np.median(peaks), 2 ** np.floor(np.log2(values.max()))))
+
+    def _replayed(
+        self,
+        key: str,
+        readings: list[Reading],
+        scales: Scales,
+        models: dict[str, Spot | None],
+        found: bool,
+    ) -> Beam:
+        """The beam after these readings. It goes on from the last with this `key`, if it can."""
+        beam, taken = self._beams.pop(key, (None, []))
         if (
             beam is None
             or beam.found != found
             or not all(np.all(new == old) for new, old in zip(scales, beam.scales, strict=True))
-            or self._taken != [each.id for each in self._readings[: len(self._taken)]]
+            or taken != [each.id for each in readings[: len(taken)]]
         ):
-            beam = Beam(self._rig, scales, dynamics.prior(self._rig, scales.shape), found)
-            self._taken = []
-        for each in self._readings[len(self._taken) :]:
+            beam, taken = (
+                Beam(self._rig, scales, dynamics.prior(self._rig, scales.shape), found),
+                [],
+            )
+        for each in readings[len(taken) :]:
             beam, model = beam.moved_to(each.time), models.get(each.kind)
             if isinstance(each.seen, float):
                 beam = beam.after_value(each.unit_x, each.seen, each.noise) if found else beam
@@ -108,8 +148,7 @@ class Tracker:
                 beam = beam.after_spot(each.kind, each.unit_x, each.seen)
             else:
                 beam = beam.after_blank(each.kind, each.unit_x)
-            self._taken.append(each.id)
-        self._beam = beam
+        self._beams[key] = beam, [each.id for each in readings]
         return beam
 
     def _model_spot(self, name: str) -> Spot | None:
