@@ -1,17 +1,22 @@
 """Find the favourite among 85 candies in 60 duels, far too few to compare them all.
 
-The voter is simulated from the win rates that FiveThirtyEight published (see data/README.md).
+    python examples/candies.py PATH_OR_URL
+
+The table is FiveThirtyEight's "The Ultimate Halloween Candy Power Ranking" (CC BY 4.0), whose URL
+is in data/README.md. The voter is simulated from its win rates.
 The study sees only what each candy is made of, so it learns about those that it never offers.
 """
 
-from pathlib import Path
+import sys
 
 import numpy as np
 import pandas as pd
 
 import kpm
 
-candies = pd.read_csv(Path(__file__).parent / "data" / "candy-data.csv", index_col=0)
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+candies = pd.read_csv(sys.argv[1], index_col=0)
 rate = candies.pop("winpercent")
 odds = rate / (100 - rate)
 rng = np.random.default_rng(0)

@@ -36,6 +36,17 @@ def single_precision_by_default():
 
 
 @pytest.fixture
-def data():
-    """The folder of real data."""
-    return ROOT / "examples" / "data"
+def survey(tmp_path, monkeypatch):
+    """The path of a table like the car survey's, in which 80 simulated people pick by a logit."""
+    import numpy as np
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    cars = rng.integers(0, 36, (80 * 15, 3, 4))
+    picks = (cars @ [-0.1, 0.05, -0.03, 0] + rng.gumbel(size=cars.shape[:2])).argmax(1)
+    question, option = np.divmod(np.arange(cars.size // 4), 3)
+    columns = {"id": question // 15, "obsnum": question, "choice": 1 * (picks[question] == option)}
+    columns |= zip(["price", "range", "cost", "colour"], 15 + cars.reshape(-1, 4).T, strict=True)
+    pd.DataFrame(columns | {"weights": 1}).to_csv(path := tmp_path / "cars.csv", index=False)
+    monkeypatch.setenv("KPM_CARS", str(path))
+    return path

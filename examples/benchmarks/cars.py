@@ -2,12 +2,15 @@
 
 `car-picks` predicts each person's last 3 picks from everybody's first 12, beside two logits.
 `car-duels` fits 300 anonymous duels from half of the people, and predicts all of the other half's.
+
+The survey is that of Helveston, Liu, Feit, Fuchs, Klampfl and Michalek (2015), as published with
+logitr (MIT). Set KPM_CARS to its path, or to the URL in examples/data/README.md.
 """
 
+import os
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +25,6 @@ from examples.benchmarks import peers, tables
 from examples.benchmarks.harness import Result, Suite
 from examples.benchmarks.trials import cube, named
 
-DATA = Path(__file__).parents[1] / "data" / "cars_us.csv"
 PEOPLE, HELD_OUT, DUELS = 384, 192, 300
 QUESTIONS, KNOWN, OPTIONS = 15, 12, 3
 SPREADS = (0.5, 0.75, 1.0, 1.5, 2.0)
@@ -32,7 +34,9 @@ VAGUE = 10.0
 
 def read() -> tuple[np.ndarray, np.ndarray]:
     """The `people x 15 x 3 x features` cars on the unit cube, and the `people x 15` picks."""
-    table = pd.read_csv(DATA)
+    if not (source := os.environ.get("KPM_CARS")):
+        raise ValueError("set KPM_CARS to the survey's path or URL: see examples/data/README.md")
+    table = pd.read_csv(source)
     features = table.drop(columns=["id", "obsnum", "choice", "weights"])
     unit = ((features - features.min()) / (features.max() - features.min())).to_numpy()
     picks = table["choice"].to_numpy().reshape(-1, QUESTIONS, OPTIONS).argmax(-1)

@@ -2,8 +2,11 @@
 
 import runpy
 
+import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import check_grad
+from scipy.special import expit
 
 from tests.conftest import ROOT
 
@@ -28,9 +31,14 @@ def test_the_heat_sink_has_a_true_adjoint_and_the_optimum_of_l_bfgs_b(run):
     assert ours.success and ours.fun == pytest.approx(script["theirs"].fun, abs=1e-5)
 
 
-def test_the_candies_liked_are_those_that_win(run, tmp_path):
+def test_the_candies_liked_are_those_that_win(run, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    candies = pd.DataFrame(rng.random((20, 2)), columns=["sugarpercent", "pricepercent"])
+    candies["winpercent"] = 100 * expit(candies @ [6, -2] - 2)
+    candies.rename("candy {}".format).to_csv("candies.csv")
+    monkeypatch.setattr("sys.argv", ["candies.py", "candies.csv"])
     table = run("candies")["table"]
-    assert table.nlargest(5, "liking")["win rate"].mean() > table["win rate"].mean() + 5
+    assert table.nlargest(5, "liking")["win rate"].mean() > table["win rate"].mean() + 10
     assert "Ranking: item" in (tmp_path / "candies.html").read_text("utf-8")
 
 
