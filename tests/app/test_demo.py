@@ -1,54 +1,56 @@
 import re
 import sys
-from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from matplotlib.image import imread
+from scipy.optimize import check_grad, minimize
 
 from kpm.app import scenarios
 from kpm.app.cli import main
-from kpm.problems import FUNCTIONS, Function, Laser
+
+DEMO = sys.modules["kpm.app.cli.demo"]
 
 
-@pytest.fixture
-def short(monkeypatch):
-    for name, scenario in scenarios.SCENARIOS.items():
-        monkeypatch.setitem(scenarios.SCENARIOS, name, partial(scenario, budget=4))
-
-
-def test_it_runs_all_three_jobs_and_draws_them(short, tmp_path, monkeypatch, capsys):
+def test_it_runs_all_three_jobs_and_draws_them(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(DEMO, "SEEDS", 1)
+    for name, scenario in scenarios.SCENARIOS.items():
+        monkeypatch.setitem(scenarios.SCENARIOS, name, scenario._replace(budget=5))
     assert main(["demo"]) == 0
-    out, err = capsys.readouterr()
-    assert err.count("4/4") == out.count("found") == 3
-    truths = np.array(re.findall(r"true optimum +x = +(\S+), y = +(\S+)", out), dtype=float)
-    assert FUNCTIONS["camel"].regret(truths[0]) < 1e-3
-    assert FUNCTIONS["branin"].regret(truths[1]) < 1e-3
-    assert truths[2] == pytest.approx(Laser.random(0).centre, abs=1e-3)
+    assert len(re.findall(r"median \d", capsys.readouterr().out)) == 6
     for job in ("gradient", "duel", "laser"):
         assert imread(tmp_path / "kpm-demo" / f"{job}.png").std() > 0.1
 
 
-def test_it_runs_one_job_into_a_folder(tmp_path, monkeypatch, capsys):
-    def run(scenario, picture):
-        picture.write_text(str(scenario.study.seed))
-
-    monkeypatch.setattr(sys.modules["kpm.app.cli.demo"], "_run", run)
+def test_it_reports_the_median_and_the_losses_of_seeds_in_a_row(tmp_path, monkeypatch, capsys):
+    run = scenarios.duel(0, 5)
+    scenario = scenarios.SCENARIOS["duel"]._replace(
+        play=lambda seed, budget: run._replace(ours=[seed**2], theirs=[20])
+    )
+    monkeypatch.setitem(scenarios.SCENARIOS, "duel", scenario)
     assert main(["demo", "duel", "--seed", "3", "--out", str(tmp_path / "a" / "b")]) == 0
-    assert {p.name: p.read_text() for p in (tmp_path / "a" / "b").iterdir()} == {"duel.png": "3"}
+    out = capsys.readouterr().out
+    assert "median 25, from 9 to 49" in out and "better in 2 of 5 runs (seeds 3 to 7)" in out
+    assert [path.name for path in (tmp_path / "a" / "b").iterdir()] == ["duel.png"]
     assert main(["demo", "lazer"]) == 2
     assert "laser" in capsys.readouterr().err
 
 
-def test_the_gradient_baseline_is_torchs_adam(monkeypatch):
-    monkeypatch.setattr(Function, "noisy_gradient", lambda u, x, rng: u.gradient(x))
-    scenario, u = scenarios.gradient(0, budget=8), FUNCTIONS["camel"]
-    scenario.study.add({"x": 0.4, "y": 0.6}, [1, 1])
-    x = torch.tensor([0.4, 0.6], dtype=torch.float64)
-    adam = torch.optim.Adam([x], 0.05, eps=0, maximize=True)
-    for regret in scenario.baseline():
-        assert regret == pytest.approx(u.regret(x.numpy()))
-        x.grad = torch.tensor(u.gradient(x.numpy()))
-        adam.step()
+def test_the_surface_has_its_published_minima():
+    energy = scenarios.energy
+    assert check_grad(lambda x: energy(x)[0], lambda x: energy(x)[1], [0.1, 0.7]) < 1e-3
+    found = [minimize(energy, x, jac=True) for x in ([-0.56, 1.44], [0.62, 0.03], [-0.05, 0.47])]
+    assert [each.fun for each in found] == pytest.approx([-146.70, -108.17, -80.77], abs=0.01)
+    assert found[0].x == pytest.approx(scenarios.LOWEST, abs=1e-5)
+
+
+def test_the_gradient_baseline_is_torchs_adam():
+    x, low = torch.tensor([0.4, 0.6], dtype=torch.float64), np.full(2, -1.0)
+    ours = scenarios.adam(lambda x: scenarios.energy(x)[1], x.numpy().copy(), low, low + 4)
+    theirs = torch.optim.Adam([x], 0.2, eps=0)
+    for _ in range(8):
+        x.grad = torch.tensor(scenarios.energy(x.numpy())[1])
+        theirs.step()
+        assert next(ours) == pytest.approx(x.numpy())

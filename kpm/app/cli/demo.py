@@ -1,4 +1,4 @@
-"""`kpm demo`: each of the three jobs on a simulated problem, beside a baseline."""
+"""`kpm demo`: each of the three jobs, simulated over a few seeds, beside a baseline."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import typer
 if TYPE_CHECKING:
     from kpm.app.scenarios import Scenario
 
+SEEDS = 5
+
 
 class Job(StrEnum):
     gradient = "gradient"
@@ -21,7 +23,7 @@ class Job(StrEnum):
 def demo(
     job: Annotated[Job | None, typer.Argument(help="By default, all three.")] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the pictures.")] = Path("kpm-demo"),
-    seed: Annotated[int, typer.Option(min=0, max=2**63, help="For queries and noise.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=2**63, help="The first of five in a row.")] = 0,
 ) -> None:
     """Optimise from gradients, duels and invasive measurements, on simulated problems."""
     out = out.expanduser()
@@ -29,10 +31,10 @@ def demo(
     from kpm.app.scenarios import SCENARIOS
 
     for each in [job] if job else Job:
-        _run(SCENARIOS[each](seed), out / f"{each}.png")
+        _run(SCENARIOS[each], range(seed, seed + SEEDS), out / f"{each}.png")
 
 
-def _run(scenario: Scenario, picture: Path) -> None:
+def _run(scenario: Scenario, seeds: range, picture: Path) -> None:
     import numpy as np
     from matplotlib.figure import Figure
     from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -41,29 +43,27 @@ def _run(scenario: Scenario, picture: Path) -> None:
     from kpm.plot.style import BLUE, GREY, INK, legend
 
     print(f"{scenario.title}\n{scenario.story}", flush=True)
-    study = scenario.study
-    best = study.optimize(scenario.measure, scenario.budget)
-    found = np.array([*best.params.values()])
-    true = min(scenario.optima, key=lambda optimum: float(np.linalg.norm(optimum - found)))
-    regrets = {
-        "kpm": np.cumsum([0, *map(scenario.regret, study.observations)]),
-        scenario.rival: np.cumsum([0, *scenario.baseline()]),
-    }
+    runs = [scenario.play(seed, scenario.budget) for seed in seeds]
+    ours, theirs = np.array([run.ours for run in runs]), np.array([run.theirs for run in runs])
+    losses = {"kpm": ours, scenario.rival: theirs}
+    middle = runs[ours[:, -1].argsort()[len(runs) // 2]]
 
     figure = Figure((11, 4.6), layout=ConstrainedLayoutEngine(wspace=0.06))
     left, right = figure.subplots(1, 2, width_ratios=[1.1, 1])
-    plot.posterior(study, left).plot(*scenario.optima.T, "+", color=INK, ms=16, mew=1.2, zorder=4)
-    for (name, regret), colour in zip(regrets.items(), (BLUE, GREY), strict=True):
-        right.plot(regret, color=colour, lw=2, label=name)
-    right.set(xlabel="query", ylabel="cumulative regret", xlim=(0, scenario.budget), ylim=(0, None))
-    legend(right, dict(zip(regrets, right.lines, strict=True)))
-    figure.suptitle(f"{scenario.title} (+ marks a true optimum)")
+    plot.posterior(middle.study, left).plot(*middle.optimum, "+", color=INK, ms=16, zorder=6)
+    queries, medians = np.linspace(0, scenario.budget, ours.shape[1] + 1)[1:], {}
+    for (name, loss), colour in zip(losses.items(), (BLUE, GREY), strict=True):
+        right.plot(queries, loss.T, color=colour, lw=0.8, alpha=0.5)
+        medians[f"{name}, median"] = right.plot(queries, np.median(loss, 0), color=colour, lw=3)[0]
+    right.set(xlabel="queries", ylabel=scenario.loss, xticks=queries, ylim=(0, None))
+    legend(right, medians)
+    title = f"{scenario.title}: the median run (+ is the true optimum), and all {len(runs)} runs"
+    figure.suptitle(title)
     figure.savefig(picture, dpi=110)
 
-    lines = {
-        label: ", ".join(f"{name} = {x:6.3f}" for name, x in zip(best.params, point, strict=True))
-        for label, point in (("found", found), ("true optimum", true))
-    }
-    lines["cumulative regret"] = ", ".join(f"{name} {r[-1]:.1f}" for name, r in regrets.items())
-    lines["picture"] = str(picture)
-    print(*(f"  {label:<19}{text}" for label, text in lines.items()), "", sep="\n", flush=True)
+    print(f"  After {scenario.budget} queries, the {scenario.loss}:")
+    for name, loss in losses.items():
+        low, median, high = np.quantile(loss[:, -1], [0, 0.5, 1])
+        print(f"    {name:<14}median {median:.3g}, from {low:.3g} to {high:.3g}")
+    wins = f"{(ours[:, -1] < theirs[:, -1]).sum()} of {len(runs)} runs"
+    print(f"  kpm did better in {wins} (seeds {seeds[0]} to {seeds[-1]}). See {picture}.\n")
