@@ -7,6 +7,7 @@ The photograph of a cup is by Rachel Michetti, courtesy of Pikolo Espresso Bar (
 """
 
 import argparse
+import tempfile
 from itertools import count
 from pathlib import Path
 
@@ -64,24 +65,36 @@ def main(arguments=None):
     preview.thumbnail((800, 800))
 
     study = kpm.Study(SPACE, kpm.Duel(), goal="best", seed=options.seed)
+    folder = tempfile.TemporaryDirectory()
+
+    def save(params, path):
+        develop(photo, **params).save(path, quality=95, icc_profile=photo.info.get("icc_profile"))
+        return path
+
+    def render(params):
+        """Votes are on small previews. The final favourite, which the page can save, is whole."""
+        if len(study.observations) >= options.votes and params == study.best().params:
+            return save(params, Path(folder.name, "favourite.jpg"))
+        return develop(preview, **params)
+
     if options.simulate:
         simulate(study, options.votes, options.seed)
     else:
         kpm.serve(
             study,
-            render=lambda params: develop(preview, **params),
+            render=render,
             title="Which photograph looks better?",
             budget=options.votes,
             port=options.port,
             browser=True,
         )
+    folder.cleanup()
     if not study.observations:
         return None
 
     best = study.best().params
     names = (Path(f"{options.photo.stem}-tuned-{n}.jpg") for n in count(1))
-    out = next(name for name in names if not name.exists())
-    develop(photo, **best).save(out, quality=95, icc_profile=photo.info.get("icc_profile"))
+    out = save(best, next(name for name in names if not name.exists()))
     print(f"\nSaved {out}:", ", ".join(f"{name} {value:.2f}" for name, value in best.items()))
     return best
 

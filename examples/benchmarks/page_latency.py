@@ -81,12 +81,12 @@ def measure(browser, render, duels, clicks, pause, voters):
             return "a" if photo.distance(query.params) < photo.distance(query.other) else "b"
 
         with (
-            serving(study, Views(study, render)) as link,
+            serving(study, Views(study, render), key="key") as link,
             browser.new_page() as page,
             browser.new_page() as panel,
         ):
             page.add_init_script(HASTE)
-            page.goto(link)
+            page.goto(f"{link}?host=key")
             page.wait_for_selector("#favourite", timeout=120_000)
             panel.expose_function("prefer", prefer)
             panel.goto(f"{link}page.css")

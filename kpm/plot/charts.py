@@ -13,7 +13,7 @@ from kpm._checks import count, known_names
 from kpm.plot.style import BLUE, GREY, INK, RED, Z, canvas, key, label, legend, note
 from kpm.plot.view import Scale, View
 from kpm.study import Choice, Study, inspection
-from kpm.study.internal import Array, Params
+from kpm.study.internal import Array, Params, summary
 
 BARS, MOST_BARS = 20, 200
 """The rows whose labels fit axes of the usual height, and the most that may be asked for."""
@@ -173,18 +173,22 @@ def draw_progress(view: View, ax: Axes) -> Axes:
     distinct, back = np.unique(unit_x, axis=0, return_inverse=True)
     mean, ids = view.predict(distinct)[back], np.array([r.id for r, _ in visits])
     entries = _by_kind(ax, view, [r.feedback for r, _ in visits], ids, mean)
-    within = inspection.likely_within_limits(view.core, distinct)[back]
+    exceeding = {record.id: point for record, point in summary.exceeding(view.core)}
+    ringed = np.array([exceeding.get(r.id) is point for r, point in visits])
+    within = inspection.likely_within_limits(view.core, distinct)[back] & ~ringed
     so_far = view.sign * np.fmax.accumulate(np.where(within, view.sign * mean, np.nan))
     ends = np.diff(ids, append=0) != 0
     (entries["best so far"],) = ax.step(ids[ends], so_far[ends], where="post", color=BLUE)
     entries["recommended"] = ax.axhline(view.best.mean, color=INK, ls="--", lw=0.8)
-    if not within.all():
-        ring: dict[str, Any] = {"color": RED, "mfc": "none", "ms": 8, "gid": "past"}
-        (entries["past a limit"],) = ax.plot(ids[~within], mean[~within], "o", **ring)
+    ring: dict[str, Any] = {"color": RED, "mfc": "none", "ms": 8, "gid": "exceeded"}
+    if exceeding:
+        (entries["exceeded a limit"],) = ax.plot(ids[ringed], mean[ringed], "o", **ring)
     if failed := [r.id for r in view.records if r.status == "failed"]:
         foot: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": INK, "ms": 5}
         (entries["failed"],) = ax.plot(failed, [0.02] * len(failed), "X", **foot)
-    return over_time(ax, view.quantity + ", as now estimated", entries)
+        failed = [number for number in failed if number in exceeding]
+        ax.plot(failed, [0.02] * len(failed), "o", transform=foot["transform"], **ring)
+    return over_time(ax, view.quantity, entries)
 
 
 def draw_gap(view: View, ax: Axes) -> Axes:
@@ -293,7 +297,8 @@ def draw_ranking(view: View, ax: Axes, name: str, top: int = BARS) -> Axes:
     faces = [BLUE if option in tried else "white" for option in scale.options]
     band = ax.hlines(scale.at, mean - Z * std, mean + Z * std, color=BLUE, alpha=0.35, lw=3)
     ax.scatter(mean, scale.at, 28, facecolors=faces, edgecolors=BLUE, zorder=3, gid="mean")
-    ax.set(xlabel=view.quantity, ylim=_rows(len(order)))
+    ax.set_xlabel(view.quantity, loc="right")  # long names leave the axes narrow
+    ax.set_ylim(_rows(len(order)))
     legend(ax, {"95% interval": band, "tried": key(BLUE), "not tried": key(BLUE, mfc="white")})
     return ax
 

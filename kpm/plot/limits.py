@@ -17,8 +17,8 @@ def draw_limit(view: View, ax: Axes, name: str) -> Axes:
     if not (read := summary.limit_values(limit, view.records)):
         return note(ax, "No readings yet")
     entries: dict[str, Artist] = {}
-    for word, colour, marker, past in (("within", BLUE, "o", False), ("past", RED, "^", True)):
-        if marks := [(number, value) for number, value, passed in read if passed == past]:
+    for word, colour, marker, past in (("within", BLUE, "o", False), ("exceeded", RED, "^", True)):
+        if marks := [(number, value) for number, value, beyond in read if beyond == past]:
             ids, values = zip(*marks, strict=True)
             entries[word] = ax.scatter(
                 ids, values, s=22, color=colour, marker=marker, linewidths=0,

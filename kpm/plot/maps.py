@@ -163,7 +163,7 @@ def _curve(ax: Axes, view: View, x: Scale) -> dict[str, Artist]:
         edges = np.concatenate([ax.get_xlim()[:1], (x.at[1:] + x.at[:-1]) / 2, ax.get_xlim()[1:]])
         entries["not allowed"] = ax.fill_between(
             edges.repeat(2)[1:-1], 0, 1, barred.repeat(2).tolist(), color=BARRED, alpha=0.4, lw=0,
-            transform=ax.get_xaxis_transform(),
+            transform=ax.get_xaxis_transform(), gid="barred",
         )  # fmt: skip
     if len(view.space.parameters) == 1:
         entries |= queries.on_curve(ax, view, x, mean)

@@ -1,4 +1,4 @@
-"""The report: a study's tables and pictures as one HTML page that needs nothing else."""
+"""The report: a study's answer, evidence and charts as one HTML page that needs nothing else."""
 
 from __future__ import annotations
 
@@ -13,20 +13,24 @@ from pathlib import Path
 from typing import cast
 
 from matplotlib import rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kpm._checks import flag
-from kpm.plot import charts, limits, maps
+from kpm.plot import answer, charts, evidence, limits, maps
 from kpm.plot.view import View
 from kpm.study import Study
 from kpm.study.internal import Params, summary
 
-QUERIES, RANKINGS = 50, 4
-"""The most rows of queries, and rankings, so that a large study's page stays short."""
+RANKINGS = 4
+"""The most charts of rankings, so that a large study's page stays short."""
 
-WIDE = 7
-"""A figure of more inches than this would be too small in one column of the page."""
+WIDTH = 3.7
+"""A chart's inches. Across a phone's screen, its smallest text is then 11 pixels high."""
+
+Picture = tuple[str, str, Axes]
+"""A heading, a sentence that explains it, and what is drawn."""
 
 
 def report(
@@ -36,7 +40,7 @@ def report(
     context: Params | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write the recommendation, its rivals, limits, pictures, voters and queries to `path`.
+    """Write the answer in plain words, then the evidence, then the model's charts, to `path`.
 
     Args:
         study: What to report.
@@ -64,9 +68,19 @@ def report(
             "overwrite"
         )
     title = escape("kpm report" if view.path is None else f"kpm report: {view.path.name}")
-    figures = "".join(_figure(*picture) for picture in _pictures(view)) if view.best else ""
-    contest = summary.contest(view.core, view.best) if view.best else ""
-    ranking = _section("Ranking", summary.ranking(view.core, view.context)) if view.best else ""
+    sections = {
+        "The answer": answer.opening(view),
+        "Ranking": evidence.ranking(view),
+        "Limits": evidence.limits(view) + _gallery(_limits(view)),
+        "Images": _gallery(_images(view)),
+        "How the screens are mounted": summary.mountings(view.core) if view.best else "",
+        "Voters": evidence.voters(view),
+        "Latest queries": evidence.queries(view),
+        "How the study reasons": _gallery(_charts(view)) if view.best else "",
+    }
+    body = "\n".join(
+        f"<section><h2>{h}</h2>{html}</section>" for h, html in sections.items() if html
+    )
     page = f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -75,13 +89,7 @@ def report(
 <title>{title}</title>
 <style>{files("kpm.plot").joinpath("page.css").read_text("utf-8")}</style></head>
 <body><main><h1>{title}</h1>
-<section>{summary.overview(view.core, view.best)}{contest}</section>
-{_section("Limits", summary.limits(view.core, view.best))}
-{_section("Calibration", summary.mountings(view.core) if view.best else "")}
-{ranking}
-<div class="pictures">{figures}</div>
-{_section("Voters", summary.panel(view.core))}
-{_section("Latest queries", summary.latest(view.core, QUERIES))}
+{body.replace(" = ", "&nbsp;=&nbsp;")}
 </main></body></html>
 """
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -95,58 +103,87 @@ def _is_replaceable(path: Path) -> bool:
     return not page or (b"<title>kpm report" in page and page.endswith(b"</main></body></html>"))
 
 
-def _section(heading: str, table: str) -> str:
-    return table and f"<section><h2>{heading}</h2>{table}</section>"
+def _limits(view: View) -> Iterator[Picture]:
+    for name in view.definition.measured:
+        caption = "Each mark is one reading. Those in the shaded band exceeded the limit."
+        yield name, caption, limits.draw_limit(view, _axes(2.6), name)
 
 
-def _pictures(view: View) -> Iterator[tuple[str, str, Axes]]:
-    """Each picture that applies, with its heading and caption."""
+def _images(view: View) -> Iterator[Picture]:
+    for record, index in evidence.images(view):
+        where = summary.called(view.space, record.params)
+        caption = f"This is the latest one, from query {record.id}, taken at {where}."
+        yield record.feedback, caption, evidence.draw_image(view, _axes(3), record, index)
+
+
+def _charts(view: View) -> Iterator[Picture]:
+    caption = "Each dot shows how good a setting that was tried now seems, given all the results."
+    yield "Progress", caption, charts.draw_progress(view, _axes())
     rankable = charts.rankable(view)
     for name in rankable[:RANKINGS]:
-        caption = "The best options first, with any other parameters at the recommendation."
-        yield f"Ranking: {name}", caption, charts.draw_ranking(view, _axes(), name)
+        caption = "The best options come first, and a longer bar means more doubt."
+        rows = min(view.space.axes[name].size, charts.BARS)
+        yield f"Ranking: {name}", caption, charts.draw_ranking(view, _axes(1.6 + rows / 6), name)
     if view.names != rankable[:1]:
         names = view.choose(None, 2)
-        caption = "What the study expects, with the queries that taught it."
+        caption = "This is what the study expects of each setting, with the queries that taught it."
         if len(view.space.parameters) > len(names):
-            caption += " This is a slice through the recommendation: queries far from it are faint."
-        yield "Posterior", caption, maps.draw_posterior(view, _axes(), names)
+            caption += " The other parameters are held at the answer, and far queries are faint."
+        yield "What it expects", caption, maps.draw_posterior(view, _axes(), names)
         if len(names) > 1:
-            caption = "The darker the shade, the less the study knows."
-            yield "Uncertainty", caption, maps.draw_posterior(view, _axes(), names, std=True)
-    caption = "How good each query's setting was, judged by all the results so far."
-    yield "Progress", caption, charts.draw_progress(view, _axes())
-    for name in view.definition.measured:
-        caption = "Each reading, against what is allowed."
-        yield f"Limit: {name}", caption, limits.draw_limit(view, _axes(), name)
-    if any(record.gap is not None for record in view.records):
-        caption = "What each query was expected to lose against the optimum."
-        yield "Expected gap", caption, charts.draw_gap(view, _axes())
-    if (ax := charts.draw_tradeoff(view, _axes())).has_data():
-        caption = "Each dot is a candidate. Lower loses less, and further right teaches more."
-        yield "The next query", caption, ax
+            caption = "The darker the shade, the less the study knows about a setting."
+            yield "What it doubts", caption, maps.draw_posterior(view, _axes(), names, std=True)
     if len((ax := charts.draw_relevance(view, _axes())).patches) > 1:
-        caption = "How much of the variation in the posterior mean involves each input."
-        yield "Relevance", caption, ax
+        cast(Figure, ax.figure).set_figheight(1.4 + len(ax.patches) / 6)
+        caption = "The longer its bar, the more the result depends on that input."
+        yield "What matters", caption, ax
     if len(view.names) > 1:
         names = view.choose(None, maps.SLICES)
-        axes = maps.panels(Figure(layout="constrained"), len(names))
-        caption = "Through the recommendation, with 95% intervals. The ticks are queries."
-        yield "Slices", caption, maps.draw_slices(view, axes, names)[0]
+        axes = [maps.draw_slices(view, [_axes(2.2)], [name])[0] for name in names]
+        lows, highs = zip(*(ax.get_ylim() for ax in axes), strict=True)
+        for name, ax in zip(names, axes, strict=True):
+            ax.set_ylim(min(lows), max(highs))
+            ax.locator_params("y", nbins=4)
+            caption = "This shows the effect of moving away from the star, with a 95% interval."
+            caption += " A red band is not allowed." * bool(ax.findobj(_is_barred))
+            yield f"Changing {name}", caption, ax
+    if any(record.gap is not None for record in view.records):
+        caption = "Each dot shows how far a query was expected to fall short of the best setting."
+        yield "What the queries cost", caption, charts.draw_gap(view, _axes())
+    if (ax := charts.draw_tradeoff(view, _axes())).has_data():
+        caption = (
+            "Each dot could be asked next: lower ones lose less, and those to the right teach more."
+        )
+        yield "The next query", caption, ax
 
 
-def _axes() -> Axes:
-    return Figure((5.5, 4.4), layout="constrained").subplots()
+def _is_barred(artist: Artist) -> bool:
+    return artist.get_gid() == "barred"
+
+
+def _axes(height: float = 3.6) -> Axes:
+    return Figure((WIDTH, height), layout="constrained").subplots()
+
+
+def _gallery(pictures: Iterator[Picture]) -> str:
+    figures = "".join(_figure(*picture) for picture in pictures)
+    return figures and f'<div class="pictures">{figures}</div>'
 
 
 def _figure(heading: str, caption: str, ax: Axes) -> str:
     figure, svg = cast(Figure, ax.figure), io.BytesIO()
+    if legend := ax.get_legend():  # above narrow axes, it would squeeze them
+        legend.remove()
+        figure.legend(
+            [*filter(None, legend.legend_handles)], [text.get_text() for text in legend.texts],
+            title=legend.get_title().get_text(), loc="outside upper left", ncols=2, frameon=False,
+            alignment="left", fontsize="small", title_fontsize="small",
+        )  # fmt: skip
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "kpm"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # text stays text, and the browser has the fonts
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    wide = ' class="wide"' * bool(figure.get_figwidth() > WIDE)
     return (
-        f'<figure{wide}><h2>{escape(heading)}</h2><img src="{source}" alt="{escape(heading)}">'
+        f'<figure><h3>{escape(heading)}</h3><img src="{source}" alt="{escape(heading)}">'
         f"<figcaption>{escape(caption)}</figcaption></figure>"
     )

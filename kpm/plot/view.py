@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import cycle
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axis import Axis
@@ -14,6 +15,9 @@ from kpm._checks import known_names, short
 from kpm.plot.style import KINDS, label
 from kpm.study import Choice, Real, Study, inspection
 from kpm.study.internal import Array, Params, core_of, summary
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 OPTIONS = 25
 """An axis shows at most this many options of a choice: the best."""
@@ -34,6 +38,7 @@ class View:
         records: The queries that were not retracted, by id.
         path: The study's file, or None.
         sign: 1 if more is better, else −1.
+        has_units: Whether any feedback reads numbers. If not, the objective's unit means nothing.
         names: The parameters whose effect can be told. A context's cannot from differences alone.
     """
 
@@ -50,6 +55,18 @@ class View:
         self._varied = [name for name in self.names if name != self.space.clock]
         self.colours = dict(zip(self.definition.kinds, cycle(KINDS)))
         self.quantity = "difference from the best" if self.relative else "objective"
+        self.has_units = any(any(kind.has_units) for kind in self.definition.kinds.values())
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame | None:
+        """The study's ranking, if its space is finite and it has a result."""
+        return self.core.ranking(self.context) if self.best and self.core.rankable else None
+
+    @cached_property
+    def ranked(self) -> list[str]:
+        """What each setting of the ranking is called."""
+        settings = [] if self.ranking is None else self.ranking.index.to_frame().to_dict("records")
+        return [summary.called(self.space, setting) for setting in settings]
 
     def predict(self, unit_x: Array, std: bool = False) -> Array:
         """The objective's mean or standard deviation at `n x d` unit points, in user units."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import ndtr
 
 from kpm.feedback.builder import FunctionalBuilder
 from kpm.feedback.records import Best, Observation, Query
@@ -22,6 +23,8 @@ from kpm.study.core import Core
 from kpm.study.definition.definition import Definition
 
 __all__ = ["about_careless"]
+
+AVERAGED = 256
 
 
 def means(core: Core, unit_x: Array, origins: Array | None) -> Array:
@@ -71,11 +74,41 @@ def likely_within_limits(core: Core, unit_x: Array) -> np.ndarray:
         return ~np.any([np.zeros(len(unit_x), dtype=bool), *exceeded], axis=0)
 
 
-def surprise(core: Core, query: Query, result: Any) -> str:
-    """Why this result of a query is far from all that the model expected, or ""."""
+def yardstick(core: Core, context: Params) -> tuple[str, Array]:
+    """What the recommendation is measured against, and unit points whose mean stands for that.
+
+    A local search knows too little of the whole space to say what an average setting gives.
+    """
+    with core.fitted(context) as now:
+        if now.method.goal.local:
+            first = now.situation.done[0].params | context
+            return "the first setting tried", core.definition.space.encode([first])
+        answers = now.answers()
+        return "an average setting", answers.region.spread(AVERAGED, answers.rng)
+
+
+def wins(core: Core, unit_x: Array, rivals: Array) -> Array:
+    """In a study of votes alone, the share of them that each unit point takes from its rival.
+
+    The voter is a new one, and the noise on a difference sets the unit of the objective.
+    """
+    with core.fitted({}, voter="") as now:
+        mean, std = now.fit.moments(unit_x, rivals)
+        return ndtr(now.fit.data.setup.sign * mean / np.hypot(1, std))
+
+
+def surprise(core: Core, query: Query, result: Any, readings: Mapping[str, Any]) -> str:
+    """Why a query's result or its limits' readings are far from all that was expected, or ""."""
+    definition = core.definition
     with core.fitted({}) as now:
-        kind, x = core.definition.schema(query.feedback), core.definition.space.encode(query.points)
-        return now.fit.surprise(kind.name, x, kind.readings(kind.parse(result)))
+        kind, x = definition.schema(query.feedback), definition.space.encode(query.points)
+        doubts = [now.fit.surprise(kind.name, x, kind.readings(kind.parse(result)))]
+        for name, told in readings.items():
+            fit, limit = now.fit.data.outputs[name], definition.measured_kinds[name]
+            for point, one in zip(x, told if len(x) > 1 else [told], strict=True):
+                if doubt := fit.surprise(name, point[None], limit.readings(one)):
+                    doubts.append(f"For {name}, the {doubt}")
+    return " ".join(filter(None, doubts))
 
 
 @torch.no_grad()

@@ -1,10 +1,13 @@
+import io
 import signal
+from base64 import b64decode
 
 import httpx
 import numpy as np
 from PIL import Image
 
 from examples import photo
+from tests.app.web.tab import Tab
 
 
 def test_a_simulated_voter_gets_near_its_taste(tmp_path, monkeypatch):
@@ -29,12 +32,15 @@ def test_neutral_settings_change_nothing_and_each_knob_does_its_job():
 def test_ctrl_c_ends_the_page_and_saves_ones_own_photograph_beside_earlier_ones(
     tmp_path, monkeypatch
 ):
+    shown = []
+
     def vote_and_interrupt(link):
         try:
-            with httpx.Client(base_url=link, timeout=60, trust_env=False) as client:
-                asked = client.post("api/question", json={"voter": "0" * 8}).json()
-                tab = {"voter": "0" * 8, "study": asked["study"], "query": asked["id"]}
-                client.post("api/answer", json={**tab, "entries": [["a"]]})
+            with httpx.Client(timeout=60, trust_env=False) as client:
+                tab = Tab(client, link.partition("?")[0])
+                shown.append(tab.question()["options"][0])
+                tab.answer(["a"])
+                shown.append(tab.favourite())
         finally:
             signal.raise_signal(signal.SIGINT)
 
@@ -44,7 +50,9 @@ def test_ctrl_c_ends_the_page_and_saves_ones_own_photograph_beside_earlier_ones(
     (tmp_path / "mine-tuned-1.jpg").write_text("earlier")
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     try:
-        photo.main(["mine.png"])
+        photo.main(["mine.png", "--votes", "1"])
     finally:
         signal.signal(signal.SIGINT, before)
     assert Image.open("mine-tuned-2.jpg").size == (1000, 10)
+    files = (b64decode(each["media"][0]["content"].partition(",")[2]) for each in shown)
+    assert [Image.open(io.BytesIO(file)).width for file in files] == [800, 1000]

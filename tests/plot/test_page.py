@@ -20,9 +20,9 @@ def words_in_pictures(page):
 def test_the_report_needs_nothing_else_and_shows_names_as_text(tmp_path):
     page = kpm.plot.report(awkward(), tmp_path / "new" / "page.html").read_text("utf-8")
     assert re.findall("<h2>(.*?)</h2>", page) == [
-        "Ranking: _mode", "Ranking: thing", "Posterior", "Uncertainty", "Progress",
-        "Expected gap", "The next query", "Relevance", "Slices", "Latest queries",
+        "The answer", "Latest queries", "How the study reasons",
     ]  # fmt: skip
+    assert {"Ranking: _mode", "Changing $a_b$", "Progress"} < {*re.findall("<h3>(.*?)</h3>", page)}
     assert not re.search(r"<script|<link|<img (?!src=\"data:)|https?:|url\(", page)
     assert "failed: <img src=x>" in unescape(page)
     assert {"<script>", "$a_b$", "$5 or $\\6", "色", "_$v^$"} <= words_in_pictures(page)
@@ -34,7 +34,7 @@ def test_the_command_reports_a_relative_study_without_an_absolute_value(tmp_path
     assert main(["report", str(tmp_path / "a&b.db"), "--context", "hour=7.5"]) == 0
     assert capsys.readouterr().out.strip() == str(tmp_path / "a&b.html")
     page = (tmp_path / "a&b.html").read_text("utf-8")
-    assert "a&amp;b.db" in page and "no absolute value" in page and "objective at" not in page
+    assert "a&amp;b.db" in page and "of the votes" in page and "expected to give" not in page
     words = words_in_pictures(page)
     assert "difference from the best" in words and "objective" not in words
     assert "at hour = 7.5" in words
@@ -45,7 +45,7 @@ def test_an_empty_study_has_a_report_and_a_study_is_never_overwritten(tmp_path, 
     file, out = tmp_path / "study.html", tmp_path / "page.html"
     kpm.Study(BOX, kpm.Duel(), storage=file)
     assert main(["report", str(file), "--out", str(out)]) == 0
-    assert "0 results" in out.read_text("utf-8")
+    assert "no answer yet" in out.read_text("utf-8")
     for more in ([], ["--overwrite"], ["--out", str(tmp_path / "other.db")]):
         assert main(["report", str(file), *more]) == 1
         assert "a file of its own" in capsys.readouterr().err
@@ -62,4 +62,4 @@ def test_a_report_replaces_only_a_report_unless_told_to_and_keeps_the_mode(tmp_p
     assert main(["report", str(file)]) == 1 and "overwrite" in capsys.readouterr().err
     assert page.read_text() == "<title>My site</title>"
     assert main(["report", str(file), "--overwrite"]) == main(["report", str(file)]) == 0
-    assert "0 results" in page.read_text("utf-8") and page.stat().st_mode & 0o777 == 0o600
+    assert "no answer yet" in page.read_text("utf-8") and page.stat().st_mode & 0o777 == 0o600

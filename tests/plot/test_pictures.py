@@ -170,32 +170,22 @@ def test_what_passed_a_limit_is_marked_and_never_the_best():
         study.add({"n": n}, n, readings={"cost": n})
     ax = kpm.plot.progress(study, axes())
     assert ax.lines[0].get_ydata() == pytest.approx([0, 0, 2, 2, 2], abs=1e-3)
-    assert drawn(ax, "past")[0].get_xdata().tolist() == [2, 4]
+    assert drawn(ax, "exceeded")[0].get_xdata().tolist() == [2, 4]
     view = View(study, None)
-    assert drawn(draw_limit(view, axes(), "cost"), "past")[0].get_offsets().tolist() == [
+    assert drawn(draw_limit(view, axes(), "cost"), "exceeded")[0].get_offsets().tolist() == [
         [2, 4],
         [4, 3],
     ]
     assert view.allowed(Scale(view, "n", 9)).tolist() == [True] * 3 + [False] * 2
     assert list(study.ranking().index) == [2, 1, 0]
     (row,) = summary.limit_rows(view.core, view.best)
-    assert row.passed == [2, 4] and float(row.expected.split()[0]) == pytest.approx(2, abs=0.01)
+    assert row.exceeded == [2, 4] and float(row.expected.split()[0]) == pytest.approx(2, abs=0.01)
 
 
-def test_a_ranking_says_so_if_every_option_passes_a_limit():
+def test_a_ranking_says_so_if_every_option_exceeds_a_limit():
     study = kpm.Study(
         {"c": kpm.Choice(["a", "b"])}, kpm.Value(), constraints=kpm.Limit("l", high=0), seed=0
     )
     for option in "ab":
         study.add({"c": option}, 1, readings={"l": 5})
     assert "within the limits" in texts(kpm.plot.ranking(study, axes()))[0]
-
-
-def test_the_report_gives_a_learned_calibration():
-    screen = kpm.Screen(np.linspace(-1, 1, 41), calibration=1)
-    study = kpm.Study({"x": (-1, 1)}, [kpm.Value(), screen], seed=0)
-    for x in (0.0, 0.4):
-        study.add({"x": x}, np.exp(-50 * (x - screen.offsets[:, 0] - 0.2) ** 2), feedback="screen")
-    assert f"{study.calibration()['screen'][0, 0].round(3):g} along x" in summary.mountings(
-        study._core
-    )

@@ -35,7 +35,7 @@ def test_a_notebook_shows_the_recommendation_in_the_latest_context_as_text():
     study.add({"<script>": "<b>", "t": 4}, 2)
     rows = cells(study)
     assert rows[1:3] == [["<script>", "<b>, &", "<b>", "<b>"], ["t (context)", "0 to 24", "4", "4"]]
-    assert rows[4] == ["2", "value", "<script> = <b>, t = 4", "2", "–"]
+    assert rows[4] == ["2", "value", "<script> = <b>, t = 4", "value 2", "–"]
 
 
 def test_a_notebook_fits_no_large_model(monkeypatch):

@@ -52,6 +52,7 @@ class QueryDispatcher:
         self._unseen: set[int] = set()
         self._checked: tuple[Any, set[int]] = None, set()  # the spares that stood, and under what
         self._favourite: tuple[str, dict[str, Any] | None] = "", None
+        self._retries = 0
         self.throttle = RefreshThrottle()
         definition = self.core.definition
         # Only votes are planned ahead: a reading is dear, and should inform the very next query.
@@ -142,10 +143,16 @@ class QueryDispatcher:
             "fresh": version == current,
             "tabs": len(self._seats),
             "context": context,
+            "knobs": self.views.knobs(),
             "outdated": showing if outdated else None,
             "withdrawn": withdrawn,
             **({} if version == known else {"favourite": favourite}),
         }
+
+    def retry_favourite(self) -> None:
+        """Find and render the favourite again, as after a fault."""
+        self._retries += 1
+        self.prepare()
 
     def prepare(self) -> None:
         """Have the worker get the next queries and the favourite ready."""
@@ -283,4 +290,4 @@ class QueryDispatcher:
         """It changes whenever the favourite may have."""
         with self.history.current() as history:
             counts = history.epoch, len(history.done), len(history.failed), self.context.changes
-        return "-".join(map(str, [self.run, *counts]))
+        return "-".join(map(str, [self.run, self._retries, *counts]))

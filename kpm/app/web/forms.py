@@ -10,7 +10,16 @@ import numpy as np
 from kpm._checks import short
 from kpm.app.web.measuring import blocks
 from kpm.study import Outcome
-from kpm.study.internal import OUTCOMES, SIDES, Field, NoReading, ResultSchema, Symmetric
+from kpm.study.internal import (
+    OUTCOMES,
+    SIDES,
+    Definition,
+    Field,
+    NoReading,
+    ResultSchema,
+    Symmetric,
+    summary,
+)
 
 MAX_BOXES = 64
 """A field with more entries than this is pasted into one box."""
@@ -31,22 +40,27 @@ def ballot(kind: ResultSchema) -> dict[str, Any]:
     return {"answers": list(answers), "ranks": bool(kind.order and kind.order.ranks)}
 
 
-def describe(kind: ResultSchema, field: Field, reals: list[str]) -> dict[str, Any]:
+def describe(kind: ResultSchema, field: Field, definition: Definition) -> dict[str, Any]:
     """A field has `choices`, or `boxes` with labels, or `rows` and `columns`, or is pasted."""
-    shape = _layout(kind, field)
+    shape, axes = summary.layout(kind, field), summary.grid_axes(kind, field, definition.space)
+    heads = [[f"{knob} {round(x, 12) + 0.0:+.4g}" for x in line] for knob, line in axes]
     described: dict[str, Any] = {"name": field.name, "shape": shape}
     if isinstance(field, Outcome):
         described["choices"] = list(zip(OUTCOMES, _words(kind), strict=True))
-    elif not _is_pasted(field):
-        if isinstance(field, Symmetric):
-            described |= {"rows": reals, "columns": reals}
-        elif len(shape) > 1:
-            rows, columns = range(math.prod(shape[:-1])), range(shape[-1])
-            described["rows"] = [f"row {i + 1}" for i in rows]
-            described["columns"] = [f"column {i + 1}" for i in columns]
-        else:
-            numbered = [str(i + 1) for i in range(shape[0])] if shape else [""]
-            described["boxes"] = getattr(field, "labels", None) or numbered
+    elif _is_pasted(field):
+        described["about"] = " ".join(
+            f"The {lines} run from {each[0]} to {each[-1]}."
+            for lines, each in zip(("rows", "columns"), heads, strict=False)
+        )
+    elif isinstance(field, Symmetric):
+        described["rows"] = described["columns"] = list(definition.space.reals)
+    elif len(shape) > 1:
+        rows = [f"row {i + 1}" for i in range(math.prod(shape[:-1]))]
+        columns = [f"column {i + 1}" for i in range(shape[-1])]
+        described["rows"], described["columns"] = heads or (rows, columns)
+    else:
+        numbered = [str(i + 1) for i in range(shape[0])] if shape else [""]
+        described["boxes"] = getattr(field, "labels", None) or (heads[0] if heads else numbered)
     return described
 
 
@@ -61,7 +75,7 @@ def result(kind: ResultSchema, entries: list[list[str]]) -> Any:
 
 def pasted(kind: ResultSchema, field: Field, text: str) -> list[str]:
     """A block from a spreadsheet, as the text of each of the field's boxes."""
-    return blocks.cells(field.name, text, _layout(kind, field))
+    return blocks.cells(field.name, text, summary.layout(kind, field))
 
 
 def filled(kind: ResultSchema, told: Any) -> list[list[str]] | None:
@@ -72,7 +86,7 @@ def filled(kind: ResultSchema, told: Any) -> list[list[str]] | None:
     for field, part in zip(kind.fields, kind.split(told), strict=True):
         texts = _texts(part)
         if _is_pasted(field):
-            shape = _layout(kind, field)
+            shape = summary.layout(kind, field)
             rows = np.array(texts, dtype=object).reshape(-1, shape[-1] if len(shape) > 1 else 1)
             texts = ["\n".join("\t".join(text or "nan" for text in row) for row in rows)]
         entries.append(texts)
@@ -84,7 +98,7 @@ def brief(kind: ResultSchema, told: Any) -> str:
     parts = []
     for field, part in zip(kind.fields, kind.split(told), strict=True):
         if isinstance(field, Outcome):
-            text = _words(kind)[OUTCOMES.index(part)]
+            text = dict(zip(OUTCOMES, _words(kind), strict=True)).get(part, part)
         elif field is kind.order:
             text = ", ".join(SIDES[i].upper() for i in kind.order.leaders(part)) or "tie"
         elif math.prod(field.shape) <= BRIEF:
@@ -114,7 +128,7 @@ def _part(kind: ResultSchema, field: Field, texts: list[str]) -> Any:
     if kind.order:
         order = [int(text) if text.isdecimal() else text for text in texts]
         return order[0] if order == ["tie"] or (len(order) == 1 and not kind.order.ranks) else order
-    shape = _layout(kind, field)
+    shape = summary.layout(kind, field)
     if _is_pasted(field):
         text = "\n".join(texts)
         blank = [""] * math.prod(shape)
@@ -151,23 +165,3 @@ def _place(field: Field, shape: tuple[int, ...], index: int) -> str:
         return f", row {index // shape[-1] + 1}, column {index % shape[-1] + 1}"
     labels = getattr(field, "labels", None)
     return f", {labels[index] if labels else index + 1}" if shape else ""
-
-
-def _layout(kind: ResultSchema, field: Field) -> tuple[int, ...]:
-    """The field's shape. A flat one that is read on a grid of offsets has that grid's."""
-    offsets = getattr(kind.feedback, "offsets", None)
-    if not isinstance(offsets, np.ndarray) or offsets.ndim != 2:
-        return field.shape
-    if getattr(field, "labels", None) or field.shape != offsets.shape[:-1]:
-        return field.shape
-    steps = offsets.astype(float)
-    steps = (steps - steps[0]) / np.where(np.ptp(steps, axis=0) > 0, np.ptp(steps, axis=0), 1)
-    if len(steps) < 4 or not steps[1].any():
-        return field.shape
-    along = steps[1] / np.linalg.norm(steps[1])
-    in_line = np.isclose(steps, np.outer(steps @ along, along)).all(axis=1)
-    width = int(in_line.argmin())  # the first row ends where the offsets leave its line
-    if not width or len(steps) % width:
-        return field.shape
-    grid = steps.reshape(-1, width, steps.shape[1])
-    return grid.shape[:2] if np.allclose(grid, grid[:, :1] + grid[:1]) else field.shape

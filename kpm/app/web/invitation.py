@@ -18,9 +18,9 @@ def reaches_others(link: str) -> bool:
     return name not in ("localhost", "::1", "127.0.0.1", "0.0.0.0", "::")
 
 
-def is_host(client: str | None, server: str | None) -> bool:
-    """Whether a call between these addresses comes from the computer that serves the page."""
-    return client is not None and client in (server, "127.0.0.1", "::1")
+def for_host(link: str, key: str) -> str:
+    """The link with the key, if there is one, by which the page knows its host."""
+    return urlsplit(link)._replace(query=key and f"host={key}").geturl()
 
 
 def for_page(printed: str, host: str) -> dict[str, str]:

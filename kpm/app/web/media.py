@@ -13,9 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kpm._checks import short
+from kpm._checks import count, short
 
 MAX_BYTES = 20 * 2**20
+
+RATES, CHANNELS = (3_000, 384_000), 8
+"""The samples a second, and the most channels, that browsers play."""
 
 FORMATS = {
     "png": "image/png",
@@ -75,9 +78,7 @@ def _encode(thing: Any) -> Encoded:
             format = file_format(Path(thing))
             return Encoded(Path(thing).read_bytes(), format)
         case tuple((rate, samples)):
-            samples = np.asarray(samples)
-            floats = samples.dtype.kind == "f"  # browsers do not all play 64-bit samples
-            wavfile.write(out, int(rate), samples.astype(np.float32) if floats else samples)
+            wavfile.write(out, count("a sound's rate", round(rate), *RATES), _sound(samples))
             return Encoded(out.getvalue(), "wav")
         case Image():
             thing.save(out, "png", compress_level=1)
@@ -94,6 +95,29 @@ def _encode(thing: Any) -> Encoded:
                 f"(rate, samples) or a Path, not {short(thing)}"
             )
     return Encoded(out.getvalue(), "png")
+
+
+def _sound(given: Any) -> np.ndarray:
+    """Samples from −1 to 1 in 32 bits, with any channels last. Whole numbers are read as PCM."""
+    samples = np.asarray(given)
+    samples = samples.T if samples.ndim == 2 and len(samples) < samples.shape[1] else samples
+    layout = samples.ndim == 1 or (samples.ndim == 2 and samples.shape[1] <= CHANNELS)
+    if samples.dtype.kind not in "fiu" or not samples.size or not layout:
+        raise ValueError(
+            f"a sound's samples must be real numbers in 1 to {CHANNELS} channels, not "
+            f"{samples.dtype} of shape {samples.shape}"
+        )
+    if not np.isfinite(peak := np.abs(samples.astype(float)).max()):
+        raise ValueError("a sound's samples must be finite, but some are NaN or infinite")
+    if samples.dtype == np.uint8:
+        samples = samples / 128 - 1
+    elif samples.dtype.kind != "f" and 1 < peak <= 2**31:
+        samples = samples / (2**15 if peak <= 2**15 else 2**31)
+    elif np.float32(peak) > 1:
+        raise ValueError(
+            f"a sound's samples must lie between -1 and 1, but these reach {peak:g}: scale them"
+        )
+    return samples.astype(np.float32)
 
 
 def _check_size(what: str, size: int) -> None:

@@ -32,6 +32,7 @@ class Answer(NamedTuple):
         edit: What tells a correction from the tab's other corrections of that reading.
         context: For a correction, the text of each context that was changed.
         failed: A correction says that the query gave no result.
+        seen: For a correction, the reading as the tab opened it.
     """
 
     action: str
@@ -44,6 +45,7 @@ class Answer(NamedTuple):
     edit: str | None = None
     context: dict[str, str] | None = None
     failed: bool = False
+    seen: str | None = None
 
 
 class Recorder:
@@ -70,6 +72,9 @@ class Recorder:
         answer = answer._replace(
             name=self.core.voter(answer.name), failed=_fails(slip, query, answer)
         )
+        if answer.seen and answer.seen != (line := self.dispatcher.views.line(query)):
+            text = f"Someone else has changed this reading since you opened it, to: {line}."
+            return {"doubt": {"text": text, "replies": [["Replace theirs", {"seen": line}]]}}
         told = None
         if answer.failed:
             told = slip.read_failure(answer.entries)
@@ -145,7 +150,8 @@ class Recorder:
         return {"record": number, "correction": self.history.corrections[number][-1].seq}
 
     def _doubt(self, slip: Slip, query: Observation, told: Told) -> str:
-        wild = "" if slip.vote else readings.doubt(self.core, query, told.result)
+        numbers = told.readings or not slip.vote
+        wild = readings.doubt(self.core, query, told.result, told.readings) if numbers else ""
         return f"{wild} {slip.unread(told)}".strip()
 
     def _pending(self, query: Observation, moved: bool, answer: Answer) -> Observation:

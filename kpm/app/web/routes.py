@@ -1,6 +1,7 @@
 """What the page can ask of the server."""
 
 import os
+import secrets
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -39,6 +40,7 @@ class Visit(BaseModel):
 
 class Poll(Visit):
     version: str | None = None
+    key: str | None = None  # the host's
 
 
 class About(Visit):
@@ -65,6 +67,7 @@ class Answer(About):
     edit: TabName | None = None
     context: dict[str, str] | None = None
     failed: bool = False
+    seen: str | None = None
     next: bool = False
 
 
@@ -91,8 +94,11 @@ class PageFiles(StaticFiles):
         return response
 
 
-def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
-    """The page at this `link`, and its calls. Planning starts only once a reply has left."""
+def application(dispatcher: QueryDispatcher, link: str = "", key: str = "") -> FastAPI:
+    """The page at this `link`, and its calls. Planning starts only once a reply has left.
+
+    The host is whoever has the `key`. An address would not tell, as a tunnel's guests share it.
+    """
     app = FastAPI(openapi_url=None)
 
     def query_of(visit: Visit) -> int | None:
@@ -129,13 +135,17 @@ def application(dispatcher: QueryDispatcher, link: str = "") -> FastAPI:
         return {**reply, "done": dispatcher.done}
 
     @app.post("/api/status")
-    def status(visit: Poll, request: Request) -> dict[str, Any]:
+    def status(visit: Poll) -> dict[str, Any]:
         dispatcher.seat(visit.voter, query_of(visit))
         status = dispatcher.status(visit.version, query_of(visit))
-        ends = (request.scope.get(end) or [None] for end in ("client", "server"))
-        if not (host := invitation.is_host(*(end[0] for end in ends))) and status.get("favourite"):
-            status["favourite"] = {**status["favourite"], "careless": []}
+        host = bool(key) and secrets.compare_digest((visit.key or "").encode(), key.encode())
+        if not host and status.get("favourite"):
+            status["favourite"] = {**status["favourite"], "voters": []}
         return {**status, "shared": invitation.reaches_others(link), "host": host}
+
+    @app.post("/api/favourite")
+    def favourite() -> None:
+        dispatcher.retry_favourite()
 
     @app.post("/api/readings")
     def listing(visit: Listing) -> dict[str, Any]:

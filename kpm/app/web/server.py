@@ -61,23 +61,26 @@ def serve(
         >>> kpm.serve(study, title="Which tastes better?", budget=30)  # doctest: +SKIP
     """
     views = Views(study, render, assets, title, budget)
+    key = secrets.token_urlsafe(9) if views.heading["named"] else ""
     with (
-        _running(study, views, context, host, port, token) as (link, thread),
+        _running(study, views, context, host, port, token, key) as (link, thread),
         suppress(KeyboardInterrupt),
     ):
-        _announce(link)
+        _announce(link, own := invitation.for_host(link, key))
         if browser:
-            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[own], daemon=True).start()
         while thread.is_alive():
             time.sleep(1)  # on Windows, Ctrl-C does not interrupt a join
         raise OSError("the page's server has stopped: see the error above, and start it again")
 
 
-def _announce(link: str) -> None:
+def _announce(link: str, own: str) -> None:
     """A program without a console has no streams, and an old console no block characters."""
     if (stream := sys.stderr or sys.stdout) is None:
         return
-    print(f"Open {link}", file=stream)
+    print(f"Open {own}", file=stream)
+    if own != link:
+        print(f"Guests open {link}", file=stream)
     if invitation.reaches_others(link) and stream.isatty():
         with suppress(UnicodeEncodeError):
             print(invitation.for_terminal(link), file=stream)
@@ -92,12 +95,13 @@ def serving(
     host: str = "127.0.0.1",
     port: int = 0,
     token: str | None = None,
+    key: str = "",
 ) -> Iterator[str]:
-    """The link to a page that is served inside this block.
+    """The guests' link to a page that is served inside this block. The host's has the `key` too.
 
     The server has a thread of its own, so it also runs beside a notebook's event loop.
     """
-    with _running(study, views, context, host, port, token) as (link, _):
+    with _running(study, views, context, host, port, token, key) as (link, _):
         yield link
 
 
@@ -109,6 +113,7 @@ def _running(
     host: str,
     port: int,
     token: str | None,
+    key: str,
 ) -> Iterator[tuple[str, threading.Thread]]:
     uvicorn, _ = require("uvicorn", "web"), require("fastapi", "web")
     from kpm.app.web.guard import LOCAL, Guard
@@ -126,7 +131,7 @@ def _running(
         closing(QueryDispatcher(study, views, run, context or dict)) as dispatcher,
     ):
         link = _link(host, listener.getsockname()[1], token)
-        app = Guard(application(dispatcher, link), host, token, views.largest_answer)
+        app = Guard(application(dispatcher, link, key), host, token, views.largest_answer)
         config = uvicorn.Config(
             app, log_config=None, lifespan="off", ws="none", timeout_graceful_shutdown=5
         )

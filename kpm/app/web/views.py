@@ -81,7 +81,6 @@ class Views:
             "options": [self._option(point) for point in query.points],
             "context": spelled(self.core, query.params),
             "fields": Slip(self.core.definition, query.feedback).describe(),
-            "knobs": self._knobs(),
             "reason": query.reason,
             "why": {
                 name: None if (value := getattr(query, name)) is None else f"{value:.3g}"
@@ -105,8 +104,8 @@ class Views:
             "result": forms.brief(slip.kind, record.result) if done else "failed",
             "noise": None if record.noise is None else summary.brief(record.noise),
             "limits": [
-                {"text": text, "passed": passed}
-                for text, passed in summary.limit_readings(slip.definition, record)
+                {"text": text, "exceeded": exceeded}
+                for text, exceeded in summary.limit_readings(slip.definition, record)
             ],
             "correctable": bool(slip.describe()),
         }
@@ -120,7 +119,14 @@ class Views:
             "entries": slip.filled(record),
             "context": boxes(self.core, record.params),
             "failed": record.status == "failed",
+            "seen": self.line(record),
         }
+
+    def line(self, record: Observation) -> str:
+        """What a past reading says, in one line."""
+        limits = (text for text, _ in summary.limit_readings(self.core.definition, record))
+        told = summary.outcome(self.core.definition, record)
+        return "; ".join(filter(None, [told, *limits, spelled(self.core, record.params)]))
 
     def favourite(self, context: Callable[[], Params]) -> dict[str, Any] | None:
         """None until there is a result to go on."""
@@ -135,13 +141,13 @@ class Views:
             sure = inspection.sureness(self.core, present, best)
             ranking = self._ranking(present)
             limits = summary.limit_rows(self.core, best)
-            careless = [voter for voter in self.core.voters() if voter.habit]
+            voters = sorted(self.core.voters(), key=lambda voter: -voter.answers)
         except Exception as error:
             return {"fault": _explained("Cannot find the favourite", error)}
         figures = {}
         if not best.relative:
             figures["Expected value"] = " ± ".join(
-                _rounded(x, best.std, 2) for x in (best.mean, best.std)
+                summary.rounded(x, best.std) for x in (best.mean, best.std)
             )
         if any(any(kind.has_units) for kind in kinds.values()):
             figures["Expected gap"] = f"{best.regret:.2g}"
@@ -149,10 +155,10 @@ class Views:
             **self._option(best.params),
             "context": spelled(self.core, best.params),
             "settings": json.dumps(best.params, indent=2, ensure_ascii=False),
-            "note": best.note.replace(inspection.about_careless(careless), "").strip(),
-            "careless": [vars(voter) for voter in careless],
+            "note": best.note.replace(inspection.about_careless(self.core.voters()), "").strip(),
+            "voters": [vars(voter) for voter in voters],
             "ranking": ranking,
-            "limits": [row._asdict() | {"passed": len(row.passed)} for row in limits],
+            "limits": [row._asdict() | {"exceeded": len(row.exceeded)} for row in limits],
             "sure": sure,
             "figures": figures,
         }
@@ -174,7 +180,7 @@ class Views:
             leaders.append({"name": name, "chance": chance})
         return {"leaders": leaders, "total": len(table)}
 
-    def _knobs(self) -> list[str]:
+    def knobs(self) -> list[str]:
         """The parameters of a position, if it matters where the machine stands."""
         definition = self.core.definition
         return list(definition.space.chosen) if definition.max_step else []
@@ -219,22 +225,10 @@ class Views:
 
 
 def _row(name: str, axis: Axis, value: Any) -> dict[str, Any]:
-    """A real is shown to a thousandth of its range or better, with its `position` in that range."""
-    if not isinstance(parameter := axis.parameter, Real):
-        return {"name": name, "text": str(value), "position": None}
-    if parameter.low == parameter.high:
-        return {"name": name, "text": f"{value:.15g}", "position": None}
-    span = axis.span * (value if parameter.log else 1)
-    text = f"{value:.15g}" if parameter.step else _rounded(value, span, 4)
-    position = float(axis.encode([value])[0, 0].clip(0, 1))
-    return {"name": name, "text": text, "position": position}
-
-
-def _rounded(value: float, scale: float, digits: int) -> str:
-    """`value` to the place of the last of `scale`'s first few `digits`."""
-    places = digits - 1 - math.floor(math.log10(max(scale, 1e-12 * abs(value), 1e-300)))
-    value = round(value, places) + 0.0
-    return f"{value:.{places}f}" if 0 <= places <= 6 else f"{value:.15g}"
+    """A real that varies has a `position` in its range."""
+    varies = isinstance(axis.parameter, Real) and axis.size > 1
+    position = float(axis.encode([value])[0, 0].clip(0, 1)) if varies else None
+    return {"name": name, "text": summary.precisely(axis, value), "position": position}
 
 
 def _explained(what: str, error: Exception) -> str:

@@ -40,3 +40,22 @@ def settings(page, where="article"):
 
 def winner(observation):
     return pytest.approx(observation.points["ab".index(observation.result)], abs=0.006)
+
+
+def paste(box, text):
+    box.evaluate(
+        """(box, text) => {
+            const clipboardData = new DataTransfer();
+            clipboardData.setData("text/plain", text);
+            box.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}));
+        }""",
+        text,
+    )
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+def box(page, name):
+    return page.get_by_role("textbox", name=name, exact=True)

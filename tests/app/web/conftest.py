@@ -6,8 +6,11 @@ from playwright.sync_api import expect, sync_playwright
 
 import kpm
 from examples.benchmarks.page_latency import CHROMIUM, HASTE
+from kpm.app.web.invitation import for_host
 from kpm.app.web.server import serving
 from kpm.app.web.views import Views
+
+KEY = "the-hosts"
 
 
 @pytest.fixture
@@ -20,7 +23,8 @@ class Servers(ExitStack):
     """Call it to serve a study and get the link. `close` stops what it has started."""
 
     def __call__(self, study, context=None, host="127.0.0.1", port=0, token=None, **shown):
-        return self.enter_context(serving(study, Views(study, **shown), context, host, port, token))
+        views = Views(study, **shown)
+        return self.enter_context(serving(study, views, context, host, port, token, KEY))
 
 
 @pytest.fixture
@@ -54,17 +58,21 @@ def window():
 
 @pytest.fixture
 def visit(window):
-    """Opens a link: in this `page`, or on the device described. No script may fail."""
+    """Opens a link: in this `page`, or on the device described. No script may fail.
+
+    Without a `key` it is a guest's visit, which stops at the question for a name.
+    """
     errors = []
 
-    def visit(link, page=window, **device):
+    def visit(link, page=window, key=KEY, **device):
         if device:
             page = window.context.browser.new_page(**device)
             page.add_init_script(HASTE)
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error))
-        page.goto(link)
-        expect(page.locator("#question")).to_have_attribute("aria-busy", "false")
+        page.goto(for_host(link, key))
+        if key:
+            expect(page.locator("#question")).to_have_attribute("aria-busy", "false")
         return page
 
     yield visit

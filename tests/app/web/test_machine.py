@@ -29,7 +29,7 @@ def test_a_correction_or_an_undo_keeps_all_that_was_told(serve, client):
         assert kept.result == float(typed[0][0])
         assert (kept.readings, kept.noise, kept.voter) == (readings, 0.5, "ann")
     (line,) = tab.call("readings")["readings"]
-    assert [each["passed"] for each in line["limits"]] == [True, False]
+    assert [each["exceeded"] for each in line["limits"]] == [True, False]
 
     assert "heat: gradient, x: 'a'" in tab.answer(*entries[:3], ["a", ""], [""])["error"]
     assert "noise must be a number" in tab.answer(*entries[:4], ["1,5"])["error"]
@@ -57,13 +57,14 @@ def test_each_side_of_a_duel_has_its_own_reading(serve, visit):
     (vote,) = study.observations
     assert vote.other == pytest.approx(seen[0], abs=0.006)
     assert (vote.result, vote.readings) == ("b", {"<b>loss": [0.9, 0.1]})
-    expect(page.locator("#readings .passed")).to_have_text("<b>loss 0.9, 0.1 (past its limit)")
+    expect(page.locator("#readings .exceeded")).to_have_text("<b>loss 0.9, 0.1 (limit exceeded)")
     expect(page.locator("#favourite .limits")).to_contain_text("at most 0.2")
+    expect(page.locator("#favourite .limits")).to_contain_text("Exceeded in1 query")
 
     page.get_by_role("button", name=f"Correct reading {vote.id}").click()
     page.locator("#readings").get_by_role("textbox", name="loss at A").fill("0.09")
     page.keyboard.press("Enter")
-    expect(page.locator("#readings .passed")).to_have_count(0)
+    expect(page.locator("#readings .exceeded")).to_have_count(0)
     (vote,) = study.observations
     assert (vote.result, vote.shown, vote.readings) == ("b", [1, 0], {"<b>loss": [0.09, 0.1]})
 
@@ -73,13 +74,21 @@ def test_knobs_moved_by_hand_outdate_the_setting_on_screen(serve, visit):
     study = kpm.Study({"x": (0, 1)}, kpm.Value(), max_step={"x": 0.05}, start={"x": 0.1}, seed=0)
     page = visit(serve(study))
     page.get_by_text("The knobs were moved by hand").click()
-    for text, shown in (("0,9", "#alert"), ("0.9", "#outdated")):
+    for text, shown in (("0,9", "'0,9'"), ("25", "its range is 0 to 1"), ("0.9", "have changed")):
         page.get_by_role("textbox", name="x", exact=True).fill(text)
         page.keyboard.press("Enter")
-        expect(page.locator(shown)).to_be_visible()
+        expect(page.get_by_text(shown)).to_be_visible()
     with next_question(page):
         page.get_by_role("button", name="Get a new setting").click()
     assert settings(page)[0]["x"] == pytest.approx(0.9, abs=0.051)
+
+    study.set_position({"x": 25})  # as a program may, and then no setting is within reach
+    page.get_by_role("button", name="Skip").click()
+    expect(page.locator("#alert")).to_contain_text("outside the bounds")
+    page.get_by_text("The knobs were moved by hand").click()
+    page.get_by_role("textbox", name="x", exact=True).fill("0.25")
+    press(page, "Enter")
+    assert settings(page)[0]["x"] == pytest.approx(0.25, abs=0.051)
 
 
 def test_a_parameter_added_meanwhile_gets_its_box(serve, client):

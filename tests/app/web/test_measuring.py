@@ -5,13 +5,13 @@ import pytest
 
 import kpm
 from kpm.app.web import forms
-from kpm.app.web.measuring import blocks, readings
+from kpm.app.web.measuring import blocks
 from tests.app.web.tab import Tab
 
 
 def screen(offsets):
     study = kpm.Study({"x": (0, 1), "y": (0, 1)}, kpm.Screen(offsets, invasive=False))
-    return study._core.definition.schema(None)
+    return study._core.definition
 
 
 def grid(height, width):
@@ -59,7 +59,11 @@ def test_a_block_that_could_be_misread_is_refused(text, shape, message):
 
 @pytest.mark.parametrize("flat", [False, True])
 def test_a_large_screen_takes_its_own_shape_only_and_comes_back_filled(flat):
-    kind = screen(grid(8, 12).reshape(-1, 2) if flat else grid(8, 12))
+    definition = screen(grid(8, 12).reshape(-1, 2) if flat else grid(8, 12))
+    kind = definition.schema(None)
+    assert forms.describe(kind, kind.fields[0], definition)["about"] == (
+        "The rows run from y +0 to y +0.1. The columns run from x +0 to x +0.11."
+    )
     image = (np.arange(96).reshape(8, 12) / 7).astype(object)
     with pytest.raises(ValueError, match=r"8 rows of 12, not 12 rows of 8\. It looks transposed"):
         forms.result(kind, [[sheet(image.T)]])
@@ -75,13 +79,13 @@ def test_a_large_screen_takes_its_own_shape_only_and_comes_back_filled(flat):
 
 def test_boxes_are_laid_out_as_the_offsets_are():
     def described(offsets):
-        kind = screen(offsets)
-        return forms.describe(kind, kind.fields[0], ["x", "y"])
+        kind = (definition := screen(offsets)).schema(None)
+        return forms.describe(kind, kind.fields[0], definition)
 
     turned = grid(2, 3).reshape(-1, 2) @ [[0.8, 0.6], [-0.6, 0.8]]
-    assert described(turned)["columns"] == ["column 1", "column 2", "column 3"]
-    for offsets in (grid(1, 4)[0], [(0, 0), (0.1, 0), (0, 0.1), (-0.1, 0)]):
-        assert described(offsets)["boxes"] == ["1", "2", "3", "4"]
+    assert described(turned)["columns"] == ["x +0", "x +0.008", "x +0.016"]
+    assert described(grid(1, 3)[0])["boxes"] == ["x +0", "x +0.01", "x +0.02"]
+    assert described([(0, 0), (0.1, 0), (0, 0.1), (-0.1, 0)])["boxes"] == ["1", "2", "3", "4"]
 
 
 def listed(tab, **more):
@@ -133,7 +137,7 @@ def test_a_correction_does_not_move_the_machine(serve, client):
 @pytest.mark.usefixtures("no_favourite")
 def test_a_wild_number_waits_for_a_yes_but_not_for_a_broken_model(serve, client, monkeypatch):
     study = kpm.Study({"x": (0, 1)}, kpm.Value(), seed=0)
-    monkeypatch.setattr(readings, "surprise", lambda core, query, result: f"{1 / result} is odd.")
+    monkeypatch.setattr("kpm.study.inspection.surprise", lambda *told: f"{1 / told[2]} is odd.")
     tab = Tab(client, serve(study))
     tab.question()
     doubt = tab.call("answer", entries=[["2"]], check=True)["doubt"]

@@ -14,7 +14,16 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import kpm
-from tests.app.web.browser import PHONE, next_question, press, reload, settings, showing, winner
+from tests.app.web.browser import (
+    PHONE,
+    next_question,
+    paste,
+    press,
+    reload,
+    settings,
+    showing,
+    winner,
+)
 
 
 def test_a_simulated_voter_finds_its_optimum_by_keyboard(study, serve, visit):
@@ -138,8 +147,9 @@ def test_the_command_is_killed_and_no_vote_is_lost(study, serve, visit):
         [sys.executable, "-m", "kpm", *command], stderr=subprocess.PIPE, text=True
     ) as server:
         try:
-            link = re.search(r"http://127.0.0.1:\d+/", server.stderr.readline())[0]
-            page = visit(link)
+            link, key = re.fullmatch(r"Open (\S+)\?host=(\S+)\n", server.stderr.readline()).groups()
+            assert server.stderr.readline() == f"Guests open {link}\n"
+            page = visit(link, key=key)
             press(page, "ArrowLeft")
             sugars = {f"sweetness {p['sugar']}" for p in study.history[showing(page) - 1].points}
             assert set(page.locator("article .text").all_inner_texts()) == sugars
@@ -284,22 +294,11 @@ def test_a_vote_for_a_hanging_server_is_reported_and_outlives_its_tab(serve, win
     assert page.evaluate("localStorage.length") == 0
 
 
-def paste(box, text):
-    box.evaluate(
-        """(box, text) => {
-            const clipboardData = new DataTransfer();
-            clipboardData.setData("text/plain", text);
-            box.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true}));
-        }""",
-        text,
-    )
-
-
 def test_an_operator_pastes_is_asked_undoes_and_corrects(serve, visit, monkeypatch):
-    def surprise(core, query, result):
+    def surprise(core, query, result, readings):
         return "7993 is far out." * (7993 in result)
 
-    monkeypatch.setattr("kpm.app.web.measuring.readings.surprise", surprise)
+    monkeypatch.setattr("kpm.study.inspection.surprise", surprise)
     noted = property(lambda best: "The meters disagree.", lambda best, note: None)
     monkeypatch.setattr(kpm.study.Best, "note", noted, raising=False)
     monkeypatch.setattr("kpm.study.inspection.sureness", lambda *_: 0.95)
@@ -308,7 +307,7 @@ def test_an_operator_pastes_is_asked_undoes_and_corrects(serve, visit, monkeypat
     study = kpm.Study(space, kpm.Screen(grid, invasive=False), seed=0)
     page = visit(serve(study, context=lambda: {"hour": 8}))
     expect(page.locator("article th")).to_have_text(["x", "y"])
-    box = page.get_by_role("textbox", name="screen row 2, column 1")
+    box = page.get_by_role("textbox", name="screen y +0.1, x +0", exact=True)
     paste(box, "1\t2\n3\t4\n5\t6\n")
     expect(page.locator("#alert")).to_contain_text("transposed")
     paste(box, "1\t\t3\r\n7993\t5\t6\r\n")
@@ -336,7 +335,7 @@ def test_an_operator_pastes_is_asked_undoes_and_corrects(serve, visit, monkeypat
     box.fill("0.5")  # the next reading, half typed
     expect(page.locator("#readings b")).to_have_text("screen 1, missing, 3, 799.3, 5, 6")
     page.get_by_role("button", name=f"Correct reading {study.observations[0].id}").click()
-    page.locator("#readings").get_by_role("textbox", name="row 2, column 1").fill("79.93")
+    page.locator("#readings").get_by_role("textbox", name="y +0.1, x +0").first.fill("79.93")
     page.keyboard.press("Enter")
     expect(page.locator("#readings b")).to_contain_text("79.93")
     (reading,) = study.observations

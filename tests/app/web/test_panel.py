@@ -6,54 +6,75 @@ import pytest
 from playwright.sync_api import expect
 
 import kpm
-from kpm.app.web import invitation
 from kpm.app.web.dispatcher import QueryDispatcher
 from kpm.app.web.recorder import Answer, Recorder
 from kpm.app.web.views import Views
 from kpm.study.internal import Voter
-from tests.app.web.browser import PHONE, next_question, press, reload, settings
+from tests.app.web.browser import PHONE, box, button, next_question, press, reload, settings
+from tests.app.web.conftest import KEY
 from tests.app.web.tab import Tab
 
 NUMBERS = {"n": kpm.Integer(1, 12)}
 
 
-def test_a_pick_of_eight_by_key_and_mouse(serve, visit):
+def test_a_pick_of_eight_by_key_and_mouse_and_on_a_phone(serve, visit):
     study = kpm.Study(NUMBERS, kpm.Pick(8), seed=0)
-    page = visit(serve(study))
+    page = visit(serve(study), **PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    expect(button(page, "Choose H")).to_be_in_viewport(ratio=1)
     first = settings(page)
+    press(page, "8")
+    press(page, "u")
+    assert settings(page) == first
     press(page, "8")
     second = settings(page)
     with next_question(page):
-        page.get_by_role("article", name="Option C").click()
+        page.get_by_role("article", name="Option C").tap()
     for vote, seen, place in zip(study.observations, (first, second), (7, 2), strict=True):
         assert [vote.points[i] for i in vote.shown] == seen
         assert vote.points[vote.result] == seen[place] and vote.voter is None
     expect(page.locator(".ranking li")).to_have_count(10)
 
 
-@pytest.mark.usefixtures("no_favourite")
-def test_a_guest_gives_a_name_and_ranks_by_touch(serve, visit):
-    def as_guest(route):
-        route.fulfill(json={**route.fetch().json(), "host": False})
-
-    study = kpm.Study(NUMBERS, kpm.Rank(4), seed=0)
-    page = visit(serve(study), **PHONE)
-    page.route("**/api/status", as_guest, times=1)
-    page.reload()
-    page.get_by_role("textbox", name="What is your name?").fill(" <b>Zoë</b> ")
+def test_a_guest_gives_a_name_ranks_by_touch_and_is_counted_for_the_host(serve, visit, tmp_path):
+    file = tmp_path / "a tasting with a rather long name.db"
+    study = kpm.Study(NUMBERS, kpm.Rank(4), seed=0, storage=file)
+    link = serve(study, budget=300, host="127.0.0.2")  # to the server, both tabs are on its machine
+    host, page = visit(link), visit(link, key="", **PHONE)
+    assert host.url == link
+    for refused in ("Enter", "Escape"):
+        box(page, "What is your name?").fill("  ")
+        page.keyboard.press(refused)
+        expect(box(page, "What is your name?")).to_be_visible()
+    box(page, "What is your name?").fill(" <b>Zoë</b> of the second floor ")
     page.keyboard.press("Enter")
-    for letter in "BADA":  # the second tap on A takes it back
+    for letter in "BADAC":  # the second tap on A takes it back
         page.get_by_role("article", name=f"Option {letter}").tap()
+    button(page, "Undo").tap()
     reload(page)
     expect(page.get_by_role("button", pressed=True)).to_have_text(["B is 1st 2", "D is 2nd 4"])
-    expect(page.locator("#who")).to_have_text("<b>Zoë</b>")
+    assert page.locator("header").bounding_box()["height"] < 60
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
     seen = settings(page)
     with next_question(page):
-        page.get_by_role("button", name="Send ranking").tap()
+        button(page, "Send ranking").tap()
+    expect(button(page, "Send ranking")).to_be_disabled()
+    expect(page.locator("#said")).to_have_text("Your ranking is recorded.")
+    page.get_by_role("article", name="Option A").tap()
+    expect(page.locator("#said")).to_have_text("This ranking is not sent yet.")
+    button(page, "Undo").tap()
+    expect(page.get_by_role("button", pressed=True)).to_have_count(0)
+
+    page.locator("#who").tap()
+    box(page, "What is your name?").fill("Bo")
+    page.keyboard.press("Enter")
+    expect(button(page, "Undo")).to_be_disabled()
+    page.keyboard.press("u")
+    expect(host.locator(".voters li")).to_have_text(["<b>Zoë</b> of the second floor: 1 vote"])
+    expect(page.locator(".ranking")).to_be_visible()
+    expect(page.locator(".voters")).to_have_count(0)
     (vote,) = study.observations
     assert [vote.points[i] for i in vote.result] == [seen[1], seen[3]]
-    assert vote.voter == "<b>Zoë</b>"
-    expect(page.get_by_role("button", name="Send ranking")).to_be_disabled()
 
 
 @pytest.fixture
@@ -100,7 +121,8 @@ def test_careless_voters_are_named_only_to_the_host(study, serve, client, monkey
     monkeypatch.setattr("kpm.surrogates.patched.Patched.voters", lambda fit: panel)
     study.tell(study.ask(), "a")
     tab = Tab(client, serve(study))
-    assert [voter["name"] for voter in tab.favourite()["careless"]] == ["Cy"]
-    assert invitation.is_host("laptop", "laptop") and not invitation.is_host("phone", "laptop")
-    monkeypatch.setattr(invitation, "is_host", lambda client, server: False)
     assert "Cy" not in str(tab.favourite()) and "Cy" in study.best().note
+    tab.state["key"] = "a guess"
+    assert "Cy" not in str(tab.favourite())
+    tab.state["key"] = KEY
+    assert [voter["habit"] for voter in tab.favourite()["voters"]] == ["clicks at random", ""]

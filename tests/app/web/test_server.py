@@ -223,7 +223,7 @@ def test_a_server_that_dies_is_reported(study, monkeypatch, started):
             announced.wait()
 
     monkeypatch.setattr(uvicorn.Server, "run", run)
-    monkeypatch.setattr(server, "_announce", lambda link: announced.set())
+    monkeypatch.setattr(server, "_announce", lambda *links: announced.set())
     with pytest.raises(OSError, match="has stopped" if started else "could not start"):
         kpm.serve(study, port=0)
     assert announced.is_set() == started
@@ -287,6 +287,10 @@ def test_each_kind_of_picture_arrives_as_drawn(tmp_path):
         (lambda p: "", "0 bytes"),
         (lambda p: p[0], "KeyError"),
         (lambda p: np.array([[0, 100, 255]]), "must be uint8"),
+        (lambda p: (8000, [0.0, np.nan]), "some are NaN"),
+        (lambda p: (8000, [3e4, -3e4]), "these reach 30000"),
+        (lambda p: (8000, np.zeros((9, 9))), "1 to 8 channels"),
+        (lambda p: (8, [0.0, 1.0]), "rate"),
     ],
 )
 def test_a_fault_in_render_is_reported_on_the_option(study, render, message):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kpm._checks import known_names
-from kpm.study import Query, Study
+from kpm.study import Query, Real, Study
 from kpm.study.internal import Core, cells, core_of, position
 
 
@@ -11,7 +11,14 @@ def move(study: Study, texts: dict[str, str]) -> None:
     """Say where the knobs are, given the text of each one's box."""
     chosen = core_of(study).definition.space.chosen
     known_names("parameter", texts, chosen)
-    study.set_position({name: cells.reader(name, chosen[name])(x) for name, x in texts.items()})
+    params = {name: cells.reader(name, chosen[name])(text) for name, text in texts.items()}
+    for name, value in params.items():
+        if isinstance(knob := chosen[name], Real) and not knob.low <= value <= knob.high:
+            raise ValueError(
+                f"The position is not set: {name} is {value:g}, but its range is {knob.low:g} to "
+                f"{knob.high:g}. Correct the number, or move the knob back into its range."
+            )
+    study.set_position(params)
 
 
 def is_out_of_reach(core: Core, query: Query) -> bool:

@@ -12,18 +12,13 @@ from kpm.study.internal import Core
 log = logging.getLogger("kpm")
 
 
-def surprise(core: Core, query: Query, result: Any) -> str:
-    """Why the model finds this result wild, or "". It may fit, so hold none of the locks."""
+def doubt(core: Core, query: Query, result: Any, readings: dict[str, Any]) -> str:
+    """Why the model finds these numbers wild, or "". It may fit, so hold none of the locks."""
     from kpm.study import inspection
 
-    return inspection.surprise(core, query, result)
-
-
-def doubt(core: Core, query: Query, result: Any) -> str:
-    """The `surprise`, if it can be had. A fault in the model must not cost a reading."""
     try:
-        return surprise(core, query, result)
-    except Exception as error:
+        return inspection.surprise(core, query, result, readings)
+    except Exception as error:  # a fault in the model must not cost a reading
         log.warning("cannot check the reading against the model: %s", error)
         return ""
 

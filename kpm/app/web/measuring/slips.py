@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import json
+import math
+from contextlib import suppress
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 from kpm.app.web import forms
+from kpm.app.web.measuring import blocks
 from kpm.study import Observation
 from kpm.study.internal import Definition, Field, ResultSchema, cells, summary
 
@@ -49,11 +53,11 @@ class Slip:
 
     def describe(self) -> list[dict[str, Any]]:
         """The parts that have boxes, each with its `index` among the entries."""
-        described, reals = [], list(self.definition.space.reals)
+        described = []
         for index, (kind, field, point) in enumerate(self.parts):
             if point is None and self.vote:
                 continue
-            described.append({**forms.describe(kind, field, reals), "index": index})
+            described.append({**forms.describe(kind, field, self.definition), "index": index})
             if point is not None:
                 first, ends = field is kind.fields[0], self.definition.measured[kind.name]
                 described[-1] |= {
@@ -123,10 +127,27 @@ class Slip:
         noise = "" if record.noise is None else json.dumps(record.noise)
         return entries + [[noise]] * self.has_noise
 
-    def pasted(self, index: int, text: str) -> list[str]:
-        """A block from a spreadsheet, as the text of each box of the part with this index."""
+    def pasted(self, index: int, text: str) -> dict[int, list[str]]:
+        """A block from a spreadsheet that was pasted into a part, as the boxes of each part."""
         if self.has_noise and index == len(self.parts):
-            return [text.strip()]
+            return {index: [text.strip()]}
         if not 0 <= index < len(self.parts):
             raise ValueError(f"{self.kind.name} has no field {index}")
-        return forms.pasted(self.parts[index].kind, self.parts[index].field, text)
+        try:
+            return {index: forms.pasted(self.parts[index].kind, self.parts[index].field, text)}
+        except ValueError:
+            if spread := self._spread(index, text):
+                return spread
+            raise
+
+    def _spread(self, index: int, text: str) -> dict[int, list[str]]:
+        """A line of cells that fills the form from its first box up to this part or a later one."""
+        boxed = [part for part in self.describe() if "boxes" in part and not part.get("optional")]
+        if self.kind.points > 1 or len(boxed) < len(self.parts):
+            return {}
+        sizes = [math.prod(part.field.shape) for part in self.parts]
+        for count, total in islice(enumerate(accumulate(sizes), 1), index, None):
+            with suppress(ValueError):
+                line = iter(blocks.cells("", text, (1, total)))
+                return {i: list(islice(line, sizes[i])) for i in range(count)}
+        return {}

@@ -27,17 +27,19 @@ export async function introduce({ named, host }) {
     // Some browsers forbid this storage.
   }
   label();
-  if (!host && !tab.name) await askName();
+  while (!host && !tab.name) await askName();
 }
 
 $("who").addEventListener("click", askName);
 
 $("naming").addEventListener("submit", ({ target }) => {
-  remember({ name: target.querySelector("input").value.trim() || null });
+  const name = target.querySelector("input").value.trim();
+  // Another person may have taken over, who must not undo or send the last one's votes.
+  if (name.toLowerCase() !== tab.name?.toLowerCase()) remember({ answered: [], ranked: [] });
+  remember({ name });
   label();
   try {
-    if (tab.name) localStorage.setItem(KEY, tab.name);
-    else localStorage.removeItem(KEY);
+    localStorage.setItem(KEY, name);
   } catch {
     // The tab still has it.
   }

@@ -11,7 +11,7 @@ import { introduce } from "./name.js";
 import { ask, dismiss, say, warn } from "./notices.js";
 import * as pace from "./pace.js";
 import { pasted } from "./paste.js";
-import { onPosition, showKnobs } from "./position.js";
+import { onPosition } from "./position.js";
 import { closeForm, onCorrect } from "./readings.js";
 import { onStatus, outdate, poll, status } from "./status.js";
 import { identify, remember, tab } from "./tab.js";
@@ -25,6 +25,7 @@ let busy = true;
 const finished = () => Boolean(status.budget && status.done >= status.budget && !tab.unlimited);
 const faulty = () => Boolean($("question").querySelector(".fault"));
 const outdated = () => Boolean(asked && status.outdated === asked.id);
+const isRanking = () => !finished() && tab.ranked.length > 0;
 const isQuick = () => asked.vote && asked.fields.length === 0; // nobody measures at it
 
 /** Show the controls that make sense now. */
@@ -35,7 +36,7 @@ function arrange() {
     outdated: open && outdated() && !isQuick(),
     changed: !status.withdrawn,
     withdrawn: status.withdrawn,
-    position: open && asked.knobs.length > 0,
+    position: !finished() && status.knobs?.length > 0,
     retry: !finished() && (asked ? faulty() : !busy),
     more: finished(),
     send: open && asked.ranks && !faulty(),
@@ -43,9 +44,14 @@ function arrange() {
     fail: open && (!asked.vote || asked.fields.length > 0 || faulty()),
     skip: open,
     undo: asked,
+    updating: finished() && status.stale,
   };
   for (const [id, shown] of Object.entries(visible)) $(id).hidden = !shown;
-  $("undo").setAttribute("aria-disabled", tab.answered.length === 0);
+  $("undo").setAttribute("aria-disabled", tab.answered.length === 0 && !isRanking());
+  $("favourite").setAttribute("aria-busy", Boolean(status.stale));
+  for (const each of $("favourite").querySelectorAll(".takeaway button"))
+    each.disabled = Boolean(visible.updating);
+  if (asked?.ranks) showPlaces($("question"), tab.ranked);
   $("send").setAttribute("aria-disabled", tab.ranked.length === 0);
   $("question").setAttribute("aria-busy", busy);
   document.body.classList.toggle("finished", finished());
@@ -63,14 +69,12 @@ async function show(ready) {
   if (next.id !== tab.query || !tab.order)
     remember({ query: next.id, order: shuffled(next.options.length), ranked: [] });
   const element = next.vote ? ballot(next, tab.order) : measurement(next);
-  if (next.ranks) showPlaces(element, tab.ranked);
   if (tab.draft?.query === next.id) refill(element, tab.draft.entries);
   await loaded(element);
   const focused = $("question").contains(document.activeElement) && document.activeElement;
   $("question").replaceChildren(element);
   $("question").dataset.id = next.id;
   asked = next;
-  showKnobs(next.knobs);
   if (next.vote) for (const each of element.querySelectorAll(".choose")) each.disabled = faulty();
   arrange();
   const target = isQuick() ? $(focused.id) : element.querySelector("input, textarea, button");
@@ -104,7 +108,7 @@ async function deliver(outbox) {
     remember({ outbox: null });
   }
   outdate();
-  status.done = reply.done;
+  Object.assign(status, { done: reply.done, stale: true });
   if (reply.doubt) {
     askBack(outbox, reply.doubt);
     return false;
@@ -163,6 +167,7 @@ function answer(said, action, entries = [], more = {}) {
 }
 
 function undo() {
+  if (isRanking()) return rank(tab.ranked.slice(0, -1));
   const { query, by, order, edit } = tab.answered.at(-1) ?? {};
   const body = { voter: tab.voter, study: tab.study, query, by, edit };
   const said = edit ? `The correction of reading ${query} is undone.` : "Undone. Here it is again.";
@@ -191,10 +196,15 @@ async function vote(said, chosen) {
 /** A card is the answer or, in a ranking, takes the next place or gives its own up. */
 function choose({ answer: chosen, letter }) {
   if (!asked?.ranks) return vote(`You chose ${letter}.`, [chosen]);
-  if (busy) return;
   const others = tab.ranked.filter((each) => each !== chosen);
-  remember({ ranked: others.length < tab.ranked.length ? others : [...others, chosen] });
-  showPlaces($("question"), tab.ranked);
+  rank(others.length < tab.ranked.length ? others : [...others, chosen]);
+}
+
+function rank(ranked) {
+  if (busy) return;
+  if (ranked.length === 0) pace.shown(); // a second press of Undo would retract the last vote
+  remember({ ranked });
+  say(ranked.length > 0 ? "This ranking is not sent yet." : "");
   arrange();
 }
 
@@ -208,6 +218,7 @@ const buttons = {
   replan: skip,
   undo,
   retry: () => turn(),
+  again: () => call("favourite").then(poll, (error) => warn(error.message)),
   more() {
     if (!pace.meant()) return; // the last vote's second click can land here
     remember({ unlimited: true });
@@ -219,7 +230,7 @@ const buttons = {
 document.addEventListener("click", ({ target, detail }) => {
   if (detail > 1) return;
   // Anywhere on a card chooses it, except on what has a use of its own.
-  const selecting = !target.closest("button") && !getSelection().isCollapsed;
+  const selecting = !target.closest("button, img") && !getSelection().isCollapsed;
   const aside = selecting || target.closest(".sound, details, fieldset") || faulty();
   const card = !aside && target.closest("[data-answer]");
   if (card) choose(card.dataset);
@@ -244,15 +255,16 @@ document.addEventListener("keydown", (event) => {
   if (repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (!asked?.vote || document.querySelector("dialog[open]")) return;
   if (target.closest("input, select, textarea")) return;
-  const button = document.querySelector(`[aria-keyshortcuts="${CSS.escape(key)}" i]`);
+  const button = document.querySelector(`[aria-keyshortcuts~="${CSS.escape(key)}" i]`);
   if (!button?.offsetParent) return;
   event.preventDefault();
   button.click();
 });
 
+$("naming").addEventListener("close", arrange);
 onCorrect(correct);
 onContext(poll);
-onPosition(poll);
+onPosition(() => (asked ? poll() : turn()));
 onStatus(() => {
   if (busy) return;
   arrange();

@@ -1,4 +1,4 @@
-// Spreading a pasted block over a field's boxes. The server reads it, as it does a large one.
+// Spreading a pasted block over the boxes of a form. The server reads it, as it does a large one.
 
 import { call } from "./link.js";
 import { warn } from "./notices.js";
@@ -19,7 +19,9 @@ document.addEventListener("paste", (event) => {
   const body = { query: Number(set.form.dataset.query), field: Number(set.dataset.field), text };
   pasting = call("paste", body)
     .then(({ cells }) => {
-      boxes.forEach((box, i) => (box.value = cells[i]));
+      for (const [field, texts] of Object.entries(cells))
+        for (const [i, box] of set.form.querySelectorAll(`[data-field="${field}"] input`).entries())
+          box.value = texts[i];
       boxes[0].dispatchEvent(new Event("input", { bubbles: true }));
       warn("");
       return true;

@@ -25,7 +25,8 @@ export function closeForm() {
 async function open(item, query) {
   const past = await call("reading", { query });
   const save = async (failed) => {
-    if (await pasted()) send(query, entries(form), { context: changedValues(form), failed });
+    if (!(await pasted())) return;
+    send(query, entries(form), { context: changedValues(form), failed, seen: past.seen });
   };
   const submit = (event) => {
     event.preventDefault();
@@ -57,7 +58,7 @@ async function open(item, query) {
 
 function line({ id, setting, context, result, noise, limits, correctable }) {
   const edit = () => open(item, id).catch((error) => warn(error.message));
-  const read = limits.map(({ text, passed }) => h("span", { class: passed && "passed" }, text));
+  const read = limits.map((each) => h("span", { class: each.exceeded && "exceeded" }, each.text));
   const told = h("p", { class: "told" }, h("b", {}, noise ? `${result} ± ${noise}` : result), read);
   const item = h(
     "li",

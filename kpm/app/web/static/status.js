@@ -5,14 +5,15 @@ import { $, h } from "./draw/dom.js";
 import { favourite } from "./draw/favourite.js";
 import { call, insist } from "./link.js";
 import { warn } from "./notices.js";
+import { showKnobs } from "./position.js";
 import { list } from "./readings.js";
 import { rescue } from "./rescue.js";
-import { remember } from "./tab.js";
+import { remember, tab } from "./tab.js";
 
 const POLL = 2000;
 const POLL_WHILE_STALE = 300; // for each tab, so that a panel calls no more often than one voter
 
-/** The server's latest word. */
+/** The server's latest word, and whether the favourite on screen is `stale`. */
 export const status = {};
 
 let waiting; // a new favourite, until the sound of the last one has ended
@@ -30,7 +31,7 @@ export async function poll() {
   clearTimeout(timer);
   const [mine, before] = [++polls, changes];
   try {
-    const reply = await insist("status", { version: status.version });
+    const reply = await insist("status", { version: status.version, key: tab.key });
     if (mine === polls && before === changes) {
       Object.assign(status, reply);
       remember({ stored: reply.stored });
@@ -63,7 +64,8 @@ function report(reply) {
     $("favourite").replaceChildren(...waiting);
     waiting = null;
   }
-  $("favourite").setAttribute("aria-busy", !reply.fresh);
+  status.stale = !reply.fresh || Boolean(waiting);
+  showKnobs(reply.knobs);
   showContext(reply.context);
   if (reply.listed) list(reply.latest).catch(() => {}); // the next poll tries again
 }

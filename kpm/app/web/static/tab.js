@@ -10,6 +10,7 @@ const newName = () =>
 /**
  * `voter` names the tab to the server, and `name` the person. `query` is on screen, its options in
  * this `order`, and those `ranked` so far are listed best first.
+ * Only the host has a `key`.
  * `answered` lists those that can be undone. `outbox` is an answer or an undo that the server has
  * not acknowledged: it is safe to send it again. `draft` is what was last typed in the form, with
  * its query. `stored` says that the study has a file, and `open` that a page is using this memory.
@@ -17,6 +18,7 @@ const newName = () =>
 export const tab = {
   voter: newName(),
   name: null,
+  key: null,
   study: null,
   query: null,
   order: null,
@@ -37,6 +39,13 @@ export function remember(changes) {
   } catch {
     // A huge pasted reading can exceed the quota. It is still sent.
   }
+}
+
+// The key leaves the address bar, so that a link that is copied from there is a guest's.
+const key = new URLSearchParams(location.search).get("host");
+if (key) {
+  remember({ key });
+  history.replaceState(null, "", location.pathname + location.hash);
 }
 
 const others = new BroadcastChannel("kpm");

@@ -23,12 +23,12 @@ export function ballot({ id, options, answers, ranks, fields }, order) {
   const letters = options.map((_, index) => SIDES[order.indexOf(index)].toUpperCase());
   const cards = order.map((index, place) => {
     const letter = letters[index];
-    const [shortcut, sign] = order.length === 2 ? ARROWS[place] : [`${place + 1}`, `${place + 1}`];
+    const [arrow, sign] = order.length === 2 ? ARROWS[place] : ["", `${place + 1}`];
     const element = card(options[index], `Option ${letter}`, letter);
     const attributes = {
       id: `choose-${letter}`,
       class: "choose",
-      "aria-keyshortcuts": shortcut,
+      "aria-keyshortcuts": `${arrow} ${place + 1}`.trim(),
       "aria-describedby": `option-${letter}`,
     };
     element.id = `option-${letter}`;

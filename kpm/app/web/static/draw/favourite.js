@@ -2,7 +2,7 @@
 
 import { fault, figures, h, hint, label } from "./dom.js";
 import { medium, table } from "./option.js";
-import { careless, ranking } from "./standings.js";
+import { ranking, voters } from "./standings.js";
 import { takeaway } from "./takeaway.js";
 
 /** A note says that the model may be wrong, and then so may its estimate of its own progress. */
@@ -11,25 +11,26 @@ function verdict(percent, note) {
   return percent < 50 ? "Still exploring" : percent < 80 ? "Getting closer" : "Nearly there";
 }
 
-function limit({ name, ends, expected, read, passed }) {
+function limit({ name, ends, expected, read, exceeded }) {
   const known = [
     ["Must be", ends],
     ["Expected here", expected],
     ["Readings", read],
-    ["Passed in", passed === 1 ? "1 query" : `${passed} queries`],
+    ["Exceeded in", exceeded === 1 ? "1 query" : `${exceeded} queries`],
   ];
   return h("div", {}, label("Limit"), h("h3", {}, name), figures(known));
 }
 
 export function favourite(best, votes) {
-  if (!best.rows) return [fault(best.fault)];
+  const trouble = best.fault && [fault(best.fault), h("button", { id: "again" }, "Try again")];
+  if (!best.rows) return trouble;
   const percent = Math.min(99, Math.round(100 * best.sure));
   const shown = best.media.map((each) => medium(each, best.name || "The favourite"));
   const setting = h(
     "div",
     {},
     label(votes ? "Favourite" : "Best setting"),
-    fault(best.fault),
+    trouble,
     best.name && h("h3", {}, best.name),
     table(best.rows),
     best.context && hint(`For the context ${best.context}`),
@@ -47,7 +48,7 @@ export function favourite(best, votes) {
   const more = [
     best.limits.length > 0 && h("div", { class: "limits" }, best.limits.map(limit)),
     best.ranking && ranking(best.ranking),
-    best.careless?.length && careless(best.careless),
+    best.voters.length > 0 && voters(best.voters),
   ];
   const saving = takeaway(best, votes ? "favourite" : "best");
   return [media, setting, sure, ...more, saving].filter(Boolean);

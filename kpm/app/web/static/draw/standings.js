@@ -1,4 +1,4 @@
-// The leading settings of a finite space, and the voters whose answers count for little.
+// The leading settings of a finite space, and who has voted.
 
 import { h, hint, label } from "./dom.js";
 
@@ -23,14 +23,20 @@ export function ranking({ leaders, total }) {
   );
 }
 
-export function careless(voters) {
+export function voters(all) {
   const row = ({ name, habit, answers }) =>
-    h("li", {}, h("b", {}, name), ` ${habit}, it seems (${answers} votes)`);
+    h(
+      "li",
+      {},
+      h("b", {}, name),
+      `: ${answers} ${answers === 1 ? "vote" : "votes"}`,
+      habit && ` (${habit}, it seems, so these count for little)`,
+    );
   return h(
     "div",
-    { class: "careless" },
-    label("Votes that count for little"),
-    h("ul", {}, voters.map(row)),
-    hint("Only this computer shows these names"),
+    { class: "voters" },
+    label("Voters"),
+    h("ul", {}, all.map(row)),
+    hint("Only the host sees these names."),
   );
 }
