@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
-from scipy.special import expit, log_ndtr
+from scipy.special import expit, log_ndtr, softmax
 
 from examples.benchmarks import cars, choices
 from kpm.problems import FUNCTIONS
@@ -14,25 +14,24 @@ def test_the_simulated_picker_of_two_is_the_simulated_voter():
     assert share == pytest.approx(expit(-np.diff(u.value(pair)).item() / u.temperature), abs=0.07)
 
 
-def test_the_logit_has_its_reference_loss():
+def test_the_logit_finds_the_chances_by_which_the_picks_were_made(survey):
     shown, picked = cars.read()
-    log_p = cars.logit(shown[:60], picked[:60], 0.0)
-    loss = -np.take_along_axis(log_p, picked[:60, cars.KNOWN :, None], -1).mean()
-    assert loss == pytest.approx(0.721, abs=0.01)
+    true = softmax(35 * shown[:, cars.KNOWN :] @ [-0.1, 0.05, -0.03, 0], -1)
+    assert abs(np.exp(cars.logit(shown, picked, 0.0)) - true).mean() < 0.03
 
 
-def test_each_car_picked_beats_the_two_beside_it(data):
-    duels, table = cars.read_duels().flatten(0, 1), pd.read_csv(data / "cars_us.csv")
+def test_each_car_picked_beats_the_two_beside_it(survey):
+    duels, table = cars.read_duels().flatten(0, 1), pd.read_csv(survey)
     price = duels[..., list(table.columns[3:]).index("price")].numpy() * 35 + 15
     picked = table[table["choice"] == 1].sort_values("obsnum")
     assert price[::2, 0] == pytest.approx(picked["price"].to_numpy())
     assert price[:, 1].sum() == pytest.approx(table["price"].sum() - picked["price"].sum())
 
 
-def test_many_noisy_votes_told_at_once_are_not_mistaken_for_detail():
-    """The yardstick is a linear probit model."""
+def test_many_noisy_votes_told_at_once_are_not_mistaken_for_detail(survey):
+    """The yardstick is a linear probit model, which is nearly how these picks were made."""
     duels = cars.read_duels().flatten(0, 1)
-    train, test = duels[:6000:20], duels[6000::3]
+    train, test = duels[:1200:4], duels[1200:]
     leads, held = ((each[:, 0] - each[:, 1]).numpy() for each in (train, test))
     weights = minimize(lambda w: w @ w / 2 - log_ndtr(leads @ w).sum(), 0 * leads[0]).x
-    assert cars.kpm_loss(train, test).mean() < -log_ndtr(held @ weights).mean()
+    assert cars.kpm_loss(train, test).mean() < 0.02 - log_ndtr(held @ weights).mean()

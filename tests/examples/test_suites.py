@@ -56,7 +56,7 @@ CHOSEN = {
 
 
 @pytest.fixture
-def tiny(monkeypatch):
+def tiny(monkeypatch, survey):
     """The budgets are small, and every run is played in this process."""
     begin, find = trials.Trial.__init__, command.find
     monkeypatch.setattr(trials.Trial, "__init__", lambda t, u, budget, seed: begin(t, u, 4, seed))

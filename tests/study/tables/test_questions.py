@@ -16,13 +16,13 @@ def kept(study):
     ]
 
 
-def test_the_car_survey_imports_as_published(data):
-    cars = pd.read_csv(data / "cars_us.csv")
+def test_a_survey_imports_with_a_row_for_each_option(survey):
+    cars = pd.read_csv(survey)
     space = {name: (cars[name].min(), cars[name].max()) for name in cars.columns[3:-1]}
     study = kpm.Study(space, kpm.Pick(3))
     rename = {"id": "voter", "obsnum": "question", "choice": "chosen"}
-    imported = study.import_table(data / "cars_us.csv", rename=rename)
-    assert imported == kpm.Imported(done=5760, ignored=["weights"])
+    imported = study.import_table(survey, rename=rename)
+    assert imported == kpm.Imported(done=1200, ignored=["weights"])
     picks = [(int(o.voter), o.points[o.result]["price"]) for o in study.observations]
     assert picks == list(cars[cars.choice == 1][["id", "price"]].itertuples(index=False))
 

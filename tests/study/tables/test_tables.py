@@ -105,12 +105,16 @@ def test_a_blank_is_missing_and_never_zero():
     ]
 
 
-def test_blank_readings_of_a_real_scan_are_failures_that_are_avoided(data):
+def test_blank_readings_of_a_scan_are_failures_that_are_avoided(tmp_path):
     space = {"FocusingSolenoid": (6.05, 9.07), "MatchingSolenoid": (1, 2.5)}
     study = kpm.Study(space, kpm.Value(), maximize=False, seed=0)
-    imported = study.import_table(data / "awa_solenoid_scan.csv", rename={"EMIT": "value"})
-    scan = pd.read_csv(data / "awa_solenoid_scan.csv")
-    assert (imported.done, imported.failed) == (259, 241)
+    x, y = np.mgrid[6.05:9.07:6j, 1:2.5:6j].reshape(2, -1).repeat(2, 1)
+    emittance = 1e-7 * (12 - x + y + np.random.default_rng(0).normal(0, 0.1, 72))
+    scan = pd.DataFrame(dict(zip(space, (x, y), strict=True)))
+    scan["EMIT"] = np.where(x < 8, emittance, np.nan)  # it falls toward where the beam is lost
+    scan.to_csv(tmp_path / "scan.csv", index=False)
+    imported = study.import_table(tmp_path / "scan.csv", rename={"EMIT": "value"})
+    assert (imported.done, imported.failed) == (48, 24)
     assert [o.result for o in study.observations] == pytest.approx(
         scan.EMIT.dropna().tolist(), rel=1e-9, abs=0
     )
