@@ -30,7 +30,7 @@ class Task:
         kinds: Each kind of feedback in this space, by name.
         known: The constraints that are known beforehand, and the largest steps.
         measured: Each `Limit` by name, and `measured_kinds` how it is read.
-        told_limits: The names of those that are told beside a result, since they are no outputs.
+        told_limits: Those of these kinds that are told beside a result, since they are no outputs.
         outputs: The names of all outputs. With any, `composite` is the objective of them, and
             `objective` is None.
     """
@@ -75,11 +75,11 @@ class Task:
             )
         limits = [each for each in self.constraints if isinstance(each, Limit)]
         self.measured = {c.name: limit.OutputLimit.of(c, self.kinds.values()) for c in limits}
-        self.told_limits = [name for name in self.measured if name not in self.outputs]
         known = [c for c in self.constraints if not isinstance(c, Limit)]
         if len(self.measured) + len(known) < len(self.constraints):
             raise ValueError("two limits share a name: give each its own")
         self.measured_kinds = {n: limit.schema(c, self.space) for n, c in self.measured.items()}
+        self.told_limits = {n: k for n, k in self.measured_kinds.items() if n not in self.outputs}
         self.known = Constraints(self.space, known, self.max_step)
         self.max_step = self.known.max_step
         if len(self.space.chosen) == 1 and any(kind.points > 1 for kind in self.feedback):

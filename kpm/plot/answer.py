@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kpm.plot import outputs
 from kpm.plot.style import Z
 from kpm.plot.view import View
 from kpm.study import Best, inspection
@@ -40,6 +41,7 @@ def opening(view: View) -> str:
     doubt = best.note.replace(inspection.about_careless(view.core.voters()), "").strip()
     parts = {
         "How good is it?": answer.good,
+        "What will the outputs be?": " ".join(_outputs(view, best)),
         "How sure is that?": answer.sure,
         "Is it within the limits?": " ".join(_limits(view, best)),
         "Is it worth going on?": _advice(answer.left, bool(doubt and best.regret)),
@@ -165,6 +167,15 @@ def _order(view: View) -> Answer | None:
 def _places(sentence: str, names: list[str]) -> str:
     items = "".join(f"<li><b>{escape(name)}</b></li>" for name in names)
     return f'<p class="answer">{sentence}</p><ol>{items}</ol>'
+
+
+def _outputs(view: View, best: Best) -> Iterator[str]:
+    for name in (name for name in view.definition.outputs if outputs.readings(view, name)):
+        if (found := inspection.output(view.core, name, best.params)) is not None:
+            mean, std = (summary.rounded(each, found[1]) for each in found)
+            wanted = outputs.target(view, name)
+            target = "" if wanted is None else f", for a target of {wanted:g}"
+            yield f"The output {name} is expected to be {mean} ± {std}{target}."
 
 
 def _limits(view: View, best: Best) -> Iterator[str]:

@@ -40,7 +40,7 @@ def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
     if record.status in ("failed", "pending"):
         yield Mark(record.status, unit_x)
         return
-    if not kind.fields:
+    if not kind.fields or kind.outputs:
         yield Mark("visit", unit_x)
         return
     operators = inspection.operators(definition, kind.name, unit_x)

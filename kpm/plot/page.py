@@ -18,7 +18,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kpm._checks import flag
-from kpm.plot import answer, charts, evidence, limits, maps
+from kpm.plot import answer, charts, evidence, limits, maps, outputs
 from kpm.plot.view import View
 from kpm.study import Study
 from kpm.study.internal import Params, summary
@@ -72,6 +72,7 @@ def report(
         "The answer": answer.opening(view),
         "Ranking": evidence.ranking(view),
         "Limits": evidence.limits(view) + _gallery(_limits(view)),
+        "Outputs": _gallery(_outputs(view)),
         "Images": _gallery(_images(view)),
         "How the screens are mounted": summary.mountings(view.core) if view.best else "",
         "Voters": evidence.voters(view),
@@ -107,6 +108,12 @@ def _limits(view: View) -> Iterator[Picture]:
     for name in view.definition.measured:
         caption = "Each mark is one reading. Those in the shaded band exceeded the limit."
         yield name, caption, limits.draw_limit(view, _axes(2.6), name)
+
+
+def _outputs(view: View) -> Iterator[Picture]:
+    for name in view.definition.outputs:
+        if name not in view.definition.measured:
+            yield name, "Each dot is one reading.", outputs.draw_output(view, _axes(2.6), name)
 
 
 def _images(view: View) -> Iterator[Picture]:

@@ -17,6 +17,9 @@ from kpm.surrogates.trust import FIRST_RADIUS
 FLAT = 0.01
 """A climb ends at this share of the slope with which it began."""
 
+EXACT = 1e-10
+"""Its tolerance under constraints, where what is left to gain is a small part of the slope."""
+
 MARGIN = 2.0
 """It ends this many standard deviations within the measured limits."""
 
@@ -61,7 +64,8 @@ def maximise(model: Member, region: Region, limits: Limits, start: Array, steps:
     walls, room = walls[near] / norms[near, None], room[near] / norms[near]
 
     if not limits:
-        z = _constrained(descent, _unlimited, walls, room, radius, np.zeros(len(basis)), steps)
+        z, tolerance = np.zeros(len(basis)), EXACT if len(tangents) else FLAT / 10
+        z = _constrained(descent, _unlimited, walls, room, radius, z, steps, tolerance)
         return (start + z @ basis)[None]
 
     def about(z: Array) -> Quadratics:
@@ -83,7 +87,7 @@ def maximise(model: Member, region: Region, limits: Limits, start: Array, steps:
         for left in reversed(range(rounds := steps // 4)):
             near = models._replace(values=models.values + np.append(0, margins)).over(scales)
             reach = 2 * NARROWER ** (rounds - left - 1)
-            z = _constrained(near.first, near.others, walls, room, radius, z, 100, reach)
+            z = _constrained(near.first, near.others, walls, room, radius, z, 100, EXACT, reach)
             if not left or np.linalg.norm(z - models.centre) <= FLAT * np.linalg.norm(z):
                 break
             models = about(z)
@@ -164,6 +168,7 @@ def _constrained(
     radius: float,
     start: Array,
     steps: int,
+    tolerance: float,
     reach: float = np.inf,
 ) -> Array:
     """By SLSQP, where `room` + `walls` z ≥ 0, ‖z‖ ≤ `radius` and ‖z − `start`‖ ≤ `reach`. Its last
@@ -186,10 +191,8 @@ def _constrained(
         return np.c_[rows, np.arange(len(rows)) > len(walls) + 1]
 
     inside = {"type": "ineq", "fun": slack, "jac": slopes}
-    v, options = (
-        np.append(start, excesses(start)[0].max(initial=0)),
-        {"maxiter": steps, "ftol": 1e-10 if len(excesses(start)[0]) else 1e-3},
-    )
+    v = np.append(start, excesses(start)[0].max(initial=0))
+    options = {"maxiter": steps, "ftol": tolerance}
     z = minimize(priced, v, jac=True, method="SLSQP", constraints=inside, options=options).x[:-1]
     z = np.nan_to_num(z, posinf=0, neginf=0)
     return z * min(radius / max(float(np.linalg.norm(z)), 1e-300), 1.0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,14 @@ def stds(core: Core, unit_x: Array, origins: Array | None) -> Array:
     """The standard deviation of the objective at unit points, less that at `origins`."""
     with core.fitted({}) as now:
         return now.fit.moments(unit_x, origins)[1]
+
+
+def output(core: Core, name: str, params: Params) -> tuple[float, float] | None:
+    """An output's mean and standard deviation at a setting, unless the model lacks it."""
+    with core.fitted({}) as now, suppress(ValueError):
+        mean, std = now.fit.output(name, core.definition.space.encode([params]))
+        return float(mean[0]), float(std[0])
+    return None
 
 
 def next_round(core: Core, context: Params) -> Round | None:

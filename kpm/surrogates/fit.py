@@ -20,13 +20,15 @@ from kpm.models.linalg import root
 from kpm.space.parameters import Array
 from kpm.space.space import Params
 from kpm.surrogates.dataset import Dataset
+from kpm.surrogates.sampled import SampledGame
+from kpm.surrogates.sampled import Sets as Sets
 from kpm.surrogates.setup import Setup
 
 State = Any
 """JSON from which the next fit starts, or None."""
 
-Sets = Mapping[str, np.ndarray]
-"""For each kind of feedback, `n x points` indices of contenders: the queries that it could make."""
+DRAWS = 512
+"""A member that has only a posterior plays a round on so many samples of it."""
 
 AT_ONCE = 256
 """So many settings are predicted together, which bounds the memory."""
@@ -160,10 +162,13 @@ class Fit(ABC):
 class Member(Fit):
     """A fit that is one model, under which a round can be played.
 
-    It has units of its own, in which more is better. Where it is trusted is `data.trust`.
+    It has units of its own, in which more is better. Where it is trusted is `data.trust`. A model
+    of values needs only `data` and `posterior`. One of other kinds also says what they are worth,
+    in `belief`.
 
     Attributes:
         unit: The user's units for one of its own, near the optimum.
+        value_noise: The standard deviation of a value, in its own units, for the default `belief`.
         evidence: The log probability of the results under it, by which it may be preferred.
         effort: The kernel evaluations that one prediction takes.
         caution: The standard deviations by which a setting must beat the best one tried, to be
@@ -174,6 +179,7 @@ class Member(Fit):
     """
 
     unit = 1.0
+    value_noise = 0.0
     evidence = 0.0
     effort = 1
     caution = 0.0
@@ -181,9 +187,9 @@ class Member(Fit):
     metric: Array | None = None
     outliers: Sequence[int] = ()
 
-    @abstractmethod
     def mean(self, x: Array) -> Array:
         """The objective's mean at `n x d` points, in its own units."""
+        return self.data.setup.sign * self.expected(x) / self.unit
 
     def mean_and_slope(self, x: Array) -> tuple[Array, Array]:
         """The means at `n x d` points in its own units, and their `n x d` gradients."""
@@ -191,16 +197,24 @@ class Member(Fit):
         slopes = [(self.mean(point + steps) - self.mean(point - steps)) / 2e-6 for point in x]
         return self.mean(x), np.array(slopes)
 
-    @abstractmethod
     def leads(self, x: Array) -> tuple[Array, Array]:
         """The mean and standard deviation of each of `n x d` points' lead over the first."""
+        mean, std = self.moments(x, x[:1].repeat(len(x), 0))
+        return self.data.setup.sign * mean / self.unit, std / self.unit
 
-    @abstractmethod
     def belief(self, contenders: Array, sets: Sets) -> Belief:
         """The game of these queries at `k x d` contenders, the best first."""
+        if any(each.shape[1] > 1 for each in sets.values()):
+            raise ValueError(f"{type(self).__name__} needs a belief() to weigh comparisons")
+        factor, weight = self.data.setup.sign / self.unit, np.full(DRAWS, 1 / DRAWS)
+        values = factor * self.sample(contenders, DRAWS, np.random.default_rng(self.data.told))
+        tops, stopped = values.max(1), factor * (self.data.setup.task.downtime or 0.0)
+        return SampledGame(
+            self.data, contenders, sets, values, tops, weight, stopped, self.value_noise
+        )
 
-    @abstractmethod
-    def draw(self, rng: np.random.Generator, occasion: Occasion) -> Member: ...
+    def draw(self, rng: np.random.Generator, occasion: Occasion) -> Member:
+        return self
 
     def members(self, context: Params) -> Iterator[Member]:
         yield self

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
@@ -11,22 +10,25 @@ from torch import Tensor
 
 from kpm.acquisition.belief import Belief, Contenders, Rewards
 from kpm.acquisition.gaps import difference_std
-from kpm.acquisition.information import Directions
+from kpm.acquisition.information import Directions, directed_gain
 from kpm.acquisition.kernel_belief import Actions
 from kpm.feedback.schema import ResultSchema
 from kpm.space.parameters import Array
 from kpm.surrogates.dataset import Dataset
-from kpm.surrogates.fit import Sets
+
+Sets = Mapping[str, np.ndarray]
+"""For each kind of feedback, `n x points` indices of contenders: the queries that it could make."""
 
 
 class SampledGame(Belief, Contenders, Rewards):
-    """Each kind at each of `k x d` points `x`. A subclass says what a reading is worth.
+    """Each kind at each of `k x d` points `x`. A query is taken to read the reward there.
 
     Args:
         values: `draws x k`, the rewards there.
         tops: For each draw, its best reward anywhere, which need not be at one of the points.
         weight: The draws' probabilities.
         stopped: The reward of an invasive query.
+        noise: The standard deviation of a reading.
     """
 
     def __init__(
@@ -38,8 +40,10 @@ class SampledGame(Belief, Contenders, Rewards):
         tops: Array,
         weight: Array,
         stopped: float,
+        noise: float = 0.0,
     ) -> None:
         self.data, self.x, self.values, self.weight = data, x, values, weight
+        self.noise = noise
         self._tops, tensor = np.maximum(tops, values.max(1)), data.setup.tensor
         self._kinds = [(data.setup.task.kinds[name], at[:, 0]) for name, at in sets.items()]
         self._earned = np.hstack([
@@ -52,9 +56,18 @@ class SampledGame(Belief, Contenders, Rewards):
             for _, at in self._kinds
         ]
 
-    @abstractmethod
     def gain(self, kind: ResultSchema, at: np.ndarray, directions: Directions | None) -> Array:
         """The information in reading this kind at each of these points."""
+        covariance = self.covariance()
+        used, contrast, weights = (directions or Directions.of(np.ones(len(self.x)))).contrast(
+            covariance
+        )
+        cross = covariance[at][:, used] @ contrast.T
+        variance = (contrast @ covariance[used][:, used] * contrast).sum(1)
+        own = covariance.diagonal()[at, None, None]
+        scale = own.new_full((1,), 1 / max(self.noise, 1e-9))
+        gains = directed_gain(own, cross[:, None], variance, weights, scale)
+        return gains.cpu().numpy() * bool(kind.fields)
 
     @property
     def contenders(self) -> Contenders:

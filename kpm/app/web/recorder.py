@@ -145,7 +145,7 @@ class Recorder:
         if (old := self.history.find(number)).status not in ("done", "failed"):
             raise ValueError(f"Not recorded: that reading is {old.status}.")
         given: dict[str, Any] = {"failed": old.note or NOTE} if failed else told._asdict()
-        given["readings"] = dict.fromkeys(self.core.definition.measured) | told.readings
+        given["readings"] = dict.fromkeys(self.core.definition.told_limits) | told.readings
         self.study.correct(number, **given, context=context)
         return {"record": number, "correction": self.history.corrections[number][-1].seq}
 

@@ -48,7 +48,7 @@ class Slip:
         self.definition, self.kind = definition, definition.schema(feedback)
         self.vote, self.has_noise = forms.is_vote(self.kind), any(self.kind.has_units)
         self.parts = [Part(self.kind, field) for field in self.kind.fields]
-        for kind in definition.measured_kinds.values():
+        for kind in definition.told_limits.values():
             self.parts += [Part(kind, f, i) for i in range(self.kind.points) for f in kind.fields]
 
     def describe(self) -> list[dict[str, Any]]:
@@ -93,7 +93,7 @@ class Slip:
 
     def _readings(self, entries: list[list[str]]) -> dict[str, Any]:
         readings = {}
-        for name, kind in self.definition.measured_kinds.items():
+        for name, kind in self.definition.told_limits.items():
             typed: list[list[list[str]]] = [[] for _ in range(self.kind.points)]
             for part, texts in zip(self.parts, entries, strict=False):
                 if part.kind is kind and part.point is not None:
@@ -111,7 +111,7 @@ class Slip:
 
     def unread(self, told: Told) -> str:
         """A sentence on the limits that were left blank, or ""."""
-        names = [name for name in self.definition.measured if name not in told.readings]
+        names = [name for name in self.definition.told_limits if name not in told.readings]
         return f"There is no reading of {', '.join(names)}." * bool(names)
 
     def filled(self, record: Observation) -> list[list[str]] | None:
@@ -120,7 +120,7 @@ class Slip:
             return None
         blank: list[list[str]] = [[] for _ in self.kind.fields]
         entries = blank if self.vote else forms.filled(self.kind, record.result) or blank
-        for name, kind in self.definition.measured_kinds.items():
+        for name, kind in self.definition.told_limits.items():
             told = (record.readings or {}).get(name)
             for each in told if told and record.other else [told] * self.kind.points:
                 entries += forms.filled(kind, each) or [[] for _ in kind.fields]
