@@ -27,6 +27,8 @@ FILES = {
     "bbob": "bbob bbob-odd",
     "beams": "still drifting known unknown known4 unknown4 jumps",
     "beam_line": "screen slit",
+    "cutest": "cutest cutest-constrained",
+    "interfaces": "interfaces",
     "limits": "designs noisy-designs safe",
     "atoms": "atoms atoms-tuning atoms-sizes",
     "choices": "picks panel",
