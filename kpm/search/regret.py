@@ -40,8 +40,9 @@ def regret(fit: Fit, point: Array, region: Region, rng: np.random.Generator, loc
         found.append(candidates.rivals(member, np.vstack([point, x]), RIVALS // len(members), rng))
     values = fit.data.setup.sign * fit.sample(distinct(np.vstack(found)), SAMPLES, rng)
     expected = float((values.max(1) - values[:, 0]).mean())
-    if local or not (region.space.continuous.any() and region.task.fit and fit.data.numeric):
-        return expected  # without numbers, most doubt far away is about the scale
+    learned = members[-1].is_gaussian and region.task.fit and fit.data.numeric
+    if local or not learned or not region.space.continuous.any():
+        return expected  # under votes alone, most doubt far away is about the scale
     return max(expected, _unexplored(fit, point, region, rng))
 
 

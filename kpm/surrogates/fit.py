@@ -174,6 +174,7 @@ class Member(Fit):
         caution: The standard deviations by which a setting must beat the best one tried, to be
             recommended in its place.
         untested: Whether the next query should test it, whatever that query loses.
+        is_gaussian: Whether its tails are a Gaussian's, and so too light for a stopping rule.
         metric: `d x d` under which the objective curves alike in all directions, or None.
         outliers: The positions of the results that it leaves out.
     """
@@ -184,6 +185,7 @@ class Member(Fit):
     effort = 1
     caution = 0.0
     untested = False
+    is_gaussian = True
     metric: Array | None = None
     outliers: Sequence[int] = ()
 

@@ -43,8 +43,9 @@ SWEEPS, FIRST_SWEEPS = 4, 16
 CLIMB = 12
 """So many evaluations climb the expected objective. The next round goes on from its query."""
 
-RIVALS, REACH = 48, 0.15
-"""Contenders are the optima of so many draws, within up to this distance of the incumbent."""
+RIVALS, REACHES, SECANT = 12, (0.02, 0.05, 0.12, 0.3), 0.5
+"""Contenders are the optima of so many draws within each of these distances of the incumbent. A
+draw's slopes are taken over this share of the distance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,10 +101,12 @@ class CompositeFit(Member):
     """The outputs' posterior, under variances that are so many `sweeps` from those in `state`.
 
     Attributes:
-        headroom: What knowing the outputs would gain near the top of the latest `proposals`.
+        hopes: The draws' optima among the latest `proposals`, and what each is expected to gain
+            over its draw's nearer ones.
     """
 
-    headroom = 0.0
+    hopes: tuple[Array, Array] | None = None
+    is_gaussian = False
 
     def __init__(self, data: Dataset, smooth: Gram, state: State, sweeps: int) -> None:
         setup, trust = data.setup, data.trust
@@ -196,17 +199,24 @@ class CompositeFit(Member):
         leads = self._rewards(pairs, FEW).diff(dim=1)[:, 0]
         return leads.mean(1).cpu().numpy(), leads.std(1).cpu().numpy()
 
-    def _optima(self, centre: Array, reach: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """For each of as many draws as `reach` has, its optimum that near, and what that gains."""
-        space, tensor = self.data.setup.space, self.data.setup.tensor
-        axes, step = np.eye(space.width)[space.continuous], REACH * self._length / 8
-        if not len(axes):
-            return centre[None], np.zeros(1)
-        y = self.draws(tensor(np.vstack([centre, centre + step * axes])), len(reach)).movedim(1, 0)
+    def _optima(self, centre: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """For each of the `REACHES` and each of some draws, its optimum that near, and its gain.
+
+        A draw is linearised by secants of about that length, each to a random side.
+        """
+        space, tensor, reaches = self.data.setup.space, self.data.setup.tensor, np.array(REACHES)
+        if not len(axes := np.eye(space.width)[space.continuous]):
+            return centre[None, None], np.zeros((1, 1))
+        steps = SECANT * reaches[:, None] * rng.choice([-1, 1], (len(reaches), len(axes)))
+        x = centre + (steps[..., None] * axes).reshape(-1, space.width)
+        y = self.draws(tensor(np.vstack([centre, x])), RIVALS)
+        slopes = (y[1:] - y[0]).unflatten(0, steps.shape) / tensor(steps)[..., None, None]
         rooms = (axes @ np.where(space.periodic, 1, room) for room in (centre, 1 - centre))
-        low, high = (tensor(np.minimum(room.clip(0), reach[:, None])) for room in rooms)
-        z, best = ascend(self.reward, y[:, 0], (y[:, 1:] - y[:, :1]) / step, -low, high, rng)
-        return centre + z.cpu().numpy() @ axes, (best - self.reward(y[:, 0])[0]).cpu().numpy()
+        low, high = (np.minimum(room.clip(0), reaches.repeat(RIVALS)[:, None]) for room in rooms)
+        here, slopes = y[0].repeat(len(reaches), 1), slopes.transpose(1, 2).flatten(0, 1)
+        z, best = ascend(self.reward, here, slopes, tensor(-low), tensor(high), rng)
+        gains = (best - self.reward(here)[0]).view(-1, RIVALS).cpu().numpy()
+        return (centre + z.cpu().numpy() @ axes).reshape(*gains.shape, -1), gains
 
     def proposals(self, rng: np.random.Generator) -> Array:
         """The top of the expected objective, and the optima of draws at several distances."""
@@ -220,10 +230,11 @@ class CompositeFit(Member):
 
         options = {"maxfun": CLIMB, "maxls": 5}
         z = minimize(descent, top, jac=True, bounds=[(0, 1)] * len(top), options=options).x
-        top, reach = np.where(free, np.nan_to_num(z), top), 0.5 ** (np.arange(RIVALS) // 2 % 4)
-        optima, gains = self._optima(top, REACH * reach, rng)
-        self.headroom = float(gains[reach == 1].mean()) if free.any() else 0.0
-        return np.vstack([top, optima])
+        top = np.where(free, np.nan_to_num(z), top)
+        optima, gains = self._optima(top, rng)
+        more = np.diff(np.maximum.accumulate(gains), axis=0, prepend=0) / gains.shape[1]
+        self.hopes = optima.reshape(-1, space.width), more.ravel()
+        return np.vstack([top, self.hopes[0]])
 
     def belief(self, contenders: Array, sets: Sets) -> Belief:
         return Game(self, contenders, sets)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from kpm.acquisition.information import MOST_EXPLAINED, Directions
@@ -70,7 +71,9 @@ class Game(SampledGame):
         outputs = model.draws(data.setup.tensor(x))
         values, slopes = model.reward(outputs)
         rewards, weight = values.T.cpu().numpy(), np.full(DRAWS, 1 / DRAWS)
-        tops = rewards[:, 0] + model.headroom
+        optima, gains = model.hopes or (x[:1], np.zeros(1))
+        self._hopes = np.bincount(cdist(optima, x).argmin(1), gains, len(x))
+        tops = rewards[:, 0] + gains.sum()
         stopped = data.setup.sign * (task.downtime or 0.0) / model.unit
         super().__init__(data, x, sets, rewards, tops, weight, stopped)
         self._outputs = (outputs - outputs.mean(1, keepdim=True)).permute(2, 0, 1) / DRAWS**0.5
@@ -78,6 +81,13 @@ class Game(SampledGame):
         matters = slopes.square().mean(1).T * self._variances
         self._matters = matters / matters.sum(0).clamp_min(1e-200)
         self._values = (values - values.mean(1, keepdim=True)) / DRAWS**0.5
+
+    def regret_shares(self, rng: np.random.Generator, samples: int) -> Tensor:
+        """On a ridge, a far optimum is only good under the draw that found it, so it has the share
+        that this draw hopes for."""
+        shares = super().regret_shares(rng, samples)
+        hopes = shares.new_tensor(self._hopes)
+        return hopes * shares.sum() / hopes.sum() if hopes.any() else shares
 
     def gain(self, kind: ResultSchema, at: np.ndarray, directions: Directions | None) -> Array:
         if not kind.fields:
