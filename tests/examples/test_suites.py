@@ -11,6 +11,7 @@ from examples.benchmarks import __main__ as command
 from examples.benchmarks import (
     atoms,
     batches,
+    beam_line,
     calibration,
     cars,
     choices,
@@ -50,6 +51,11 @@ CHOSEN = {
     "honesty": "--problems cone value/cauchy",
     "regimes": "--problems trivial/0 global/0",
     "curvature": "--problems 0",
+    "screen": "--problems 20*",
+    "slit": "--methods kpm *8*",
+    "cutest": "--problems HS1",
+    "cutest-constrained": "--problems HS42",
+    "interfaces": "--problems gradients/1 --methods one",
     "imports": "--problems csv/1000",
     "page-latency": "--methods photographs --problems *1",
 }
@@ -66,6 +72,7 @@ def tiny(monkeypatch, survey):
     sizes = {
         atoms: {"MOST_CALLS": 2, "NOISY_CALLS": 2, "SIZES": dict.fromkeys(atoms.SIZES, (1, 1))},
         batches: {"FUNCTIONS": {"branin": replace(short["branin"], gradients=4)}},
+        beam_line: {"ROUNDS": 12},
         calibration: {"ROUNDS": {"duels": 2, "gradients": 2}},
         cars: {"PEOPLE": 3, "HELD_OUT": 1, "DUELS": 10},
         choices: {"PROBLEMS": short, "TURNS": 1},

@@ -62,6 +62,8 @@ KINDS = {
     "probe": lambda plan, **common: kpm.Value(invasive=True, **common),
     "screen": lambda plan, **common: kpm.Screen(plan.offsets(5), **common),
     "camera": lambda plan, **common: kpm.Screen(plan.pixels(), **common),
+    "outputs": lambda plan, **common: kpm.Outputs(["height", "load"], **common),
+    "jacobian": lambda plan, **common: kpm.Outputs(["height"], with_gradient=True, **common),
     "silent": lambda plan, name, noise: kpm.Silent(name=name),
     "duel": lambda plan, name, noise: kpm.Duel(name=name),
     "squares": lambda plan, name, noise: kpm.Duel(
@@ -143,10 +145,14 @@ class Plan:
     def objective(self, params):
         return -worth(params) if self.minimise else worth(params)
 
+    def simulation(self, params):
+        return {"right": 1, "wrong": -1}[self.prior] * self.objective(params)
+
     def code(self):
         """What is given again when the study is reopened."""
         return {
             "kernel": self.kernel and ScaleKernel(KERNELS[self.kernel]()),
+            "prior": self.prior and self.simulation,
             "constraints": [self.allows] if "function" in self.constraints else [],
         }
 
@@ -158,11 +164,11 @@ class Plan:
             "safe": kpm.Limit("safe", high=0.7, safe=True),
             "sloped": kpm.Limit("sloped", low=-1, high=0.8, with_gradient=True),
         }
-        code, sign = self.code(), {"right": 1, "wrong": -1}.get(self.prior)
+        code, objective = self.code(), "height" if {"outputs", "jacobian"} & {*self.kinds} else None
         return kpm.Study(
             {name: (PARAMETERS | CONTEXTS)[name] for name in (*self.parameters, *self.contexts)},
             [KINDS[name](self, name=name, noise=noise) for name in self.kinds],
-            objective=kpm.Stencil(self.offsets(2) / 4) if self.stencil else None,
+            objective=kpm.Stencil(self.offsets(2) / 4) if self.stencil else objective,
             maximize=not self.minimise,
             goal=self.goal,
             downtime=0 if self.minimise else None,
@@ -174,7 +180,7 @@ class Plan:
             constraints=[*filter(None, map(known.get, self.constraints)), *code["constraints"]],
             max_step=self.steps,
             start={name: START[name] for name in self.parameters} if self.start else None,
-            prior=sign and (lambda params: sign * self.objective(params)),
+            prior=code["prior"],
         )
 
 
@@ -221,6 +227,7 @@ def measure(plan, kind, points, rng):
         curvature = gradient(lambda at: gradient(f, at), params)
         return slopes, (curvature + curvature.T) / 2
     others = {"gradient": slopes, "both": (value, slopes), "partial": slopes[:1], "silent": None}
+    others |= {"outputs": [value, load(params)], "jacobian": ([value], [slopes])}
     return others.get(kind, value)
 
 
@@ -253,6 +260,9 @@ def plans(draw):
     kinds = draw(_some(kinds, 1, 3).filter(lambda names: names != ["silent"]))
     if draw(_rarely(True)) and movable:  # a beam is followed only in a study such as this
         parameters, kinds = list(MOVABLE), ["value", "camera"]
+    elif draw(_rarely(True)):  # and only these can stand beside outputs
+        kinds = [draw(st.sampled_from(["outputs", *["jacobian"] * has_reals]))]
+        kinds += draw(_some(["value", "probe", "silent"], 0, 2))
     constraints = ["linear", "function", "limit", "safe", *(["sloped"] if has_reals else [])]
     constraints = draw(_some(constraints, 0, 2))
     contexts = tuple(draw(_some(CONTEXTS, 1, 2))) if draw(_rarely(True)) else ()
