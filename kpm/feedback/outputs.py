@@ -149,4 +149,4 @@ def checked(objective: Any, outputs: list[str]) -> str | Composite:
             "with several outputs, objective= is a kpm.Match, the name of one, or a function of "
             f"them, not {short(objective)}"
         )
-    return objective  # type: ignore[no-any-return]
+    return objective

@@ -104,7 +104,7 @@ class Task:
             kinds.append(plain if kind.outputs else kind.feedback)
         known = [each for each in self.constraints if not isinstance(each, Limit)]
         changes = {"feedback": kinds, "constraints": [*known, *self.measured.values()]}
-        own = {each.name: getattr(self, each.name) for each in fields(Task)}
+        own: Any = {each.name: getattr(self, each.name) for each in fields(Task)}
         return Task(**own | changes | {"composite": None})
 
     def schema(self, name: str | None) -> ResultSchema:

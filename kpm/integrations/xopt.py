@@ -73,7 +73,7 @@ class KPMGenerator(xopt.Generator):  # type: ignore[name-defined]
                 if query := next(iter(own or pending), None):  # or else it was read back otherwise
                     pending.remove(query)
                     row["_id"] = query.id
-            self._inner.ingest(rows)  # type: ignore[arg-type]
+            self._inner.ingest(rows)
         self._rows = data.copy()
         return self._inner
 

@@ -11,7 +11,7 @@ from kpm.plot.view import View
 
 
 def target(view: View, name: str) -> float | None:
-    return getattr(view.definition.composite, "targets", {}).get(name)  # type: ignore[no-any-return]
+    return getattr(view.definition.composite, "targets", {}).get(name)
 
 
 def readings(view: View, name: str) -> list[tuple[int, float]]:

@@ -89,7 +89,9 @@ def read_back(definition: Definition, asked: Observation, query: Any, told: Any)
         raise ValueError(f"give params as a list of {len(asked.points)}, one for each point")
     pairs = zip(asked.points, told, strict=True)
     return {
-        "readback": [definition.space.check(old | mapping("params", new)) for old, new in pairs]
+        "readback": [
+            definition.space.check({**old, **mapping("params", new)}) for old, new in pairs
+        ]
     }
 
 

@@ -112,7 +112,7 @@ class Fit(ABC):
         """The means and standard deviations of an output or a limit at `n x d` points."""
         if name not in self.data.outputs:
             raise ValueError(f"this study's model has the objective alone, and not {name!r}")
-        return self.data.outputs[name].moments(x)  # type: ignore[no-any-return]
+        return self.data.outputs[name].moments(x)
 
     def seen_by(self, voter: str, own: bool) -> Fit:
         """The fit when this voter answers next. If `own`, the objective is their taste."""

@@ -60,16 +60,16 @@ class Process:
         self.frame, self._smooth, tensor = frame, smooth, frame.origin.new_tensor
         z, clock = frame(tensor(read.x)), frame.space.clock
         self._clock = frame.space.columns[clock].start if clock else None
-        sloped = np.isfinite(read.numbers[..., 1:]).any((1, 2))
+        sloped = np.flatnonzero(np.isfinite(read.numbers[..., 1:]).any((1, 2))).tolist()
         self.rows, self.count = functionals.value(z), len(z)
-        if sloped.any():
+        if sloped:
             self.rows = functionals.stack([self.rows, functionals.gradient(z[sloped], axes)])
         y, noise = (
             tensor(np.hstack([t[..., 0].T, *(frame.length * t[sloped, :, 1:])]))
             for t in (read.numbers, read.noise)
         )
         # A row is p·∇ at the point q or, for a value, p is that point itself.
-        self._p = torch.cat([z, torch.eye(z.shape[1]).to(z)[axes].repeat(int(sloped.sum()), 1)])
+        self._p = torch.cat([z, torch.eye(z.shape[1]).to(z)[axes].repeat(len(sloped), 1)])
         self._q = torch.cat([z, 2 * z[sloped].repeat_interleave(len(axes), 0)])
         self._level = (torch.arange(len(self._p), device=z.device) < len(z)).to(z)
         self._linear = torch.cat([self._level[:, None], self._p], 1)

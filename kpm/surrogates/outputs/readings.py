@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -75,14 +75,14 @@ class Outcomes:
         kinds = self.task.kinds
         results = np.flatnonzero([bool(kinds[record.feedback].outputs) for record in done])
         numbers, noise = np.full((2, len(results), len(self.names), 1 + len(self.axes)), np.nan)
-        for i, record in enumerate(done[result] for result in results):
+        for i, record in enumerate(done[result] for result in results.tolist()):
             kind = kinds[record.feedback]
             at = [self.names.index(name) for name in kind.outputs]
-            told = kind.readings(record.result), kind.noise_of(record.noise)
+            told: Any = kind.readings(record.result), kind.noise_of(record.noise)
             for table, fields in zip((numbers, noise), told, strict=True):
                 for part, columns in zip(fields, (slice(1), slice(1, None)), strict=False):
                     table[i, at, columns] = np.nan if part is None else part.reshape(len(at), -1)
-        x = self.task.space.encode([done[result].params for result in results])
+        x = self.task.space.encode([done[result].params for result in results.tolist()])
         rates = self._rates(x)[:, None]
         return Readings(results, x, numbers / rates, noise / rates)
 
