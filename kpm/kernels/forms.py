@@ -19,6 +19,7 @@ from gpytorch import kernels
 from torch import Tensor
 
 from kpm.functionals.terms import Term
+from kpm.kernels.bowl import Bowl
 from kpm.kernels.features import FeatureKernel, FeatureMap, SparseJacobian, Zoomed
 
 Profile = Callable[[Tensor, range], list[Tensor]]
@@ -63,6 +64,16 @@ def _rational(alpha: Tensor, s: Tensor, orders: range) -> list[Tensor]:
 
 def _power(offset: Tensor | float, power: int, s: Tensor, orders: range) -> list[Tensor]:
     return [math.perm(power, n) * (s + offset) ** max(power - n, 0) for n in orders]
+
+
+def _broadened(
+    profile: Profile, scale: Tensor, variance: Tensor, ratio: Tensor, s: Tensor, orders: range
+) -> list[Tensor]:
+    broad = (s * -ratio).exp()
+    return [
+        torch.addcmul(own * scale, broad, variance * (-ratio) ** n if n else variance)
+        for n, own in zip(orders, profile(s, orders), strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -300,6 +311,11 @@ def _summands(kernel: kernels.Kernel) -> list[Form]:
     if kind is kernels.ScaleKernel:
         scale = kernel.outputscale
         return [replace(form, scale=form.scale * scale) for form in _summands(kernel.base_kernel)]
+    if kind is Bowl:
+        (form,) = _summands(kernel.base_kernel)
+        assert isinstance(form, ClosedForm)
+        profile = partial(_broadened, form.profile, kernel.outputscale, *kernel.broad())
+        return [replace(form, profile=profile)]
     if kind is kernels.AdditiveKernel:
         return [form for part in kernel.kernels for form in forms(part)]
     if kind is kernels.ProductKernel:

@@ -11,6 +11,8 @@ from gpytorch.kernels import Kernel, MaternKernel, RBFKernel, ScaleKernel
 from gpytorch.priors import Prior
 from torch import Tensor
 
+from kpm.kernels.bowl import Bowl
+
 DUEL_AMPLITUDE = 4.0
 """The expected size of a utility that is seen through duels alone, in units of their noise."""
 
@@ -22,6 +24,12 @@ SINGLE_SPREAD = 0.6
 
 AMPLITUDE_SPREAD = 2.0
 """That of the log variance, so the amplitude is within a factor e of what is expected."""
+
+DEPTH, DEPTH_SPREAD = 3.0, 0.6
+"""How far a bowl falls from its centre to a typical point, in amplitudes, and the spread."""
+
+EVEN = 5
+"""With this many knobs, a bowl and the stationary part are expected to have equal shares."""
 
 
 class LogScalePrior(Prior):
@@ -64,33 +72,52 @@ def default_lengthscale(dimension: int, votes: bool = False) -> float:
     return (0.15 if votes else 0.18) * math.sqrt(dimension)
 
 
-def default_kernel(dimension: int, votes: bool = False, size: float = 1.0) -> Kernel:
+def default_kernel(
+    dimension: int, votes: bool = False, size: float = 1.0, knobs: int = 0
+) -> Kernel:
     """ARD Matérn-5/2 for readings of about unit size, or ARD RBF for `votes` alone.
 
-    A vote says too little to resolve fine detail, so the smoother prior makes more of each.
+    A vote says too little to resolve fine detail, so the smoother prior makes more of each. Nor can
+    votes tell the lengthscales of many `knobs` apart: the mode would only fit their noise.
     """
     length, amplitude = default_lengthscale(dimension, votes), DUEL_AMPLITUDE if votes else 1.0
-    family = RBFKernel if votes else partial(MaternKernel, nu=2.5)
+    family, (own, shared) = (
+        RBFKernel if votes else partial(MaternKernel, nu=2.5),
+        LENGTHSCALE_SPREAD,
+    )
+    own *= math.sqrt(1 - _bowl_share(knobs)) if votes else 1
     base = family(
         ard_num_dims=dimension,
-        lengthscale_prior=LogScalePrior(length, *LENGTHSCALE_SPREAD),
+        lengthscale_prior=LogScalePrior(length, own, shared),
         lengthscale_constraint=on_log_scale(length),
     )
-    return _scaled(base, size * amplitude)
+    return _scaled(base, size * amplitude, knobs)
 
 
-def smooth_kernel(length: float, amplitude: float) -> Kernel:
+def smooth_kernel(length: float, amplitude: float, knobs: int = 0) -> Kernel:
     """RBF with one lengthscale, for points that a metric has made alike in every direction."""
     base = RBFKernel(
         lengthscale_prior=LogScalePrior(length, SINGLE_SPREAD),
         lengthscale_constraint=on_log_scale(length),
     )
-    return _scaled(base, amplitude)
+    return _scaled(base, amplitude, knobs)
 
 
-def _scaled(base: Kernel, amplitude: float) -> Kernel:
-    return ScaleKernel(
-        base,
-        outputscale_prior=LogScalePrior(amplitude**2, AMPLITUDE_SPREAD),
-        outputscale_constraint=on_log_scale(amplitude**2),
-    ).double()
+def _bowl_share(knobs: int) -> float:
+    """It grows with them, since no study could find a bump every few lengthscales among many."""
+    return knobs**2 / (knobs**2 + EVEN**2)
+
+
+def _scaled(base: Kernel, amplitude: float, knobs: int) -> Kernel:
+    """With any `knobs`, it gives up a share of its size to a bowl along so many axes."""
+    share = _bowl_share(knobs)
+    variance = (1 - share) * amplitude**2
+    scale = {
+        "outputscale_prior": LogScalePrior(variance, AMPLITUDE_SPREAD),
+        "outputscale_constraint": on_log_scale(variance),
+    }
+    if not knobs:
+        return ScaleKernel(base, **scale).double()
+    curvature = share * DEPTH * amplitude * 12 / knobs  # a uniform knob has the variance 1/12
+    prior = LogScalePrior(curvature, DEPTH_SPREAD)
+    return Bowl(base, knobs, prior, on_log_scale(curvature), **scale).double()

@@ -51,6 +51,8 @@ class GP(Surrogate):
         outliers: Leave out a result that all the others contradict.
         draws: Choose each query under hyperparameters drawn from their posterior.
         anchor: Hold the constant mean at this value, and do not learn it.
+        bowl: Expect one peak, as far as the evidence favours that over kpm's stationary kernel.
+            A study's `prior=` takes its place.
 
     Examples:
         >>> model = kpm.surrogates.GP(metric=True, warp=False)
@@ -65,23 +67,28 @@ class GP(Surrogate):
     outliers: bool = True
     draws: bool = False
     anchor: float | None = None
+    bowl: bool = False
 
     def check(self, setup: Setup) -> None:
         if self.kernel is not None:
             if self.metric:
                 raise ValueError("a metric is learned for kpm's own kernel: leave out one of them")
+            if self.bowl:
+                raise ValueError("a bowl is added to kpm's own kernel: leave out one of them")
             setup.check(self._recipe(setup).template.kernel)
 
     def describe(self) -> str:
         kernel = "a learned metric" if self.metric else "a lengthscale for each axis"
+        kernel = f"a bowl and {kernel}" if self.bowl else kernel
         return f"a Gaussian process with {kernel if self.kernel is None else 'your kernel'}"
 
     def _recipe(self, setup: Setup) -> Recipe:
         if self not in setup.templates:
             informed = self.prior and bool(setup.task.prior or setup.task.simulation)
             default = kernels.smooth if self.metric else kernels.by_axis
+            size, bowl = (DISCREPANCY, False) if informed else (1.0, self.bowl)
             with setup.device:
-                own = deepcopy(self.kernel) or default(setup, DISCREPANCY if informed else 1.0)
+                own = deepcopy(self.kernel) or default(setup, size, bowl)
             template = setup.hyperparameters(own, learn_level=self.anchor is None)
             setup.templates[self] = Recipe(template, self.kernel is None, informed, self.anchor)
         return setup.templates[self]

@@ -11,9 +11,18 @@ from gpytorch.kernels import Kernel
 from torch import Tensor
 
 from kpm.kernels import FeatureKernel
+from kpm.kernels.bowl import Bowl, Quadratic
 from kpm.kernels.features import Zoomed
-from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale, smooth_kernel
-from kpm.space.parameters import Array
+from kpm.models.priors import (
+    DUEL_AMPLITUDE,
+    EVEN,
+    default_kernel,
+    default_lengthscale,
+    smooth_kernel,
+)
+from kpm.space.parameters import Array, Real
+from kpm.space.space import Space
+from kpm.surrogates.metric import COLUMNS
 from kpm.surrogates.setup import Setup
 from kpm.surrogates.trust import TrustRegion
 
@@ -24,21 +33,50 @@ LOCAL_LENGTH, LOCAL_AMPLITUDE = 2.2, 5.0
 """A local model is nearly a polynomial: its lengthscale is this many spans, and it is tall."""
 
 
-def by_axis(setup: Setup, size: float = 1.0) -> Kernel:
+def by_axis(setup: Setup, size: float = 1.0, bowl: bool = False) -> Kernel:
     """A lengthscale for each axis, with `size` times the usual amplitude."""
     columns = setup.space.width + int(setup.space.periodic.sum())
-    return default_kernel(columns, setup.votes, size)
+    return default_kernel(columns, setup.votes, size, bowl * int(knobs(setup.space).sum()))
 
 
-def smooth(setup: Setup, size: float = 1.0) -> Kernel:
+def smooth(setup: Setup, size: float = 1.0, bowl: bool = False) -> Kernel:
     """One lengthscale for the whole space, after a metric."""
     length = SMOOTH * default_lengthscale(setup.space.width)
-    return smooth_kernel(length, size * SMOOTH * (DUEL_AMPLITUDE if setup.votes else 1))
+    amplitude = size * SMOOTH * (DUEL_AMPLITUDE if setup.votes else 1)
+    return smooth_kernel(length, amplitude, bowl * int(knobs(setup.space).sum()))
 
 
 def local(setup: Setup) -> Kernel:
     """One lengthscale in units of a trust region's span."""
     return smooth_kernel(LOCAL_LENGTH, LOCAL_AMPLITUDE * (DUEL_AMPLITUDE if setup.votes else 1))
+
+
+def knobs(space: Space) -> np.ndarray:
+    """A mask of the columns that a bowl spans: chosen numbers with two ends and values between."""
+    mask = np.zeros(space.width, dtype=bool)
+    for name, parameter in space.chosen.items():
+        mask[space.columns[name]] = isinstance(parameter, Real) and space.axes[name].size > 2
+    return mask & ~space.periodic
+
+
+def suits_bowl(setup: Setup) -> bool:
+    """Whether a bowl is worth its time. Numbers soon show the shape along a few knobs."""
+    count = knobs(setup.space).sum()
+    return bool(count if setup.votes else EVEN <= count <= COLUMNS)
+
+
+def bowl_mean(kernel: Kernel, setup: Setup, metric: Array | None) -> Quadratic | None:
+    """The mean that goes with this kernel, if it is a bowl: highest at the start or the middle."""
+    if not isinstance(kernel, Bowl):
+        return None
+    space, start = setup.space, setup.task.start or {}
+    (columns,), centre = knobs(space).nonzero(), np.full(space.width, 0.5)
+    for name, value in start.items():
+        centre[space.columns[name]] = space.axes[name].encode([value])
+    places = columns - space.periodic.cumsum()[columns]  # `_Circles` puts the periodic ones last
+    block = None if metric is None else setup.tensor(metric[np.ix_(columns, columns)])
+    tensor = setup.tensor
+    return Quadratic(kernel, tensor(centre), tensor(columns), tensor(places), block)
 
 
 def reshaped(
