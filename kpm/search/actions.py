@@ -7,13 +7,14 @@ from itertools import combinations
 import numpy as np
 
 from kpm.feedback.schema import ResultSchema
-from kpm.search import candidates
+from kpm.search import candidates, mirrors
 from kpm.search.region import IDENTICAL, Region
 from kpm.space.parameters import Array
 from kpm.surrogates.fit import Member, Occasion
 
 ALL_PAIRS = 48
-"""All pairs of this many contenders are weighed. The rest only meet the incumbent."""
+"""All pairs of this many contenders are weighed, or of fewer beside mirrored pairs. The rest only
+meet the incumbent."""
 
 SETS = 192
 """How many sets of more than two contenders are weighed at a time."""
@@ -26,18 +27,23 @@ RECENT = 256
 
 
 class Menu:
-    """The queries at `k x d` contenders that would not merely repeat another."""
+    """The queries at `k x d` contenders that would not merely repeat another.
+
+    Kinds that compare are also offered the first contender plus and minus each of `n x d` `moves`.
+    Those points follow the others in `contenders`.
+    """
 
     def __init__(
-        self, model: Member, region: Region, occasion: Occasion, contenders: Array
+        self, model: Member, region: Region, occasion: Occasion, contenders: Array, moves: Array
     ) -> None:
         if len(contenders) < region.needed and region.guarded:  # read the limits there once more
             contenders = np.resize(contenders, (region.needed, contenders.shape[1]))
+        self._kinds, self._plausible = region.task.kinds, len(contenders)
+        ends, pairs = mirrors.pairs(region, contenders[0], moves, candidates.resolution(model))
+        self._mirrored, contenders = pairs + len(contenders), np.vstack([contenders, ends])
         self.contenders, self._data, self._region = contenders, model.data, region
         self._pending, self._same = occasion.pending, candidates.resolution(model)
-        self._kinds = region.task.kinds
-        several = any(kind.points > 1 for kind in self._kinds.values())
-        self._mean = model.mean(contenders) if several else np.zeros(len(contenders))
+        self._mean = model.mean(contenders) if compares(region) else np.zeros(len(contenders))
 
     def sets(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """For each kind, `n x points` contenders. Repeats are only offered if there is no other."""
@@ -57,7 +63,11 @@ class Menu:
 
     def _listed(self, kind: ResultSchema, rng: np.random.Generator) -> np.ndarray:
         height = max(self._data.setup.height[kind.name], 1)
-        return listed(kind, self._mean, max(ROWS // height, FEWEST), rng)
+        balanced = _best_first(
+            mirrors.sets(self._mirrored, kind.points, SETS // 2, rng), self._mean
+        )
+        most = max(ROWS // height, FEWEST) if kind.points == 1 else ALL_PAIRS - len(balanced) // 2
+        return np.vstack([listed(kind, self._mean[: self._plausible], most, rng), balanced])
 
     def _fresh(self, name: str, sets: np.ndarray) -> np.ndarray:
         """If all are near pending queries, they need only differ from them."""
@@ -80,14 +90,22 @@ class Menu:
         return sets[~redundant]
 
 
+def compares(region: Region) -> bool:
+    """Whether any kind has several points."""
+    return any(kind.points > 1 for kind in region.task.feedback)
+
+
 def listed(kind: ResultSchema, mean: Array, most: int, rng: np.random.Generator) -> np.ndarray:
-    """`n x points` contenders, the best `mean` first in each. `most` limits single points."""
+    """`n x points` contenders, the best `mean` first in each.
+
+    `most` limits single points, and the contenders of which all pairs are listed.
+    """
     k = len(mean)
     if kind.points == 1:
         return np.arange(min(k, most))[:, None]
     if kind.points == 2:
         a, b = np.triu_indices(k, 0 if kind.feedback.allow_self else 1)
-        sets = np.column_stack([a, b])[(a == 0) | (b < ALL_PAIRS)]
+        sets = np.column_stack([a, b])[(a == 0) | (b < most)]
     elif k >= kind.points:  # the contenders are in order of promise, so the first are favoured
         scores = np.log1p(np.arange(k)) - rng.gumbel(size=(SETS, k))
         sets = np.unique(np.sort(scores.argsort(1)[:, : kind.points]), axis=0)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kpm.acquisition.policies import Decision
-from kpm.search import actions, candidates
+from kpm.search import actions, candidates, mirrors, newton
 from kpm.search.defaults import Method
 from kpm.search.region import Region
 from kpm.space.parameters import Array
@@ -91,8 +91,13 @@ def play(
     """
     goal, policy, model = method.goal, method.policy, fit.draw(rng, occasion)
     contenders = goal.contenders(model, region, policy.contenders, rng)
-    menu = actions.Menu(model, region, occasion, contenders)
-    aim, limits = goal.aim(model, menu.contenders, rng), candidates.limits_of(model)
+    moves, regret, compares = contenders[:0], 0.0, actions.compares(region)
+    if compares or goal.cumulative:
+        steps, regret = newton.draws(model, contenders[0], rng)
+        moves = mirrors.moves(model, contenders, steps, goal.cumulative) if compares else moves
+    menu = actions.Menu(model, region, occasion, contenders, moves)
+    aim = goal.aim(model, menu.contenders, rng)._replace(regret=regret)
+    limits = candidates.limits_of(model)
 
     def weigh(sets: dict[str, np.ndarray], rng: np.random.Generator) -> Round:
         belief = limits.penalised(model.belief(menu.contenders, sets), menu.contenders)

@@ -43,7 +43,8 @@ def test_the_policy_is_shown_other_lengthscales_for_each_query_while_votes_are_f
         seen.add(lengthscales(belief.model))
         return original(policy, belief, *rest)
 
-    study, original, seen = kpm.Study(BOX, kpm.Duel(), seed=0), kpm.IDS.decide, set()
+    study = kpm.Study(BOX, kpm.Duel(), model=kpm.surrogates.GP(draws=True), seed=0)
+    original, seen = kpm.IDS.decide, set()
     play(study, 3)
     monkeypatch.setattr(kpm.IDS, "decide", decide)
     study.ask(2)
