@@ -22,6 +22,8 @@ LASER_ROUNDS = 200
 MARGIN = 0.05
 FLOOR = 1e-5
 """In a logarithm, a smaller regret counts as this, so that no lucky run can carry the mean."""
+STUCK = 0.3
+"""A run that ends with more regret than this has missed the highest peak."""
 
 
 def shifted(u: Function, seed: int) -> Function:
@@ -103,7 +105,7 @@ def screens_then_greedy(trial: LaserTrial, screens: int) -> dict[str, float]:
 def scored(method: Callable, trial: Trial) -> Result:
     final = max(float(trial.problem.regret(trial.spend(method))), 0.0)
     regrets = {"final": final, "log10 final": np.log10(max(final, FLOOR))}
-    return regrets | {"cumulative": sum(trial.regret), "ms": trial.ms}
+    return regrets | {"stuck": final > STUCK, "cumulative": sum(trial.regret), "ms": trial.ms}
 
 
 def play(method: Callable, problem: str, seed: int, budget: str, shift: bool) -> Result:
