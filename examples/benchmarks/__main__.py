@@ -29,6 +29,7 @@ FILES = {
     "limits": "designs noisy-designs safe",
     "atoms": "atoms atoms-tuning atoms-sizes",
     "choices": "picks panel",
+    "knobs": "knobs",
     "cars": "car-picks car-duels",
     "batches": "batches",
     "calibration": "calibration",

@@ -42,10 +42,12 @@ class Aim(NamedTuple):
     Attributes:
         cumulative: Whether the action's reward counts. If not, only its information does.
         directions: What to learn about. By default, it is which contender is the best.
+        regret: The least that the incumbent is expected to lose, whatever the contenders say.
     """
 
     cumulative: bool = True
     directions: Directions | None = None
+    regret: float = 0.0
 
 
 REWARD = Aim()
@@ -123,6 +125,8 @@ class IDS(Policy):
     def decide(self, belief: Belief, rng: np.random.Generator, aim: Aim = REWARD) -> Decision:
         estimate, directed = self._estimate(belief, rng), self.information == "directed"
         gap, directions = belief.gaps(estimate).cpu().numpy(), None
+        if self.gap == "posterior" and aim.regret > gap.min():
+            gap = (gap + aim.regret - gap.min()).clip(max=self.cap)
         if directed and (directions := aim.directions or estimate.directions()) is None:
             gain = np.zeros_like(gap)
         else:

@@ -11,6 +11,7 @@ from kpm.feedback.task import Task
 from kpm.search.goals import Goal, Optimum
 from kpm.surrogates import GP, Likeliest, Local, LocalGP, Surrogate, metric
 from kpm.surrogates.beam.screens import Screens
+from kpm.surrogates.kernels import suits_bowl
 from kpm.surrogates.setup import Setup
 
 GOALS = {"cumulative": Optimum(cumulative=True), "best": Optimum(), "local": Optimum(local=True)}
@@ -70,9 +71,10 @@ def _models(
 ) -> tuple[Surrogate, Local | None]:
     """The global model, and the local one if there can be one."""
     task, space = setup.task, setup.space
+    metrics, own = [False], kernel is not None or not task.fit
+    bowl = not own and not goal.local and suits_bowl(setup)
     # Duels that keep the regret low are narrow, and seldom show that a lengthscale is too short.
     draws = setup.votes and goal.cumulative
-    metrics, own = [False], kernel is not None or not task.fit
     if kernel is not None and space.periodic.any():
         raise ValueError(
             "periodic=True works through kpm's own kernel: with yours, leave it out, and "
@@ -92,7 +94,12 @@ def _models(
     if task.max_step:
         reasons.append("Under max_step, a query is a step toward the setting that was chosen.")
     priors = [True] if task.prior is None or not task.fit else [True, False]
-    each = [GP(kernel, m, prior=prior, draws=draws) for m in metrics for prior in priors]
+    bowls = {prior: bowl and not (prior and (task.prior or task.simulation)) for prior in priors}
+    each = [
+        GP(kernel, m, prior=prior, draws=draws and not curved, bowl=curved)
+        for m in metrics
+        for prior, curved in bowls.items()
+    ]
     wide = Likeliest(each) if len(each) > 1 else each[0]
     if not goal.local and not space.continuous.any():
         reasons.append("No parameter is continuous, so there is no local model.")

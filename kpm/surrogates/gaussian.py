@@ -26,7 +26,7 @@ from kpm.surrogates import diagnostics, warp
 from kpm.surrogates.dataset import Dataset, FieldData, restricted
 from kpm.surrogates.fit import Member, Occasion, Sets, gaussian_samples
 from kpm.surrogates.hyperparameters import Hyperparameters, Values, pack, unpack
-from kpm.surrogates.kernels import reshaped
+from kpm.surrogates.kernels import bowl_mean, reshaped
 from kpm.surrogates.scaling import Scaling
 
 TOLERANCE = 0.02
@@ -131,7 +131,8 @@ class GaussianFit(Member):
 
     @cached_property
     def model(self) -> FunctionalGP:
-        own, data, trend = self.own, self.data, None
+        own, data = self.own, self.data
+        trend: Any = bowl_mean(own.kernel, self.setup, self.metric)
         readings = [
             field.readings(own, self.scaling.centre, self._scale, self._sites(field))
             for field in self.fields

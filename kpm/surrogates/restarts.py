@@ -24,6 +24,9 @@ from kpm.surrogates.trust import FIRST_RADIUS
 WAIT = 1.6
 """A model that chooses no queries is brought up to date when the results have grown so."""
 
+VOTES = 6
+"""A vote is one bit. Until each knob has had so many, a local model has too few to go on."""
+
 MOST, MARGIN = 4.0, 2.0
 """One result moves the local model's lead by at most so many nats, and it needs so many to win."""
 
@@ -114,7 +117,9 @@ class Restarts(Surrogate):
         fresh = old.share < 1 or data.told >= WAIT * old.updated
         new = old._replace(wide=far().state, updated=data.told) if fresh else old
         idle = old.descent and not (old.share or old.ahead)
-        if (idle and data.told < WAIT * old.descent["seen"]) or (fresh and not far().ready):
+        early = data.setup.votes and data.told < VOTES * data.setup.space.continuous.sum()
+        waits = early or (idle and data.told < WAIT * old.descent["seen"])
+        if waits or (fresh and not far().ready):
             return self._fit(data, new, far, None)
         wide = next(far().members({})) if fresh else None
         usable = data if wide is None else data.only(~data.mask(wide.outliers))

@@ -45,6 +45,7 @@ CHOSEN = {
     "atoms-sizes": "--problems *30*",
     "picks": "--problems branin --methods picks ranks qeubo",
     "panel": "--problems branin --methods named",
+    "knobs": "--problems bent",
     "batches": "--problems value/branin",
     "inert": "--problems values/branin duels/branin --methods kpm limit+kind context+voter",
     "honesty": "--problems cone value/cauchy",
