@@ -51,17 +51,24 @@ def pool(model: Member, region: Region, rng: np.random.Generator, size: int = PO
     ):
         return near
     tried, proposed = region.admit(model.data.tried[-size // 4 :]), model.proposals(rng)
+    steps = FULL_STEPS if region.answering else LOCAL_STEPS if limits else STEPS
+    shares, ways = BACK if region.answering and limits else WAY, []
     if proposed is not None:
         x = np.vstack([region.admit(proposed), tried[-8:], region.spread(8, rng)])
-        return _ordered(model, region, limits, distinct(x))
+        x = _ordered(model, region, limits, distinct(x))
+        if not limits:
+            return x
+        peaks = maximise(model, region, limits, x[0], steps)  # the model knows nothing of them
+        ways = [x[0] + shares * (peak - x[0]) for peak in peaks]
+        return _ordered(
+            model, region, limits, distinct(np.vstack([region.admit(np.vstack(ways)), x]))
+        )
     size = min(size, max(afforded, size // 3))
     listed = region.space.size <= LISTED
     spread = region.spread(LISTED if listed else size // 2, rng)
     x = _ordered(model, region, limits, distinct(np.vstack([tried, spread])))
     if listed:
         return x
-    steps = FULL_STEPS if region.answering else LOCAL_STEPS if limits else STEPS
-    shares, ways = BACK if region.answering and limits else WAY, []
     for start in x[: 4 if region.answering else 1]:
         ways += [
             start + shares * (p - start) for p in maximise(model, region, limits, start, steps)
