@@ -36,9 +36,10 @@ class Draws(NamedTuple):
 
 
 def draws(model: Member, peak: Array, rng: np.random.Generator) -> Draws:
-    """There are none in a trust region, which has its own step, or beyond the range of `KNOBS`."""
+    """There are none beyond the range of `KNOBS`, in a trust region, which has its own step, or
+    under a model that is not Gaussian, whose game counts its own optima."""
     free = knobs(model.data.setup.space)
-    if model.data.trust or int(free.sum()) not in KNOBS:
+    if model.data.trust or not model.is_gaussian or int(free.sum()) not in KNOBS:
         return Draws(np.zeros((0, len(peak))), 0.0)
     axes, middle = np.eye(len(peak))[free], np.where(free, peak.clip(STENCIL, 1 - STENCIL), peak)
     belief = model.belief(middle + STENCIL * np.vstack([axes, -axes, 0 * peak]), {}).contenders

@@ -174,7 +174,7 @@ class Member(Fit):
         caution: The standard deviations by which a setting must beat the best one tried, to be
             recommended in its place.
         untested: Whether the next query should test it, whatever that query loses.
-        is_gaussian: Whether its tails are a Gaussian's, and so too light for a stopping rule.
+        is_gaussian: Whether it is a Gaussian process, whose tails are light and slopes smooth.
         metric: `d x d` under which the objective curves alike in all directions, or None.
         outliers: The positions of the results that it leaves out.
     """
@@ -185,7 +185,7 @@ class Member(Fit):
     effort = 1
     caution = 0.0
     untested = False
-    is_gaussian = True
+    is_gaussian = False
     metric: Array | None = None
     outliers: Sequence[int] = ()
 

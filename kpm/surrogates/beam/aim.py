@@ -39,8 +39,6 @@ class Draws(Member):
     Its unit is the beam's height.
     """
 
-    is_gaussian = False
-
     def __init__(
         self, beam: Beam, data: Dataset, occasion: Occasion, rng: np.random.Generator
     ) -> None:

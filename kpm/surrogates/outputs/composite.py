@@ -106,7 +106,6 @@ class CompositeFit(Member):
     """
 
     hopes: tuple[Array, Array] | None = None
-    is_gaussian = False
 
     def __init__(self, data: Dataset, smooth: Gram, state: State, sweeps: int) -> None:
         setup, trust = data.setup, data.trust
