@@ -237,7 +237,7 @@ def test_a_lone_value_among_duels_does_not_prolong_the_opening():
 
 def test_a_kind_that_reads_only_zeros_gives_way_to_one_that_varies():
     study = kpm.Study(BOX, [kpm.Hessian(), kpm.Gradient()], seed=0)
-    for _ in range(4):
+    for _ in range(5):
         query = study.ask()
         study.tell(query, [1.0, -0.2] if query.feedback == "gradient" else np.zeros((2, 2)))
     assert study.best().params == pytest.approx({"x": 3, "y": 10}, abs=0.5)
