@@ -44,7 +44,7 @@ def gain(process: Process, parts: Sequence[Measurement], target: Target | None) 
     covariance, sizes = process.covariance(rows, rows), [len(part.rows) for part in parts]
     means, variances = rows.mean.split(sizes, -1), covariance.diagonal(0, -2, -1).split(sizes, -1)
     precisions = [
-        part.likelihood.precision(mean, variance.clamp_min(0))
+        process.precision(*part, mean, variance.clamp_min(0))
         for part, mean, variance in zip(parts, means, variances, strict=True)
     ]
     scale = torch.cat(precisions, -1).sqrt()

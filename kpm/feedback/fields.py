@@ -201,6 +201,7 @@ class Binned(Numbers):
 class Outcome(Field):
     """Whether a functional is positive ("a"), negative ("b") or too small to tell ("tie").
 
+    A float from 0.0 to 1.0 is a judge's probability that it is positive.
     `likelihood` is "probit", or "least-squares" for the paper's readings of ±1 with unit noise.
 
     Raises:
@@ -219,18 +220,29 @@ class Outcome(Field):
         self.name, self.columns, self._probit = name, [name], likelihood == "probit"
 
     def parse(self, told: Any) -> Any:
+        if isinstance(told := plain(told), float) and 0 <= told <= 1:  # a whole 1 may be an index
+            return {1.0: "a", 0.0: "b"}.get(told, told)
         if not isinstance(told, str) or told.strip().lower() not in OUTCOMES:
-            raise ValueError(f"{self.name} must be 'a', 'b' or 'tie', not {short(told)}")
+            raise ValueError(
+                f"{self.name} must be 'a', 'b' or 'tie', or the probability of 'a' as a float "
+                f"from 0.0 to 1.0, not {short(told)}"
+            )
         return told.strip().lower()
 
     def readings(self, parsed: Any) -> Array:
+        if isinstance(parsed, float):
+            return np.array([parsed if self._probit else 2 * parsed - 1])
         return np.array([1.0 - OUTCOMES.index(parsed)])
 
     def _guess(self, parsed: Any, shown: Sequence[int] | None) -> Guess:
+        if isinstance(parsed, float):  # the density of its log odds, if any is as likely
+            return Guess(*[parsed * (1 - parsed)] * 3)
         leaders = {"a": [0], "b": [1]}.get(parsed, [])
         return Guess.of(leaders, 2, shown if shown and len(shown) == 2 else None)
 
     def likelihood(self, beside_units: bool) -> Likelihood:
         from kpm.models import Gaussian, Probit
 
-        return Probit(None, None if beside_units else 1.0, None) if self._probit else Gaussian(1.0)
+        if not self._probit:
+            return Gaussian(1.0)
+        return Probit(None, None if beside_units else 1.0, None, lasting=None, sharpness=None)

@@ -106,9 +106,9 @@ class _Free:
     """
 
     def __init__(self, model: FunctionalGP) -> None:
-        self.parameters, bounds = [], []
+        self.parameters, bounds, idle = [], [], _idle(model)
         for _, parameter, constraint in Module.named_parameters_and_constraints(model):
-            if parameter.requires_grad:
+            if parameter.requires_grad and parameter not in idle:
                 self.parameters.append(parameter)
                 bounds += _bounds(parameter, constraint)
         self.start = np.array([x for p in self.parameters for x in p.flatten().tolist()])
@@ -119,6 +119,15 @@ class _Free:
         parts = whole.split_with_sizes([p.numel() for p in self.parameters])
         for parameter, part in zip(self.parameters, parts, strict=True):
             parameter.data.copy_(part.view_as(parameter))
+
+
+def _idle(model: FunctionalGP) -> set[Tensor]:
+    """The parameters of its likelihoods on which no reading bears. They stay as they are."""
+    idle: dict[object, set[Tensor]] = {}
+    for r in model.readings:
+        own = {*r.likelihood._idle(r)}
+        idle[r.likelihood] = idle.get(r.likelihood, own) & own
+    return set().union(*idle.values())
 
 
 def _bounds(parameter: Tensor, constraint: Interval | None) -> list[list[float]]:
@@ -160,11 +169,11 @@ class _Landscape(_Free):
         return height, slope
 
 
-def vector_of(model: torch.nn.Module) -> np.ndarray:
+def vector_of(model: FunctionalGP) -> np.ndarray:
     """The free raw hyperparameters."""
-    return np.array(
-        [x for p in model.parameters() if p.requires_grad for x in p.flatten().tolist()]
-    )
+    idle = _idle(model)
+    free = (p for p in model.parameters() if p.requires_grad and p not in idle)
+    return np.array([x for p in free for x in p.flatten().tolist()])
 
 
 def log_posterior(model: FunctionalGP) -> float:

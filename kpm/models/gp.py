@@ -165,7 +165,7 @@ class FunctionalGP(Model, FantasizeMixin, GP):
         moments = (each.split(sizes) for each in updates[0].marginals())  # type: ignore[attr-defined]
         return verdict_on(
             [
-                (r, r.likelihood._cavity(mean, variance, r.sites))
+                (r, r._cavity(mean, variance, r.sites))
                 for r, mean, variance in zip(self.readings, *moments, strict=True)
                 if r.ballots and r.sites
             ]

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gpytorch
@@ -17,8 +18,9 @@ import torch
 from torch import Tensor
 
 from kpm.functionals import Functionals, layout
+from kpm.models.pairs import Noise, Pairs
 from kpm.models.priors import LogScalePrior
-from kpm.models.voters import Ballots, Votes
+from kpm.models.voters import NOBODY, Ballots, Votes
 
 NOISE_FLOOR = 1e-8
 """The least noise variance, which keeps noise-free and repeated readings solvable."""
@@ -69,6 +71,7 @@ class Readings:
     Args:
         functionals: m rows.
         values: `m` numbers; for `Probit`, 1 (the first won), −1 (the second) or 0 (a tie).
+            If it has a `sharpness`, a number between 0 and 1 is the probability that the first won.
         likelihood: How they were read. Readings that share one share its learned noise.
         count: How many repeats each row stands for. `values` then holds their mean.
         scatter: The repeats' sum of squared deviations from that mean.
@@ -118,6 +121,7 @@ class Readings:
         moved = copy(self)
         for name in ("values", "count", "scatter", "sites", "ballots"):
             setattr(moved, name, _on(device, getattr(self, name)))
+        vars(moved).pop("_pairs", None)
         moved.functionals = layout.moved(self.functionals, device)
         return moved
 
@@ -134,6 +138,70 @@ class Readings:
         functionals = layout.select(self.functionals, rows)
         ballots = self.ballots and self.ballots.select(rows)
         return Readings(functionals, self.values[rows], likelihood, count, scatter, ballots=ballots)
+
+    @cached_property
+    def _pairs(self) -> Pairs | None:
+        """Which rows share an effect, if the likelihood has one."""
+        if not self.likelihood._lasts or self._batched or not len(self.values):
+            return None
+        voters = self.ballots.voters if self.ballots else NOBODY
+        return Pairs(self.functionals, voters, self._repeats)
+
+    @property
+    def _shared(self) -> tuple[Pairs, Noise] | None:
+        """The pairs and their noise, if any pair has several votes."""
+        pairs = self._pairs
+        return (pairs, self.likelihood._noise(pairs.points)) if pairs and pairs.repeated else None
+
+    def _merged(self, sites: Sites) -> Sites:
+        """One site for each row, whose product is that of all the readings' sites."""
+        if self._shared is None:
+            return sites if self.count is None else Sites(sites.precision * self.count, sites.mean)
+        pairs, noise = self._shared
+        pooled = pairs.pooled(precision := noise.on_z(sites.precision), sites.mean)
+        return Sites(self._repeats * precision * pooled.shrink(noise), pooled.mean)
+
+    def _cavity(self, mean: Tensor, variance: Tensor, sites: Sites) -> tuple[Tensor, Tensor]:
+        """The belief under which the likelihood predicts one reading from all the others.
+
+        What other votes have shown of a pair's effect is taken off its variance, which may leave
+        that negative. The likelihood's own noise makes up for it.
+        """
+        if self._shared is None:
+            return self.likelihood._cavity(mean, variance, sites)
+        pairs, noise = self._shared
+        on_z = Sites(noise.on_z(sites.precision), sites.mean)
+        belief = pairs.pooled(*on_z).marginals(noise, mean, variance.clamp_min(0))
+        mean, variance = self.likelihood._cavity(*belief, on_z)
+        return mean, variance - noise.lasting
+
+    def _normaliser(self, sites: Sites, mean: Tensor, variance: Tensor) -> Tensor:
+        """What the `_merged` sites lack of the log evidence, given the cavities."""
+        if self._shared is None:
+            each = self.likelihood._normalisers(self.values, sites, mean, variance)
+            return (self._repeats * each).sum(-1)
+        pairs, noise = self._shared
+        pooled = pairs.pooled(precision := noise.on_z(sites.precision), sites.mean)
+        variance = variance + noise.lasting.detach()
+        width = 1 + precision * variance
+        misfit = (mean - sites.mean).square() / width - (pooled.mean - sites.mean).square()
+        misfit = misfit + pooled.shrink(noise).log() / pooled.precision
+        log_p = self.likelihood._log_p(self.values, mean, variance - noise.lasting)
+        return (self._repeats * (log_p + (width.log() + precision * misfit) / 2)).sum()
+
+    def _next_precision(
+        self, rows: Functionals, voter: int | None, mean: Tensor, variance: Tensor
+    ) -> Tensor:
+        """`Likelihood.precision` for a voter's readings of `rows`, which come after these."""
+        if not (self._pairs and self.sites):
+            return self.likelihood._precision_after(self, mean, variance)
+        noise = self.likelihood._noise(self._pairs.points)
+        on_z = noise.on_z(self.sites.precision), self.sites.mean
+        pooled = self._pairs.pooled_at(*on_z, rows, voter)
+        mean, variance = pooled.marginals(noise, mean, variance)
+        alone = self.likelihood._precision_after(self, mean, variance - noise.lasting)
+        added = (shrink := pooled.shrink(noise)) * noise.on_z(alone)
+        return shrink * added / (1 + added * noise.lasting)
 
     def _votes(self, mean: Tensor, variance: Tensor) -> Votes:
         """Its ballots, as probable as these cavities make them."""
@@ -165,6 +233,7 @@ class Likelihood(gpytorch.Module):
 
     outcomes: Sequence[float] | None = None
     _conjugate = False  # whether `_first_sites` are exact, whatever is believed
+    _lasts = False  # whether repeats of a reading share a part of their noise
     _width = 1  # how many consecutive rows make one answer, and so must stay together
 
     def log_density(self, values: Tensor, f: Tensor) -> Tensor:
@@ -194,6 +263,18 @@ class Likelihood(gpytorch.Module):
         if self.outcomes is not None:
             return None
         return self.precision(self._zero(), self._zero()).rsqrt().item()
+
+    def _precision_after(self, readings: Readings, mean: Tensor, variance: Tensor) -> Tensor:
+        """`precision`, for one more reading of the form that these have."""
+        return self.precision(mean, variance)
+
+    def _noise(self, points: int) -> Noise:
+        """The parts of its noise among so many points, if it `_lasts`."""
+        raise NotImplementedError
+
+    def _idle(self, readings: Readings) -> list[Tensor]:
+        """Its parameters on which these readings have no bearing."""
+        return []
 
     def _zero(self) -> Tensor:
         return next(self.parameters(), torch.zeros(())).new_zeros((), dtype=torch.float64)

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kpm.models.gp import FunctionalGP
-from kpm.models.likelihoods import Sites
 from kpm.models.posterior.solvers import Dense
 
 
@@ -66,10 +65,9 @@ class Validation:
             if readings.likelihood._conjugate:
                 numeric |= mine
             elif mine.any() and readings.sites is not None:
-                own, sites = rows[mine] - start, readings.sites
-                mean, variance = (each[rows[mine]] for each in self._marginals)
-                held = Sites(sites.precision[own], sites.mean[own])
-                belief = readings.likelihood._cavity(mean, variance, held)
+                own, whole = rows[mine] - start, slice(start, start + len(readings.values))
+                mean, variance = (each[whole] for each in self._marginals)
+                belief = (each[own] for each in readings._cavity(mean, variance, readings.sites))
                 told = readings.likelihood._log_p(readings.values[own], *belief)
                 log_p[mine] = told.numpy(force=True)
                 surprise[mine] = np.expm1(-log_p[mine].clip(-50))  # Pearson's, whose mean is 1

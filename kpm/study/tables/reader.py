@@ -12,7 +12,7 @@ import numpy as np
 
 from kpm._checks import fold, number, short
 from kpm.feedback.choices import QUESTION, Order
-from kpm.feedback.fields import OUTCOMES, Field, Numbers
+from kpm.feedback.fields import OUTCOMES, Field, Numbers, Outcome
 from kpm.feedback.records import Observation, observation
 from kpm.feedback.schema import SIDES, ResultSchema
 from kpm.space.parameters import Choice, Real
@@ -267,6 +267,12 @@ class Reader(Columns):
         self.kind = _one_of("feedback", list(self.kinds))
         self.status = _one_of("status", STATUSES)
         self.by_name = {name: self._winners_are_names(name, sheet) for name in self.voted}
+        self.stated = {
+            column
+            for field in fields
+            if isinstance(field, Outcome) and (column := field.name) in self.at
+            if any(votes.is_probability(row[self.at[column]]) for _, row in sheet.rows)
+        }
         parameter = self.space.parameters.get(self.named or "")
         options = parameter.options if isinstance(parameter, Choice) else []
         self.like_sides = [option for option in options if fold(option) in OUTCOMES]
@@ -280,8 +286,10 @@ class Reader(Columns):
         winner, *sides = (self.at[column] for column in columns)
         rows = [(n, r[winner], [r[i] for i in sides]) for n, r in sheet.rows]
         rows = [row for row in rows if not is_missing(row[1])]
+        if any(votes.is_probability(c) and not votes.sides_named(c, named) for _, c, named in rows):
+            return False
         is_export = {"id", "feedback", "status"} <= self.at.keys()
-        if is_export and all(fold(cell) in OUTCOMES for _, cell, _ in rows):
+        if is_export and all(fold(c) in OUTCOMES or votes.is_probability(c) for _, c, _ in rows):
             return False
         return votes.winners_are_names(rows)
 
@@ -439,7 +447,9 @@ class Reader(Columns):
         def read(cell: Any) -> Any:
             if is_missing(cell):
                 return None
-            return number(field.name, cells.as_number(cell, self.decimal)) if numeric else cell
+            if numeric:
+                return number(field.name, cells.as_number(cell, self.decimal))
+            return votes.outcome(cell, field.name in self.stated)
 
         numeric = isinstance(field, Numbers)
         entries = [self._cell(row, column, read) for column in field.columns or ()]

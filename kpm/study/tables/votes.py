@@ -24,6 +24,28 @@ def is_vote(kind: ResultSchema) -> bool:
     return len(kind.fields) == 1 and isinstance(kind.fields[0], Outcome)
 
 
+def _number(cell: Any) -> Any:
+    """A probability has no thousands, so a comma in it is the decimal mark."""
+    return cells.as_number(cell, "," if "," in str(cell) else None)
+
+
+def is_probability(cell: Any) -> bool:
+    """Whether the cell holds a number strictly between 0 and 1."""
+    return isinstance(number := _number(cell), float) and 0 < number < 1
+
+
+def outcome(cell: Any, stated: bool) -> Any:
+    """A winner's cell as it is told. Only among `stated` probabilities is it clear what 1 means."""
+    if type(number := _number(cell)) not in (int, float):
+        return cell
+    if not stated:
+        raise ValueError(
+            f"winner must be 'a', 'b' or 'tie', not {short(cell)}: a number does not say which "
+            "side won, unless the column holds probabilities of 'a'"
+        )
+    return float(number)
+
+
 def how_many(cell: Any, decimal: str | None) -> int | None:
     """The number of votes in a cell, or None if it is blank."""
     if cells.is_missing(cell):
