@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from gpytorch.kernels import AdditiveKernel
 from scipy.linalg import hadamard
 from torch import Tensor
 
@@ -139,6 +140,7 @@ class GaussianFit(Member):
         kernel = own.kernel
         if self.recipe.reshapes:
             kernel = reshaped(kernel, self.setup, self.metric, data.trust)
+            kernel = kernel if own.effects is None else AdditiveKernel(kernel, own.effects)
         if self.recipe.prior and data.prior:
             trend = data.prior.trend(
                 [f.functionals for f in self.fields if f.has_units],
@@ -237,6 +239,10 @@ class GaussianFit(Member):
         """The means and variances at `n x d` points, in the model's units."""
         rows = self.process.project(self.objective(x))
         return rows.mean.cpu().numpy(), self.process.variance(rows).cpu().numpy()
+
+    def joint(self, x: Array) -> tuple[Array, Array]:
+        rows = self.process.project(self.objective(x))
+        return rows.mean.cpu().numpy(), self.process.covariance(rows, rows).cpu().numpy()
 
     def leads(self, x: Array) -> tuple[Array, Array]:
         process = self.process

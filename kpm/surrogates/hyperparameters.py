@@ -25,15 +25,21 @@ Values = dict[str, list[float]]
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The kernel, the mean, each kind's likelihoods and the taste. Only a copy is ever fitted."""
+    """The kernel, the mean, each kind's likelihoods and the taste. Only a copy is ever fitted.
+
+    Attributes:
+        effects: The kernel of what is each item's own, if the space has items.
+    """
 
     kernel: Kernel
     mean: ConstantMean
     likelihoods: dict[str, list[Likelihood]]
     taste: Taste
+    effects: Kernel | None = None
 
     def modules(self) -> Iterator[tuple[str, torch.nn.Module]]:
         yield from (("kernel", self.kernel), ("mean", self.mean), ("taste", self.taste))
+        yield from [] if self.effects is None else [("effects", self.effects)]
         for kind, own in self.likelihoods.items():
             yield from ((f"{kind}/{i}", each) for i, each in enumerate(own))
 
@@ -49,9 +55,8 @@ class Hyperparameters:
 
         Priors and constraints are most of the cost of a copy, and never change, so they are shared.
         """
-        copy = Hyperparameters(
-            *deepcopy((self.kernel, self.mean, self.likelihoods, self.taste), dict(self._shared))
-        )
+        parts = self.kernel, self.mean, self.likelihoods, self.taste, self.effects
+        copy = Hyperparameters(*deepcopy(parts, dict(self._shared)))
         for name, each in copy.parameters.items():
             if values and len(values.get(name, ())) == each.numel():
                 each.data.copy_(each.new_tensor(values[name]).view_as(each))
