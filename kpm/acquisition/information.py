@@ -22,6 +22,9 @@ DIRECTIONS = 32
 MOST_EXPLAINED = 1 - 1e-15
 """The largest share of a variance that a reading removes, so that an exact one's gain is finite."""
 
+ROUNDING = 1e-12
+"""A difference with a smaller share of the contenders' variance has been lost in rounding."""
+
 NO_DIFFERENCE = 1e-100
 """Contenders whose difference has a smaller standard deviation are equal: it is only the floor."""
 
@@ -54,6 +57,25 @@ class Directions(NamedTuple):
         used, at = torch.stack(ends).unique(return_inverse=True)
         rows = torch.eye(len(used), dtype=like.dtype, device=like.device)[at]
         return used, rows[0] - rows[1:].sum(0), self.weights.to(like)
+
+    def condensed(self, covariance: Tensor) -> tuple[Tensor, Tensor]:
+        """The `k x k` contrast and the weights of k directions that have the same directed gain.
+
+        That gain is a quadratic form in the readings' covariances with the k contenders. Its
+        matrix is the Laplacian of each difference's weight over its variance.
+        """
+        plus, minus = (
+            self.plus.to(covariance.device),
+            cast(Tensor, self.minus).to(covariance.device),
+        )
+        variance = covariance[plus, plus] + covariance[minus, minus] - 2 * covariance[plus, minus]
+        differs = variance > ROUNDING * covariance.diagonal().max()
+        each = (self.weights.to(covariance) / variance).where(differs, 0)
+        links = torch.zeros_like(covariance).index_put_((plus, minus), each, accumulate=True)
+        links = links + links.T
+        sizes, axes = torch.linalg.eigh(links.sum(1).diag() - links)
+        contrast = (axes * sizes.clamp_min(0).sqrt()).T
+        return contrast, (contrast @ covariance * contrast).sum(1).clamp_min(0)
 
 
 def full_gain(covariance: Tensor, scale: Tensor | None = None) -> Tensor:

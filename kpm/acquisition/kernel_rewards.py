@@ -32,6 +32,8 @@ class KernelContenders(Contenders):
         return self.process.log_det
 
     def target(self, directions: Directions) -> Target:
+        if directions.minus is not None and len(directions.weights) > len(self.mean):
+            return Target(self.projection, *directions.condensed(self.covariance()))
         used, contrast, weights = directions.contrast(self.mean)
         return Target(self.projection[used], contrast, weights)
 

@@ -57,11 +57,13 @@ class Policy(ABC):
     Attributes:
         contenders: How many settings a study offers it in a round.
         invasive: Whether it ever stops production.
+        follows_aim: Whether it learns what the goal asks for, and not just which is the best.
         reason: What a query says of itself if the decision has no gaps and gains.
     """
 
     contenders: ClassVar[int] = 64
     invasive: ClassVar[bool] = True
+    follows_aim: ClassVar[bool] = True
     reason: ClassVar[str] = "The policy's choice."
 
     def describe(self) -> str:
@@ -179,6 +181,7 @@ class UCB(Policy):
     norm: float = 1.0
 
     invasive: ClassVar[bool] = False
+    follows_aim: ClassVar[bool] = False
     reason: ClassVar[str] = "The most optimistic setting."
 
     def __post_init__(self) -> None:
@@ -211,6 +214,7 @@ class Greedy(Policy):
 
     contenders: ClassVar[int] = 8
     invasive: ClassVar[bool] = False
+    follows_aim: ClassVar[bool] = False
     reason: ClassVar[str] = "A step to the optimum of the model, as far as it is trusted."
 
     def describe(self) -> str:

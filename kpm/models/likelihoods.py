@@ -151,7 +151,11 @@ class Readings:
     def _shared(self) -> tuple[Pairs, Noise] | None:
         """The pairs and their noise, if any pair has several votes."""
         pairs = self._pairs
-        return (pairs, self.likelihood._noise(pairs.points)) if pairs and pairs.repeated else None
+        return (
+            (pairs, self.likelihood._split_noise(pairs.points))
+            if pairs and pairs.repeated
+            else None
+        )
 
     def _merged(self, sites: Sites) -> Sites:
         """One site for each row, whose product is that of all the readings' sites."""
@@ -195,7 +199,7 @@ class Readings:
         """`Likelihood.precision` for a voter's readings of `rows`, which come after these."""
         if not (self._pairs and self.sites):
             return self.likelihood._precision_after(self, mean, variance)
-        noise = self.likelihood._noise(self._pairs.points)
+        noise = self.likelihood._split_noise(self._pairs.points)
         on_z = noise.on_z(self.sites.precision), self.sites.mean
         pooled = self._pairs.pooled_at(*on_z, rows, voter)
         mean, variance = pooled.marginals(noise, mean, variance)
@@ -268,7 +272,7 @@ class Likelihood(gpytorch.Module):
         """`precision`, for one more reading of the form that these have."""
         return self.precision(mean, variance)
 
-    def _noise(self, points: int) -> Noise:
+    def _split_noise(self, points: int) -> Noise:
         """The parts of its noise among so many points, if it `_lasts`."""
         raise NotImplementedError
 

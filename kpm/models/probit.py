@@ -91,7 +91,7 @@ class Probit(Likelihood):
         """log P(outcome) for a difference d ~ N(mean, variance). The shapes broadcast."""
         return self._tilt(outcome, mean, variance)[0]
 
-    def _noise(self, points: int) -> Noise:
+    def _split_noise(self, points: int) -> Noise:
         """A learned share is bounded among few points, and is 0 for two.
 
         Only cycles of pairs tell their effects from the differences of the points themselves.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import ndtri
 
 from kpm.feedback.records import Best, Comparison, Prediction
 from kpm.search import candidates, notes
@@ -14,8 +14,8 @@ from kpm.search.goals import Goal
 from kpm.search.limits import PROBABLE
 from kpm.search.region import Region
 from kpm.search.situation import Situation
-from kpm.space.parameters import Array, Choice
-from kpm.space.space import Params, Space
+from kpm.space.parameters import Array
+from kpm.space.space import Params
 from kpm.surrogates.fit import Fit
 
 if TYPE_CHECKING:
@@ -26,6 +26,12 @@ SAMPLES = 16_384
 
 RIVALS = 512
 """So many settings of a ranking, those with the highest upper bounds, have a chance to be best."""
+
+TAIL = 0.05
+"""The probability that a rank lies above its interval, and likewise below."""
+
+RANKS, QUANTILES = 2**20, 50
+"""At most so many ranks are sampled jointly. A setting that is no rival has so many of its own."""
 
 
 class Answers:
@@ -101,21 +107,23 @@ class Answers:
         import pandas as pd
 
         self._require_results("what is better")
-        context, names = self.situation.context, list(self.space.chosen)
-        rows = list(product(*(_values(self.space, name) for name in names)))
-        x = self.space.encode([dict(zip(names, row, strict=True)) | context for row in rows])
-        if not len(allowed := np.flatnonzero(self.region.task.known.allowed(x, context))):
-            raise ValueError("no setting meets the constraints: loosen them or the bounds")
-        chance = self.region.limits.probability(x[allowed])
-        allowed = allowed[chance >= min(PROBABLE, chance.max())]
-        order = allowed[np.argsort(-self.sign * self.fit.expected(x[allowed]), kind="stable")]
-        x = x[order]
+        x = ranked(self.fit, self.region)
         mean, std = self.fit.moments(x, x[:1].repeat(len(x), 0) if self.data.relative else None)
         rivals = np.argsort(-self.sign * mean - 2 * std, kind="stable")[:RIVALS]
-        winners = rivals[(self.sign * self.fit.sample(x[rivals], SAMPLES // 2, self.rng)).argmax(1)]
-        p_best = np.bincount(winners, minlength=len(x)) / len(winners)
-        index = pd.DataFrame([rows[i] for i in order], columns=names).set_index(names).index
-        return pd.DataFrame({"mean": mean, "std": std, "p_best": p_best}, index)
+        values = self.sign * self.fit.sample(x[rivals], SAMPLES // 2, self.rng)
+        p_best = np.bincount(rivals[values.argmax(1)], minlength=len(x)) / len(values)
+        tables = [
+            pd.DataFrame(self._rank_columns(ranks), at)
+            for at, ranks in _ranks(self.sign * mean, std, rivals, values)
+        ]
+        table = pd.DataFrame({"mean": mean, "std": std, "p_best": p_best}).join(pd.concat(tables))
+        names = list(self.space.chosen)
+        settings = pd.DataFrame(self.space.decode(x, self.situation.context), columns=names)
+        return table.set_axis(settings.set_index(names).index)
+
+    def _rank_columns(self, ranks: np.ndarray) -> dict[str, Array]:
+        low, high = np.quantile(ranks, [TAIL, 1 - TAIL], 0, method="inverted_cdf")
+        return {"rank_low": low, "rank_high": high, **self.goal.columns(ranks)}
 
     def sureness(self, best: Best) -> float:
         """The recommendation's expected share of the way from an average setting to the optimum."""
@@ -129,8 +137,29 @@ class Answers:
             raise ValueError(f"there is no result yet: tell at least one before asking {question}")
 
 
-def _values(space: Space, name: str) -> list[object]:
-    parameter, axis = space.parameters[name], space.axes[name]
-    if isinstance(parameter, Choice):
-        return list(parameter.options)
-    return list(axis.decode(axis.draw((np.arange(axis.size) + 0.5) / axis.size)))
+def ranked(fit: Fit, region: Region) -> Array:
+    """The points of a finite space that are allowed and probably within the limits, best first."""
+    space, context = region.space, region.context
+    x = space.snap(space.listing(), context)
+    if not len(x := x[region.task.known.allowed(x, context)]):
+        raise ValueError("no setting meets the constraints: loosen them or the bounds")
+    chance = region.limits.probability(x)
+    x = x[chance >= min(PROBABLE, chance.max())]
+    return x[np.argsort(-fit.data.setup.sign * fit.expected(x), kind="stable")]
+
+
+def _ranks(
+    mean: Array, std: Array, rivals: np.ndarray, values: Array
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some settings' positions and `n x k` samples of their ranks, until all have been given.
+
+    The `rivals` have joint samples, `values`. Each of the rest is set against the others' means.
+    """
+    rest, values = np.setdiff1d(np.arange(len(mean)), rivals), values[: RANKS // len(rivals)]
+    ranks = 1 + np.argsort(np.argsort(-values))
+    if len(rest):
+        values = values - values.mean(1, keepdims=True) + mean[rivals].mean()
+        ranks += np.searchsorted(np.sort(-mean[rest]), -values)
+        alone = mean[rest] + std[rest] * ndtri(np.arange(0.5, QUANTILES) / QUANTILES)[:, None]
+        yield rest, 1 + np.searchsorted(np.sort(-mean), -alone) - (mean[rest] > alone)
+    yield rivals, ranks

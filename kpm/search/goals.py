@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kpm.acquisition.policies import Aim
+from kpm.acquisition.policies import Aim, Policy
 from kpm.search import candidates
 from kpm.search.limits import PROBABLE
 from kpm.search.region import Region
 from kpm.search.regret import RIVALS, SAMPLES, regret
 from kpm.space.parameters import Array
 from kpm.surrogates import Fit, Local, Member, Restarts, Surrogate
+from kpm.surrogates.setup import Setup
 from kpm.surrogates.trust import FIRST_RADIUS
 
 GUESS = 0.7
@@ -32,6 +33,14 @@ class Goal(ABC):
 
     cumulative = False
     local = False
+
+    @property
+    def name(self) -> str | None:
+        """The text that stands for a built-in goal in a file. Yours has none."""
+        return None
+
+    def check(self, setup: Setup, policy: Policy) -> None:  # noqa: B027
+        """Raise ValueError if it cannot be pursued in this study, or by this policy."""
 
     @abstractmethod
     def loss(self, values: Array) -> Array:
@@ -61,6 +70,10 @@ class Goal(ABC):
         """The expected loss of recommending this point, on which `tolerance` stops."""
         x = np.vstack([point, region.sample(RIVALS, rng)])
         return float(self.loss(fit.sample(x, SAMPLES, rng))[:, 0].mean())
+
+    def columns(self, ranks: np.ndarray) -> dict[str, Array]:
+        """What it adds to `Study.ranking`, given `n x k` samples of k settings' ranks from 1."""
+        return {}
 
     def surrogate(self, wide: Surrogate, local: Local | None) -> Surrogate:
         """The default model, given a global one and, if the study can have one, a local one."""

@@ -63,7 +63,9 @@ def best(
                 strict=True,
             )
         ]
-        lines += _ranking_lines(data["ranking"], len(table), found.relative)
+        names = [spelled(row["params"]) for row in data["ranking"]]
+        lines += ["", *ranking_lines(data["ranking"], names, found.relative)]
+        lines += [f"and {len(table) - top:,} more: see --top"] * (len(table) > top)
     show(as_json, data, lines)
 
 
@@ -83,12 +85,14 @@ def _compare(study: Study, a: Params, b: Params, voter: str | None, as_json: boo
     show(as_json, {"a": a, "b": b, **vars(found)}, lines)
 
 
-def _ranking_lines(rows: list[dict[str, Any]], total: int, relative: bool) -> list[str]:
-    head = f"{'rank':>4}  {'less best' if relative else 'mean':>10}  {'+/-':>8}  p(best)  setting"
-    lines = [
-        f"{place:4}  {row['mean'] + 0.0:10.4g}  {row['std']:8.2g}  {row['p_best']:7.2f}  "
-        + spelled(row["params"])
-        for place, row in enumerate(rows, 1)
-    ]
-    rest = total - len(rows)
-    return ["", head, *lines, *[f"and {rest:,} more: see --top"] * bool(rest)]
+def ranking_lines(rows: list[dict[str, Any]], names: list[str], relative: bool) -> list[str]:
+    """A header, and a line for each row of `Study.ranking`. A name stays on its line."""
+    chances = {key: f"p({key[2:]})" for key in rows[0] if key.startswith("p_")}
+    head = [f"rank  {'90% range':>9}  {'less best' if relative else 'mean':>10}  {'+/-':>8}"]
+    lines = ["  ".join([*head, *chances.values(), "setting"])]
+    for place, (row, name) in enumerate(zip(rows, names, strict=True), 1):
+        span = f"{row['rank_low']}-{row['rank_high']}"
+        figures = [f"{place:4}  {span:>9}  {row['mean'] + 0.0:10.4g}  {row['std']:8.2g}"]
+        figures += [f"{row[key]:{len(title)}.2f}" for key, title in chances.items()]
+        lines.append("  ".join([*figures, name if name.isprintable() else repr(name)]))
+    return lines

@@ -43,7 +43,7 @@ def new(
     ] = None,
     goal: Annotated[
         str | None,
-        typer.Option(metavar="cumulative|best|local", help="What counts: see kpm.Study."),
+        typer.Option(metavar="cumulative|best|local|ranking|top:K", help="See kpm.Study."),
     ] = None,
     start: Annotated[list[str] | None, pairs_option("--start", "The setting to try first.")] = None,
     limit: Annotated[
