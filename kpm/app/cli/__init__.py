@@ -17,6 +17,7 @@ from kpm.app.cli.answers import best
 from kpm.app.cli.classify import classify
 from kpm.app.cli.demo import demo
 from kpm.app.cli.new import add_parameter, new
+from kpm.app.cli.rank import rank
 from kpm.app.cli.report import report
 from kpm.app.cli.run import run
 from kpm.app.cli.serve import serve
@@ -55,6 +56,7 @@ app.command()(best)
 app.command()(commands.status)
 app.command("import")(tables.import_table)
 app.command("export")(tables.export_table)
+app.command()(rank)
 app.command()(run)
 app.command()(serve)
 app.command()(report)
