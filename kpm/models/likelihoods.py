@@ -159,9 +159,9 @@ class Readings:
 
     def _merged(self, sites: Sites) -> Sites:
         """One site for each row, whose product is that of all the readings' sites."""
-        if self._shared is None:
+        if (shared := self._shared) is None:
             return sites if self.count is None else Sites(sites.precision * self.count, sites.mean)
-        pairs, noise = self._shared
+        pairs, noise = shared
         pooled = pairs.pooled(precision := noise.on_z(sites.precision), sites.mean)
         return Sites(self._repeats * precision * pooled.shrink(noise), pooled.mean)
 
@@ -171,9 +171,9 @@ class Readings:
         What other votes have shown of a pair's effect is taken off its variance, which may leave
         that negative. The likelihood's own noise makes up for it.
         """
-        if self._shared is None:
+        if (shared := self._shared) is None:
             return self.likelihood._cavity(mean, variance, sites)
-        pairs, noise = self._shared
+        pairs, noise = shared
         on_z = Sites(noise.on_z(sites.precision), sites.mean)
         belief = pairs.pooled(*on_z).marginals(noise, mean, variance.clamp_min(0))
         mean, variance = self.likelihood._cavity(*belief, on_z)
@@ -181,10 +181,10 @@ class Readings:
 
     def _normaliser(self, sites: Sites, mean: Tensor, variance: Tensor) -> Tensor:
         """What the `_merged` sites lack of the log evidence, given the cavities."""
-        if self._shared is None:
+        if (shared := self._shared) is None:
             each = self.likelihood._normalisers(self.values, sites, mean, variance)
             return (self._repeats * each).sum(-1)
-        pairs, noise = self._shared
+        pairs, noise = shared
         pooled = pairs.pooled(precision := noise.on_z(sites.precision), sites.mean)
         variance = variance + noise.lasting.detach()
         width = 1 + precision * variance

@@ -10,6 +10,7 @@ narrower by τ². A pair's sites on z are multiplied, and e is then integrated o
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -31,9 +32,13 @@ MIXER = 0x2545F4914F6CDD1D
 
 def labels(x: Tensor) -> Tensor:
     """`... x n` whole numbers below 2⁴⁰ that look random, and are equal for equal points."""
-    columns = torch.arange(1, x.shape[-1] + 1, device=x.device)
-    mixed = ((x.detach() * GRAIN).round().long() * (_scrambled(columns) | 1)).sum(-1)
+    mixed = ((x.detach() * GRAIN).round().long() * _factors(x.shape[-1], x.device)).sum(-1)
     return _scrambled(mixed) & (2**BITS - 1)
+
+
+@lru_cache(8)
+def _factors(count: int, device: torch.device) -> Tensor:
+    return _scrambled(torch.arange(1, count + 1, device=device)) | 1
 
 
 def _scrambled(numbers: Tensor) -> Tensor:

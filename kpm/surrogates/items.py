@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from gpytorch.kernels import AdditiveKernel, Kernel, RBFKernel, ScaleKernel
+from gpytorch.kernels import AdditiveKernel, Kernel, ScaleKernel
 from torch import Tensor
 
-from kpm.kernels import FeatureKernel
-from kpm.models.pairs import labels
 from kpm.models.priors import DUEL_AMPLITUDE, LogScalePrior, on_log_scale, smooth_kernel
 from kpm.space.parameters import Choice
 from kpm.space.space import Space
@@ -18,6 +16,9 @@ from kpm.space.space import Space
 OWN, OWN_SPREAD = 0.15, 2.5
 """An item's own effect is expected to be this share of the objective's size. The spread is that of
 its log variance, and wide, since features may explain everything or nothing."""
+
+ROUNDING = 1e-10
+"""Two items are one if their projections are this close."""
 
 WIDE = 24
 """With more columns than this, there are too few items to give each column a lengthscale."""
@@ -34,7 +35,7 @@ def effects(space: Space, votes: bool) -> Kernel | None:
     """An independent effect for each item that has features, or None if there is no such item."""
     variance, parts = (OWN * (DUEL_AMPLITUDE if votes else 1)) ** 2, []
     for name in (name for name, axis in space.axes.items() if axis.features):
-        apart = FeatureKernel(_Scattered(space.columns[name]), RBFKernel().requires_grad_(False))
+        apart = _Same(space.columns[name], space.width)
         prior = LogScalePrior(variance, OWN_SPREAD)
         parts.append(
             ScaleKernel(
@@ -44,15 +45,22 @@ def effects(space: Space, votes: bool) -> Kernel | None:
     return AdditiveKernel(*parts).double() if parts else None
 
 
-@dataclass(frozen=True)
-class _Scattered:
-    """Places that lie many lengthscales apart for any two points that differ in these `columns`."""
+class _Same(Kernel):
+    """1 for two points that agree in these `columns`, and else 0. One random projection tells."""
 
-    columns: slice
+    is_piecewise_constant = True
+    mixer: Tensor
 
-    def __call__(self, x: Tensor) -> Tensor:
-        digits = labels(x[..., self.columns])[..., None] >> torch.arange(0, 40, 8, device=x.device)
-        return 8 * (digits & 255) + 0 * x[..., :1]  # so that its derivatives exist, and are 0
+    def __init__(self, columns: slice, width: int) -> None:
+        super().__init__()
+        mixer = np.zeros(width)
+        mixer[columns] = np.random.default_rng(0).normal(size=width)[columns]
+        self.register_buffer("mixer", torch.tensor(mixer), persistent=False)
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+        first, second = x1 @ self.mixer, x2 @ self.mixer
+        apart = first - second if diag else first[..., None] - second[..., None, :]
+        return (apart.abs() < ROUNDING).to(x1)
 
 
 def are_wide(space: Space) -> bool:
