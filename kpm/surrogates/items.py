@@ -23,12 +23,11 @@ ROUNDING = 1e-10
 WIDE = 24
 """With more columns than this, there are too few items to give each column a lengthscale."""
 
-REACH = 1.0
-"""Their one lengthscale is expected to be this many times the distance between two items."""
+RIVALRY, RIVALRY_SPREAD = 1.5, 0.8
+"""The expected size of their utilities in a vote's noise, and the spread of its log square.
 
-RIVALRY = 2.0
-"""The expected size of their utilities, in units of a vote's noise. Items on one list are closer
-than the ends of a knob."""
+It is narrow, since a size that is too large leads to duels of neighbours, which cannot refute it.
+"""
 
 
 def effects(space: Space, votes: bool) -> Kernel | None:
@@ -70,6 +69,11 @@ def are_wide(space: Space) -> bool:
 
 
 def kernel(space: Space, votes: bool, size: float) -> Kernel:
-    """An RBF kernel with one lengthscale, which is nearly linear if that is long."""
+    """An RBF kernel with one lengthscale, expected to be the distance between two items."""
     distance = float(np.sqrt(2 * space.listing().var(0).sum()))
-    return smooth_kernel(REACH * distance, size * (RIVALRY if votes else 1))
+    whole = smooth_kernel(distance, size * (RIVALRY if votes else 1))
+    if not any(axis.features for axis in space.axes.values()):  # all are equally far apart
+        whole.base_kernel.requires_grad_(False)
+    if votes:
+        whole.outputscale_prior.own = RIVALRY_SPREAD
+    return whole
