@@ -9,7 +9,13 @@ import torch
 from gpytorch.kernels import AdditiveKernel, Kernel, ScaleKernel
 from torch import Tensor
 
-from kpm.models.priors import DUEL_AMPLITUDE, LogScalePrior, on_log_scale, smooth_kernel
+from kpm.models.priors import (
+    AMPLITUDE_SPREAD,
+    DUEL_AMPLITUDE,
+    LogScalePrior,
+    on_log_scale,
+    smooth_kernel,
+)
 from kpm.space.parameters import Choice
 from kpm.space.space import Space
 
@@ -23,11 +29,12 @@ ROUNDING = 1e-10
 WIDE = 24
 """With more columns than this, there are too few items to give each column a lengthscale."""
 
-RIVALRY, RIVALRY_SPREAD = 1.5, 0.8
-"""The expected size of their utilities in a vote's noise, and the spread of its log square.
+RIVALRY = 1.5
+"""The expected size of their utilities, in units of a vote's noise."""
 
-It is narrow, since a size that is too large leads to duels of neighbours, which cannot refute it.
-"""
+ABOVE = 0.4
+"""The share of its usual spread that the prior on this size has above its median. Too large a size
+leads to duels of neighbours, which cannot refute it, while too small a one is soon corrected."""
 
 
 def effects(space: Space, votes: bool) -> Kernel | None:
@@ -74,6 +81,16 @@ def kernel(space: Space, votes: bool, size: float) -> Kernel:
     whole = smooth_kernel(distance, size * (RIVALRY if votes else 1))
     if not any(axis.features for axis in space.axes.values()):  # all are equally far apart
         whole.base_kernel.requires_grad_(False)
-    if votes:
-        whole.outputscale_prior.own = RIVALRY_SPREAD
-    return whole
+    if not votes:
+        return whole
+    prior = _Lopsided(variance := whole.outputscale.item(), AMPLITUDE_SPREAD)
+    return ScaleKernel(
+        whole.base_kernel, outputscale_prior=prior, outputscale_constraint=on_log_scale(variance)
+    ).double()
+
+
+class _Lopsided(LogScalePrior):
+    """A prior whose spread above its median is only `ABOVE` times that below."""
+
+    def log_prob(self, x: Tensor) -> Tensor:
+        return super().log_prob(x) / (ABOVE**2 if x > self.median else 1)
