@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from kpm.feedback.builder import FunctionalBuilder
     from kpm.feedback.fields import Field
     from kpm.integrations.scipy import minimize
+    from kpm.search import Top
     from kpm.study import (
         Best,
         Choice,
@@ -86,6 +87,7 @@ __all__ = [
     "Silent",
     "Stencil",
     "Study",
+    "Top",
     "Value",
     "acquisition",
     "functionals",
@@ -104,6 +106,7 @@ _HOMES = {
     "Field": "feedback.fields",
     "FunctionalBuilder": "feedback.builder",
     "IDS": "acquisition",
+    "Top": "search",
     "UCB": "acquisition",
     "minimize": "integrations.scipy",
     "serve": "app.web",

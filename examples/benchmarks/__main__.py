@@ -30,6 +30,7 @@ FILES = {
     "atoms": "atoms atoms-tuning atoms-sizes",
     "choices": "picks panel",
     "cars": "car-picks car-duels",
+    "votes": "leaderboard judges embeddings rank-table",
     "batches": "batches",
     "calibration": "calibration",
     "inert": "inert",

@@ -154,6 +154,8 @@ class Hessian(Feedback):
 class Duel(Feedback):
     """Which is better: "a" (`params`), "b" (`other`) or "tie", whatever `maximize` says.
 
+    A judge may instead tell the probability of "a", as a float.
+
     Args:
         likelihood: "probit", or the paper's "least-squares".
         reward: What a duel earns: the "average" of its points, or the "first".

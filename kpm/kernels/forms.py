@@ -174,21 +174,23 @@ class ClosedForm:
 
 @dataclass(frozen=True)
 class Pointwise:
-    """Any other kernel: it is evaluated as it stands, and never differentiated."""
+    """Any other kernel, evaluated as it stands. It has derivatives only if it says they are 0."""
 
     kernel: kernels.Kernel
     scale: Tensor | float = 1.0
     columns: Tensor | None = None
 
     def __call__(self, a: Term, b: Term) -> Tensor:
+        batch = torch.broadcast_shapes(a.points.shape[:-2], b.points.shape[:-2])
         if a.order or b.order:
+            if getattr(self.kernel, "is_piecewise_constant", False):
+                return a.points.new_zeros(*batch, a.atoms, b.atoms)
             raise ValueError(
                 f"kpm has no exact derivatives for {type(self.kernel).__name__}: use RBFKernel, "
                 "MaternKernel, RQKernel, LinearKernel or PolynomialKernel, scaled, summed, "
                 "multiplied or in a FeatureKernel"
             )
         columns = slice(None) if self.columns is None else self.columns
-        batch = torch.broadcast_shapes(a.points.shape[:-2], b.points.shape[:-2])
         x, y = (term.points[..., columns].expand(*batch, -1, -1) for term in (a, b))
         return self.kernel.forward(x, y).to_dense() * self.scale
 

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import lsqr
 from kpm.acquisition.floors import TINY
 from kpm.functionals import layout
 from kpm.functionals.terms import Block, Term
-from kpm.study import Observation, inspection
+from kpm.study import Observation, Outcome, inspection
 from kpm.study.internal import Array, Definition
 
 Shape = Literal["dot", "grid", "segment", "arrow", "ring", "visit", "failed", "pending"]
@@ -44,9 +44,9 @@ def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
         yield Mark("visit", unit_x)
         return
     operators = inspection.operators(definition, kind.name, unit_x)
-    for has_units, rows, read in zip(
-        kind.has_units, operators, kind.readings(record.result), strict=True
-    ):
+    told = zip(kind.fields, kind.split(record.result), strict=True)
+    result = kind.join([_verdict(p) if isinstance(f, Outcome) else p for f, p in told])
+    for has_units, rows, read in zip(kind.has_units, operators, kind.readings(result), strict=True):
         better = -1 if has_units and not definition.maximize else 1
         parts = np.split(read, np.cumsum(layout.sizes(rows))[:-1])
         for block, readings in zip(layout.blocks(rows.flatten()), parts, strict=True):
@@ -60,6 +60,11 @@ def marks(definition: Definition, record: Observation) -> Iterator[Mark]:
                 elif mark.shape == "dot" and not np.isclose(mark.points, unit_x).all(1).any():
                     mark = mark._replace(shape="grid")
                 yield mark
+
+
+def _verdict(told: str | float) -> str:
+    """A probability is drawn as the side that it favours."""
+    return told if isinstance(told, str) else "a" if told > 0.5 else "b" if told < 0.5 else "tie"
 
 
 def _block_marks(block: Block, readings: Array, better: int) -> Iterator[Mark]:

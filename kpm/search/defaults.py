@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from kpm import acquisition
@@ -9,11 +11,18 @@ from kpm._checks import short
 from kpm.acquisition import IDS, Greedy, Policy
 from kpm.feedback.task import Task
 from kpm.search.goals import Goal, Optimum
+from kpm.search.ranks import Ranking, Top
 from kpm.surrogates import GP, Likeliest, Local, LocalGP, Surrogate, metric
 from kpm.surrogates.beam.screens import Screens
 from kpm.surrogates.setup import Setup
 
-GOALS = {"cumulative": Optimum(cumulative=True), "best": Optimum(), "local": Optimum(local=True)}
+GOALS: dict[str, Callable[..., Goal]] = {
+    "cumulative": partial(Optimum, cumulative=True),
+    "best": Optimum,
+    "local": partial(Optimum, local=True),
+    "ranking": Ranking,
+    "top": Top,
+}
 
 
 class Method(NamedTuple):
@@ -38,7 +47,10 @@ def method(task: Task, goal: Any, policy: Any, model: Any, kernel: Any, device: 
         ValueError: If a part is of the wrong type, or cannot work with another.
     """
     setup, reasons = Setup(task, device), list[str]()
-    goal = _checked("goal", GOALS[goal] if isinstance(goal, str) else goal, Goal)
+    if isinstance(goal, str):
+        name, *numbers = goal.split(":")
+        goal = GOALS[name](*map(int, numbers))
+    goal = _checked("goal", goal, Goal)
     if isinstance(policy, dict):
         policy = getattr(acquisition, policy["type"])(**policy["options"])
     if policy is None:
@@ -47,6 +59,7 @@ def method(task: Task, goal: Any, policy: Any, model: Any, kernel: Any, device: 
             reasons.append("Each result tells the slope, so a local search steps straight ahead.")
         policy = Greedy() if steps else IDS()
     policy = _checked("policy", policy, Policy)
+    goal.check(setup, policy)
     if model is None:
         obstacle = "a goal that is not local" if goal.local else ""
         obstacle = obstacle if kernel is None else "kpm's own kernel: leave out kernel="

@@ -18,5 +18,5 @@ from kpm.study.definition.definition import Definition
 from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.storage.run_lock import present
 from kpm.study.study import core_of
-from kpm.study.tables import cells, sheets
+from kpm.study.tables import cells, published, sheets
 from kpm.study.tables.reader import STATUSES

@@ -30,7 +30,7 @@ from kpm.space.parameters import Array
 from kpm.space.space import Params, Space, SpaceLike
 from kpm.study import corrections, summary
 from kpm.study.core import Core, try_model
-from kpm.study.definition.definition import Definition, storable
+from kpm.study.definition.definition import Definition, storable, storable_goal
 from kpm.study.definition.prior import of_function, of_study
 from kpm.study.storage.database import Database
 
@@ -59,7 +59,8 @@ class Study:
         objective: A `Stencil`, if the objective is not f itself.
         maximize: Whether more is better.
         goal: "cumulative" if every query's reward counts, "best" if only the recommendation does,
-            and "local" for the optimum whose basin holds the `start`, in few queries. Or a
+            and "local" for the optimum whose basin holds the `start`, in few queries. In a finite
+            space, "ranking" learns the whole order and `Top(k)` the best k. Or a
             `kpm.search.Goal` of your own.
         downtime: What the objective counts as during an invasive query. When maximising it is 0
             by default.
@@ -116,7 +117,7 @@ class Study:
         definition = Definition(
             Space(space), _listed(feedback), objective, maximize, downtime, fit,
             _listed(constraints), max_step or {}, start,
-            goal=goal, policy=storable(policy), kernel=deepcopy(kernel), model=model,
+            goal=storable_goal(goal), policy=storable(policy), kernel=deepcopy(kernel), model=model,
         )  # fmt: skip
         definition.check_columns()
         path = None if storage is None else _path(storage)
@@ -171,7 +172,7 @@ class Study:
         """
         database, study = Database(_path(path), create=False), cls.__new__(cls)
         own = _listed(feedback), deepcopy(kernel), _listed(constraints)
-        parts = {"goal": goal, "policy": storable(policy), "model": model}
+        parts = {"goal": storable_goal(goal), "policy": storable(policy), "model": model}
         definition = Definition.restore(database.get("definition"), *own, **parts)
         definition.simulation = prior
         study._core = Core(database, definition, device)
@@ -527,8 +528,10 @@ class Study:
             context: As for `best`, and likewise `voter`.
 
         Returns:
-            A table indexed by setting: `mean` and `std` as from `predict`, and `p_best`, the
-            probability that it is the best. Settings that may well exceed a `Limit` are left out.
+            A table indexed by setting: `mean` and `std` as from `predict`; `p_best`, the
+            probability that it is the best; `rank_low` and `rank_high`, which hold its rank with
+            probability 90%; and under `Top`, `p_top`. Settings that may well exceed a `Limit` are
+            left out.
 
         Raises:
             ValueError: If the space has more than 100,000 settings, or there is no result yet.

@@ -15,13 +15,13 @@ from kpm.space.clock import Time
 from kpm.space.parameters import Choice, Items, Parameter, Real
 from kpm.space.space import Params
 from kpm.study.core import Core
-from kpm.study.definition.definition import Definition
+from kpm.study.definition.definition import GOALS, Definition
 
 MOST = 30
 """The most parameters, or careful voters, listed in a table."""
 
-RANKED = 10
-"""The most settings in a ranking: each is also compared with the first."""
+RANKED, LEADERBOARD = 10, 100
+"""The most settings in a ranking, and if that is the goal. Each is compared with the first."""
 
 WHOLE = 1e13
 """Numbers below this, such as the milliseconds since 1970, keep all their whole digits."""
@@ -103,14 +103,19 @@ def ranking(core: Core, context: Params) -> str:
     if not core.rankable:
         return ""
     found, rows = core.ranking(context), []
-    settings = found.index[:RANKED].to_frame(index=False).to_dict("records")
-    for setting, (mean, std, p_best) in zip(settings, found.to_numpy(), strict=False):
+    listed = RANKED if core.definition.goal in GOALS else LEADERBOARD
+    settings = found.index[:listed].to_frame(index=False).to_dict("records")
+    for setting, row in zip(settings, found.itertuples(), strict=False):
         beats = core.compare(setting | context, settings[0] | context).probability
         name = brief(setting if len(setting) > 1 else next(iter(setting.values())))
-        rows.append([name, f"{mean:.3g} ± {std:.2g}", f"{p_best:.0%}", f"{beats:.0%}"])
+        figures = f"{row.mean:.3g} ± {row.std:.2g}", f"{row.rank_low} to {row.rank_high}"
+        chances = [row.p_best, *([row.p_top] if "p_top" in found else []), beats]
+        rows.append([name, *figures, *(f"{chance:.0%}" for chance in chances)])
     rows[0][-1] = brief(None)
-    rows += [[f"and {len(found) - RANKED:,} more"]] * (len(found) > RANKED)
-    return table(["setting", "objective", "is the best", "is better than the first"], rows)
+    rows += [[f"and {len(found) - listed:,} more"]] * (len(found) > listed)
+    header = ["setting", "objective", "rank (90%)", "is the best"]
+    header += ["is among the top"] * ("p_top" in found)
+    return table([*header, "is better than the first"], rows)
 
 
 def contest(core: Core, best: Best) -> str:

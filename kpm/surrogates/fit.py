@@ -185,6 +185,10 @@ class Member(Fit):
         slopes = [(self.mean(point + steps) - self.mean(point - steps)) / 2e-6 for point in x]
         return self.mean(x), np.array(slopes)
 
+    def joint(self, x: Array) -> tuple[Array, Array]:
+        """The means and the `n x n` covariance at `n x d` points, in its own units."""
+        return self.mean(x), self.posterior(x[None])[1][0] / self.unit**2
+
     @abstractmethod
     def leads(self, x: Array) -> tuple[Array, Array]:
         """The mean and standard deviation of each of `n x d` points' lead over the first."""

@@ -14,6 +14,7 @@ from kpm.kernels import FeatureKernel
 from kpm.kernels.features import Zoomed
 from kpm.models.priors import DUEL_AMPLITUDE, default_kernel, default_lengthscale, smooth_kernel
 from kpm.space.parameters import Array
+from kpm.surrogates import items
 from kpm.surrogates.setup import Setup
 from kpm.surrogates.trust import TrustRegion
 
@@ -26,6 +27,8 @@ LOCAL_LENGTH, LOCAL_AMPLITUDE = 2.2, 5.0
 
 def by_axis(setup: Setup, size: float = 1.0) -> Kernel:
     """A lengthscale for each axis, with `size` times the usual amplitude."""
+    if items.are_wide(setup.space):
+        return items.kernel(setup.space, setup.votes, size)
     columns = setup.space.width + int(setup.space.periodic.sum())
     return default_kernel(columns, setup.votes, size)
 

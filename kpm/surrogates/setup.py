@@ -20,6 +20,7 @@ from kpm.functionals import Functionals, layout
 from kpm.kernels import FunctionalKernel
 from kpm.models.priors import default_lengthscale
 from kpm.models.voters import Taste
+from kpm.surrogates import items
 from kpm.surrogates.hyperparameters import Hyperparameters
 from kpm.surrogates.observation_model import ObservationModel
 from kpm.surrogates.scaling import LEVEL
@@ -93,7 +94,8 @@ class Setup:
         """A template with this kernel, a constant mean, and each kind's likelihoods."""
         with self.device:
             mean = ConstantMean(NormalPrior(0.0, 1.0))
-            template = Hyperparameters(kernel, mean, self._likelihoods, Taste())
+            effects = items.effects(self.space, self.votes) if self.task.fit else None
+            template = Hyperparameters(kernel, mean, self._likelihoods, Taste(), effects)
         for _, module in template.modules():
             module.to(self.device, torch.float64)
         mean.requires_grad_(learn_level and self.task.fit and self.observes_level)

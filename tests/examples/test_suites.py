@@ -21,6 +21,7 @@ from examples.benchmarks import (
     peers,
     scale,
     trials,
+    votes,
 )
 
 CHOSEN = {
@@ -50,20 +51,29 @@ CHOSEN = {
     "honesty": "--problems cone value/cauchy",
     "regimes": "--problems trivial/0 global/0",
     "curvature": "--problems 0",
+    "leaderboard": "--methods kpm-top random asap thompson",
+    "judges": "--problems probabilities --methods kpm",
+    "embeddings": "--problems informative --methods kpm random",
     "imports": "--problems csv/1000",
     "page-latency": "--methods photographs --problems *1",
 }
 
 
 @pytest.fixture
-def tiny(monkeypatch):
+def tiny(monkeypatch, tmp_path):
     """The budgets are small, and every run is played in this process."""
     begin, find = trials.Trial.__init__, command.find
     monkeypatch.setattr(trials.Trial, "__init__", lambda t, u, budget, seed: begin(t, u, 4, seed))
     monkeypatch.setattr(command, "find", lambda name: replace(find(name), isolated=False))
     short = {"branin": replace(choices.PROBLEMS["branin"], duels=4, gradients=3)}
     few = {name: partial(c.func, *(min(n, 3) for n in c.args)) for name, c in scale.CASES.items()}
+    rows = [
+        f"{i},{(i + step) % 12},{'left' if i % 3 else 'tie'}" for i in range(12) for step in (1, 5)
+    ]
+    (tmp_path / "votes.csv").write_text("\n".join(["left,right,winner", *rows]))
+    monkeypatch.setenv("KPM_VOTES", str(tmp_path / "votes.csv"))
     sizes = {
+        votes: {"MARKS": [6], "DUELS": dict.fromkeys(votes.DUELS, 4)},
         atoms: {"MOST_CALLS": 2, "NOISY_CALLS": 2, "SIZES": dict.fromkeys(atoms.SIZES, (1, 1))},
         batches: {"FUNCTIONS": {"branin": replace(short["branin"], gradients=4)}},
         calibration: {"ROUNDS": {"duels": 2, "gradients": 2}},

@@ -83,7 +83,9 @@ def brief(kind: ResultSchema, told: Any) -> str:
     """A result in one line. Of a large field it gives the range, in which a typo stands out."""
     parts = []
     for field, part in zip(kind.fields, kind.split(told), strict=True):
-        if isinstance(field, Outcome):
+        if isinstance(field, Outcome) and isinstance(part, float):
+            text = f"{_words(kind)[0]} with probability {part:.3g}"
+        elif isinstance(field, Outcome):
             text = _words(kind)[OUTCOMES.index(part)]
         elif field is kind.order:
             text = ", ".join(SIDES[i].upper() for i in kind.order.leaders(part)) or "tie"

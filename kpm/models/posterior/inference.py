@@ -64,7 +64,8 @@ def infer(
         process = process.then(result.update)
         for i, each in zip(group, result.readings, strict=True):
             settled[i] = each
-    return process, settled
+    votes = [r for r in settled if r.sites is not None and not r._batched]
+    return replace(process, votes=(*process.votes, *votes)), settled
 
 
 def condition(process: Process, readings: Sequence[Readings], tolerance: float) -> Propagated:
@@ -90,7 +91,8 @@ def anticipate(process: Process, planned: Sequence[tuple[Functionals, Likelihood
             moments = rows.mean, process.covariance(rows, rows).diagonal(0, -2, -1).clamp_min(0)
         else:
             moments = zeros, zeros
-        parts = likelihood.precision(*moments).split(layout.sizes(functionals), -1)
+        precision = process.precision(functionals, likelihood, *moments)
+        parts = precision.split(layout.sizes(functionals), -1)
         precision = torch.cat([part.flatten() for part in parts])
         stride = -(-len(precision) // (ITERATIVE_ROWS if process.iterative else DENSE_ROWS // 2))
         kept = torch.arange(0, len(precision), stride, device=precision.device)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from kpm.functionals import Functionals, layout
 from kpm.kernels.gram import Gram
+from kpm.models.likelihoods import Likelihood, Readings
 from kpm.models.voters import NOBODY
 
 
@@ -69,6 +70,7 @@ class Process:
         taste: The share of that kernel by which each voter's utility differs from f.
         subject: The voter whose utility functionals are of, unless another is named.
         respondent: The voter who would answer the next query.
+        votes: The readings with sites that it is conditioned on, for a repeat is worth less.
     """
 
     gram: Gram
@@ -78,6 +80,7 @@ class Process:
     subject: int | None = None
     respondent: int | None = None
     trend: Callable[[Functionals], Tensor] | None = None
+    votes: tuple[Readings, ...] = ()
 
     def then(self, update: Update) -> Process:
         return replace(self, updates=(*self.updates, update))
@@ -122,6 +125,15 @@ class Process:
         prior = self.gram.diagonal(p.functionals)
         prior = prior if p.voters is None else prior * self._boost(p.voters, p.voters)
         return (prior - explained).clamp_min(0)
+
+    def precision(
+        self, rows: Functionals, likelihood: Likelihood, mean: Tensor, variance: Tensor
+    ) -> Tensor:
+        """`Likelihood.precision` of the next reading of `rows`, which have these moments."""
+        earlier = next((r for r in self.votes if r.likelihood is likelihood), None)
+        if earlier is None:
+            return likelihood.precision(mean, variance)
+        return earlier._next_precision(rows, self.respondent, mean, variance)
 
     def _boost(self, a: Tensor, b: Tensor | int) -> Tensor:
         """The factor on the kernel between these voters."""

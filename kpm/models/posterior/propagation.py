@@ -56,8 +56,7 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
             update = solver(_merge(readings, current))
             means, variances = (each.split_with_sizes(sizes, -1) for each in update.marginals())
             cavities = {
-                i: r.likelihood._cavity(means[i], variances[i], current[i])
-                for i, r in inexact.items()
+                i: r._cavity(means[i], variances[i], current[i]) for i, r in inexact.items()
             }
             matched = {
                 i: r.likelihood._matched_sites(r.values, *cavities[i]) for i, r in inexact.items()
@@ -82,8 +81,7 @@ def propagate(readings: Sequence[Readings], solver: Solver, tolerance: float) ->
     def evidence() -> Tensor:
         total = sum(normalisers) - (update.misfit + update.log_det) / 2
         for i, r in inexact.items():
-            each = r.likelihood._normalisers(r.values, current[i], *cavities[i])
-            total = total + (r._repeats * each).sum(-1)
+            total = total + r._normaliser(current[i], *cavities[i])
         if verdict := verdict_on([(readings[i], cavities[i]) for i in named]):
             total = total + verdict.evidence
         return total if error < ADRIFT else total * torch.nan
@@ -97,11 +95,8 @@ def verdict_on(votes: Sequence[tuple[Readings, tuple[Tensor, Tensor]]]) -> Verdi
 
 
 def _merge(readings: Sequence[Readings], sites: Sequence[Sites]) -> Sites:
-    precision = [
-        site.precision if r.count is None else site.precision * r.count
-        for site, r in zip(sites, readings, strict=True)
-    ]
-    return Sites(torch.cat(precision, -1), torch.cat([site.mean for site in sites], -1))
+    merged = [r._merged(site) for site, r in zip(sites, readings, strict=True)]
+    return Sites(*(torch.cat(part, -1) for part in zip(*merged, strict=True)))
 
 
 def _distance(old: Sites, new: Sites, mean: Tensor, variance: Tensor) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 RESERVED_COLUMNS = ("id", "feedback", "status", "result", "note")
 
 GOALS = ("local", "cumulative", "best")
+RANKS = re.compile(r"ranking|top:[1-9][0-9]{0,8}")
 
 
 @dataclass
@@ -40,8 +42,11 @@ class Definition(Task):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.goal, str) and self.goal not in GOALS:
-            raise ValueError(f"goal must be 'local', 'cumulative' or 'best', not {self.goal!r}")
+        if isinstance(self.goal, str) and not (self.goal in GOALS or RANKS.fullmatch(self.goal)):
+            raise ValueError(
+                "goal must be 'local', 'cumulative' or 'best', or else 'ranking' or a top such as "
+                f"'top:10', not {self.goal!r}"
+            )
         if self.goal == "local" and not self.space.continuous.any():
             raise ValueError('goal="local" needs a real parameter without steps')
 
@@ -56,7 +61,7 @@ class Definition(Task):
         """Whether only a model, which needs torch, can tell if its parts fit each other."""
         unusual = any(k.invasive or type(k) not in BUILT_IN.values() for k in self.feedback)
         given = any(part is not None for part in (self.kernel, self.policy, self.model))
-        return unusual or given or not isinstance(self.goal, str)
+        return unusual or given or self.goal not in GOALS
 
     @property
     def calls_its_prior_alone(self) -> bool:
@@ -146,6 +151,15 @@ def _distinct(what: str, names: Iterable[str], taken: set[str]) -> set[str]:
             raise ValueError(f"{what} {name!r} collides with a table column: rename it")
         seen.add(fold(name))
     return seen
+
+
+def storable_goal(goal: Any) -> Any:
+    """A built-in goal by its name, and any other as it is."""
+    if goal is None or isinstance(goal, str):
+        return goal
+    from kpm.search import Goal
+
+    return (isinstance(goal, Goal) and goal.name) or goal
 
 
 def storable(policy: Any) -> Any:
