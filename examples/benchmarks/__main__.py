@@ -34,6 +34,7 @@ FILES = {
     "choices": "picks panel",
     "knobs": "knobs",
     "cars": "car-picks car-duels",
+    "votes": "leaderboard judges embeddings rank-table",
     "batches": "batches",
     "calibration": "calibration",
     "inert": "inert",

@@ -74,6 +74,7 @@ class Feedback(Named):
     bins: int | None = None
     calibration: float | None = None
     k: int | None = None
+    names: list[str] | None = None
 
 
 class Policy(Named):
@@ -88,9 +89,17 @@ class Policy(Named):
     plausible: str | None = None
 
 
-class Stencil(Table):
-    offsets: list[Any]
+class Objective(Table):
+    offsets: list[Any] | None = None
     weights: list[float] | None = None
+    targets: dict[str, float] | None = None
+    norm: float | None = None
+    output: str | None = None
+
+    def build(self) -> Any:
+        if self.output is not None:
+            return self.call(lambda output: output)
+        return self.call(kpm.Stencil if self.targets is None else kpm.Match)
 
 
 class Linear(Table):
@@ -129,7 +138,7 @@ class Settings(Table):
     contexts: Parameters = {}
     clock: str | None = None
     feedback: Annotated[list[Feedback], BeforeValidator(_kinds)]
-    objective: Stencil | None = None
+    objective: Objective | None = None
     policy: Policy | None = None
     constraints: list[Linear] = []
     limits: list[Limit] = []
@@ -174,7 +183,7 @@ def create(file: Path, given: dict[str, Any], folder: Path, start: dict[str, str
         space[settings.clock] = kpm.Clock()
     built: dict[str, Any] = {
         "feedback": [each.build("feedback", list(BUILT_IN)) for each in settings.feedback],
-        "objective": settings.objective and settings.objective.call(kpm.Stencil),
+        "objective": settings.objective and settings.objective.build(),
         "policy": settings.policy and settings.policy.build("policy", ["IDS", "UCB"]),
         "constraints": [each.call(kpm.Linear) for each in settings.constraints],
         "start": (settings.start or {}) | typed if typed else settings.start,

@@ -22,6 +22,7 @@ from kpm.models.priors import (
 )
 from kpm.space.parameters import Array, Real
 from kpm.space.space import Space
+from kpm.surrogates import items
 from kpm.surrogates.metric import COLUMNS
 from kpm.surrogates.setup import Setup
 from kpm.surrogates.trust import TrustRegion
@@ -35,6 +36,8 @@ LOCAL_LENGTH, LOCAL_AMPLITUDE = 2.2, 5.0
 
 def by_axis(setup: Setup, size: float = 1.0, bowl: bool = False) -> Kernel:
     """A lengthscale for each axis, with `size` times the usual amplitude."""
+    if items.are_wide(setup.space):
+        return items.kernel(setup.space, setup.votes, size)
     columns = setup.space.width + int(setup.space.periodic.sum())
     return default_kernel(columns, setup.votes, size, bowl * int(knobs(setup.space).sum()))
 

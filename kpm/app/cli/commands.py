@@ -67,6 +67,7 @@ def tell(
     voter: Voter = None,
     reading: Readings = None,
     context: Corrected = None,
+    param: Annotated[list[str] | None, pairs_option("--param", "A knob's read-back.")] = None,
     as_json: Json = False,
 ) -> None:
     """Record the result of a query."""
@@ -82,9 +83,11 @@ def tell(
         if voter is not None:
             given["voter"] = voter
         if _corrects(study, number, replace, context):
+            if param:
+                raise ValueError("a correction cannot move a query: retract it, and add the result")
             record = study.correct(number, **given, context=setting(study, context))
         else:
-            record = study.tell(number, **given)
+            record = study.tell(number, **given, params=setting(study, param) or None)
     show(as_json, _data(record), [_line(study, record)])
 
 

@@ -27,8 +27,8 @@ def new(
         list[str] | None,
         typer.Option(
             metavar="KIND",
-            help="value, gradient, hessian, duel, pick, rank, screen or silent, with any options "
-            "as in pick:k=4 or gradient:with_value=true,noise=0.1. Repeat for each.",
+            help="value, gradient, hessian, duel, pick, rank, screen, outputs or silent, with "
+            "any options as in pick:k=4 or gradient:with_value=true,noise=0.1. Repeat for each.",
         ),
     ] = None,
     param: Annotated[list[str] | None, pairs_option("--param", f"{SPECS}.", "NAME=SPEC")] = None,
@@ -43,7 +43,7 @@ def new(
     ] = None,
     goal: Annotated[
         str | None,
-        typer.Option(metavar="cumulative|best|local", help="What counts: see kpm.Study."),
+        typer.Option(metavar="cumulative|best|local|ranking|top:K", help="See kpm.Study."),
     ] = None,
     start: Annotated[list[str] | None, pairs_option("--start", "The setting to try first.")] = None,
     limit: Annotated[

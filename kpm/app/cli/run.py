@@ -71,7 +71,7 @@ def _measure(program: Program, study: Study, query: Query) -> Any:
     output = program.output(query_data(query)).decode("utf-8-sig", "replace").strip()
     line = output.splitlines()[-1] if output else ""
     kind, result = core_of(study).definition.schema(query.feedback), cells.as_result(line)
-    if limits := core_of(study).definition.measured:
+    if limits := core_of(study).definition.told_limits:
         paired = isinstance(result, list) and len(result) == 2 and isinstance(result[1], dict)
         if paired or (isinstance(result, float) and math.isnan(result)):
             return result

@@ -97,8 +97,10 @@ def brief(kind: ResultSchema, told: Any) -> str:
     """A result in one line. Of a large field it gives the range, in which a typo stands out."""
     parts = []
     for field, part in zip(kind.fields, kind.split(told), strict=True):
-        if isinstance(field, Outcome):
-            text = dict(zip(OUTCOMES, _words(kind), strict=True)).get(part, part)
+        if isinstance(field, Outcome) and isinstance(part, float):
+            text = f"{_words(kind)[0]} with probability {part:.3g}"
+        elif isinstance(field, Outcome):
+            text = _words(kind)[OUTCOMES.index(part)]
         elif field is kind.order:
             text = ", ".join(SIDES[i].upper() for i in kind.order.leaders(part)) or "tie"
         elif math.prod(field.shape) <= BRIEF:

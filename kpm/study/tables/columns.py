@@ -32,7 +32,7 @@ class Columns:
 
     def __init__(self, definition: Definition) -> None:
         self.space, self.kinds = definition.space, definition.kinds
-        self.limits, self.check_limits = list(definition.measured), definition.limit_readings
+        self.limits, self.check_limits = list(definition.told_limits), definition.limit_readings
         self.orders = {name: kind.order for name, kind in self.kinds.items() if kind.order}
         self.settings, self.readings = {}, {}
         for name, kind in self.kinds.items():

@@ -32,6 +32,7 @@ FORMATS = Path(__file__).parent / "formats"
 A = {"x": 0.25, "rate": 0.01, "dose": 0.5, "n": 2, "colour": "red", "tea": "sencha", "hour": 9.0}
 B = {"x": 0.75, "rate": 0.1, "dose": 1.0, "n": 3, "colour": 7, "tea": "assam", "hour": 9.0}
 THREE = [{"x": x, "y": 0.5} for x in (0.1, 0.5, 0.9)]
+OUTPUTS = kpm.Outputs(["u", "v"])
 HESSIAN = [[1, 0, None], [0, 2, 0], [None, 0, 3]]
 HISTORY = [
     ("value", A, None, 1.5, "done", ""),
@@ -124,11 +125,21 @@ def write_corrected(folder):
     PresentContext(study._core, lambda: {"t": 20}).change({"t": "35"})
 
 
+def write_outputs(folder):
+    options = {"objective": kpm.Match({"u": 0}, norm=np.inf), "constraints": kpm.Limit("v", 0)}
+    study = kpm.Study(BOX, OUTPUTS, **options, seed=3, storage=folder / "outputs.db")
+    study.tell(study._core.enter(THREE[:1], None), [1, None], params={"x": 0.11})
+    space = {"tea": kpm.Choice(["green", "black"])}
+    study = kpm.Study(space, kpm.Duel(), goal=kpm.Top(1), seed=3, storage=folder / "top.db")
+    study.add({"tea": "green"}, 0.8, other={"tea": "black"})
+
+
 def write(folder):
     """Every built-in kind, parameter, status and event, and then all that a user can supply."""
     write_limited(folder)
     write_machine(folder)
     write_corrected(folder)
+    write_outputs(folder)
     study = kpm.Study(**built_in(), storage=folder / "built-in.db")
     for feedback, params, other, result, status, note in HISTORY:
         query = study._core.enter([*filter(None, (params, other))], feedback)
@@ -203,8 +214,17 @@ def test_what_is_stored_today_is_the_newest_format(tmp_path):
         assert layout(path) == layout(FORMATS / str(FORMAT) / path.name), (
             "see this file's docstring"
         )
-    written = built_in()["feedback"] + panel()["feedback"]
+    written = built_in()["feedback"] + panel()["feedback"] + [OUTPUTS]
     assert set(map(type, written)) == set(kinds.BUILT_IN.values())
+
+
+@pytest.mark.parametrize("version", range(3, FORMAT + 1))
+def test_stored_outputs_read_backs_and_probabilities_are_kept(version, tmp_path):
+    folder = stored(version, tmp_path)
+    (record,) = (study := kpm.Study.load(folder / "outputs.db")).history
+    assert (record.result, record.params["x"], record.asked) == ([1, None], 0.11, THREE[:1])
+    assert study.predict(record.params, output="u").mean == pytest.approx(1, abs=0.01)
+    assert kpm.Study.load(folder / "top.db").ranking().p_top["green"] > 0.5
 
 
 @pytest.mark.parametrize("version", range(2, FORMAT + 1))
