@@ -1,4 +1,4 @@
-"""Features of a structure that do not change when it is moved or turned."""
+"""Features of a structure that do not change when it is moved or turned, for a `FeatureKernel`."""
 
 from __future__ import annotations
 
@@ -58,11 +58,6 @@ class InverseDistances(torch.nn.Module):
     bond: Tensor
     power: Tensor
     kind: Tensor
-    bonded: Tensor
-    atoms: Tensor
-    element: Tensor
-    rigid_atoms: Tensor
-    rigid_closeness: Tensor
 
     def __init__(
         self,
@@ -85,7 +80,6 @@ class InverseDistances(torch.nn.Module):
         if len(same := pairs[lengths == 0]):
             raise ValueError(f"atoms {same[0, 0]} and {same[0, 1]} coincide: move one")
         bonded = (radii[pairs].max(1) <= METALLIC) & (lengths < BONDED * radii[pairs].sum(1))
-        rigid = ~changing & (distances > 0)
         base, steps = atoms.positions.copy(), np.zeros((len(atoms), 3))
         base[moving], steps[moving] = (
             np.broadcast_to(each, 3 * len(moving)).reshape(-1, 3) for each in (origin, scale)
@@ -98,11 +92,6 @@ class InverseDistances(torch.nn.Module):
             "bond": radii[pairs].sum(1),
             "power": np.where(radii[pairs].min(1) > METALLIC, STEEP, SOFT),
             "kind": np.unique(kinds, axis=0, return_inverse=True)[1].ravel(),
-            "bonded": bonded,
-            "atoms": pairs,
-            "element": np.unique(atoms.numbers, return_inverse=True)[1],
-            "rigid_atoms": every[rigid, 0],  # with a neighbour at a fixed distance, once for each
-            "rigid_closeness": radii[every[rigid]].sum(1) / distances[rigid],
         }
         for name, array in buffers.items():
             self.register_buffer(name, torch.from_numpy(array))

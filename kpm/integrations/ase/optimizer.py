@@ -14,17 +14,14 @@ from ase.filters import OptimizableFilter
 from ase.io.jsonio import write_json
 from ase.optimize.optimize import DEFAULT_MAX_STEPS, OptimizableAtoms, Optimizer, RestartError
 
-from kpm._checks import number
+from kpm._checks import number, short
 from kpm.integrations import stopping
-from kpm.integrations.ase.frame import Reading, moving_atoms
-from kpm.integrations.ase.relaxation import SAME, Relaxation, same, wrapping
+from kpm.integrations.ase.layout import MOST_ATOMS, SAME, atoms_of, moving_atoms, raw_gradient
+from kpm.integrations.ase.relaxation import Reading, Relaxation, same, wrapping
 from kpm.study.internal import Array
 
 MAXSTEP = 0.5
-"""The default for `maxstep`, in Å. The size of the atoms usually sets a lower limit."""
-
-MOST_ATOMS = 666
-"""A study has up to 2,000 parameters, and each moving atom takes three."""
+"""The default for `maxstep` in Å, where there are no internal coordinates to bound a step."""
 
 ATTEMPTS = 8
 """A step halves at least so often before the calculator's failure is taken to be for good."""
@@ -36,24 +33,30 @@ REPEATABLE, DEVIATIONS = 0.1, 7.0
 class KPMin(Optimizer):
     """An ASE optimiser for costly or noisy forces. It needs no energies.
 
-    It is a `kpm.Study` with `goal="local"`, whose kernel sees the inverse distances between atoms
-    and the angles between bonds. If the calculator fails on a geometry, it steps back. When a run
-    ends, `atoms` holds the recommended structure.
+    It is a `kpm.Study` with `goal="local"`, whose model sees bonds, angles, torsions and distances,
+    also under constraints and cell filters. If the calculator fails on a geometry, it steps back.
+    When a run ends, `atoms` holds the recommended structure. If you then move the atoms or change
+    their constraints, as in a scan, the next run builds on what was learned.
 
     Args:
-        atoms: The `Atoms` to relax, or a filter of them. Up to 666 of them may move.
+        atoms: The `Atoms` to relax, a filter of them, or an `NEB`. Up to 666 of them may move.
         restart: A file that keeps the forces read. If it exists, the run goes on from its end,
             after one force call that tells whether the set-up is still the same.
         logfile: A file or its name, "-" for stdout, or None.
         trajectory: A trajectory or its name. It gets each step, and ends with the result.
         append_trajectory: Whether to keep its earlier frames: by default, if `restart` exists.
-        maxstep: The most that an atom moves in one step, 0.5 Å by default.
+        maxstep: The most that an atom moves in one step, in Å. By default the model's trust
+            region decides, and a band's atoms move by up to 0.5 Å.
         noise: The standard deviation of a force component in eV/Å, or None for exact forces. With
             noise, `fmax` applies to what noise cannot explain of the latest 5 to 30 forces.
+        prior: A cheap calculator, such as xTB or a learned potential, as the model's mean. It is
+            called some tens of times for each step. Its weight is learned, so a wrong one is
+            outvoted, and the run goes on if it fails.
         **kwargs: As for every ASE optimiser, such as `loginterval`.
 
     Raises:
-        ValueError: If `noise` or `maxstep` is not a positive number, or too many atoms move.
+        ValueError: If `noise` or `maxstep` is not a positive number, too many atoms move, or
+            `prior` is no calculator, is the atoms' own, or is given for a band.
         RestartError: If the `restart` file is not KPMin's, or is of other atoms.
 
     Examples:
@@ -76,15 +79,18 @@ class KPMin(Optimizer):
         maxstep: float | None = None,
         *,
         noise: float | None = None,
+        prior: Any = None,
         **kwargs: Any,
     ) -> None:
         self.noise = None if noise is None else number("noise", noise)
-        self.maxstep = MAXSTEP if maxstep is None else number("maxstep", maxstep)
+        subject = _unwrapped(atoms)
+        usual = MAXSTEP if atoms_of(subject) is None else np.inf
+        self.maxstep = usual if maxstep is None else number("maxstep", maxstep)
+        self.prior = None if prior is None else _checked_prior(prior, subject)
         if (self.noise or 0) < 0 or self.maxstep <= 0:
             raise ValueError(f"noise and maxstep must be positive, not {noise} and {maxstep}")
         if not isinstance(restart, str | os.PathLike | None):
             raise ValueError(f"restart must name a file, not {restart!r}: give a noise as noise=")
-        subject = _unwrapped(atoms)
         if append_trajectory is None:
             append_trajectory = restart is not None and os.path.isfile(restart)
         self._written_at: Array = np.empty(0)
@@ -92,12 +98,16 @@ class KPMin(Optimizer):
 
     def initialize(self) -> None:
         self._begin([])
-        self._left_at = self.optimizable.get_x()
+        self._left_at, self._set_up = self.optimizable.get_x(), None
 
-    def _begin(self, readings: Iterable[Reading]) -> None:
-        """Start a model of these readings. Only forces that are read from now on can converge."""
-        self._relaxation = Relaxation(self.atoms, self.noise, self.maxstep, readings)
+    def _begin(self, readings: Iterable[Reading], first: int = 0) -> None:
+        """Start a model of these readings, of which those before `first` are of earlier runs.
+
+        Only forces that are read from now on can converge.
+        """
+        self._relaxation = Relaxation(self.atoms, self.noise or 0, self.prior, readings, first)
         self._gradients: list[Array] = []
+        self._reach = np.inf
 
     def read(self) -> None:
         """Take up the run in the `restart` file, unless the atoms stand where it never was."""
@@ -111,10 +121,11 @@ class KPMin(Optimizer):
         cell = np.array(getattr(subject, "orig_cell", []))
         if filtered := stored["orig_cell"] is not None and cell.size > 0:
             subject.orig_cell = np.array(stored["orig_cell"])
-        readings = [Reading(*each[:2]) for each in stored["readings"] if each[1] is not None]
+        readings = [Reading(r[0], r[1], r[-1]) for r in stored["readings"] if r[1] is not None]
         for x in [stored["rest"], *(each.x for each in readings)]:
             if (shift := wrapping(self.atoms, x, self.optimizable.get_x())) is not None:
-                self._begin(each._replace(x=each.x + shift) for each in readings)
+                moved = [each._replace(x=each.x + shift) for each in readings]
+                self._begin(moved, stored.get("first", 0))
                 self._move(stored["rest"] + shift)
                 return
         if filtered:
@@ -123,7 +134,10 @@ class KPMin(Optimizer):
     def _replay_trajectory(self, images: Iterable[Atoms]) -> None:
         if not isinstance(self.atoms, Atoms):
             raise ValueError("a trajectory holds no forces on a cell: with a filter, use restart=")
-        self._begin(Reading(each.positions.ravel(), -each.get_forces().ravel()) for each in images)
+        self._begin(
+            Reading(each.positions.ravel(), -each.get_forces().ravel(), raw_gradient(each, each))
+            for each in images
+        )
         self._left_at = self.optimizable.get_x()
         if not any(same(each.x, self._left_at) for each in self._relaxation.readings):
             self._take(self._read())
@@ -155,13 +169,13 @@ class KPMin(Optimizer):
     def _finish(self, converged: bool) -> None:
         """Leave the atoms at the recommended structure, and end the trajectory with it."""
         x = here = self.optimizable.get_x()
-        if len(self._relaxation.worked) > 1 and same(here, self._left_at):
+        relaxation = self._relaxation
+        if len(relaxation.readings) > relaxation.first + 1 and same(here, self._left_at):
             if self.noise:
-                best = (frame := self._relaxation.frame).best()
-                x = frame.point(best.params)
-                self.logfile.write(f"KPMin: expected {best.regret:.2g} eV above the minimum\n")
+                x, regret = relaxation.search.best()
+                self.logfile.write(f"KPMin: expected {regret:.2g} eV above the minimum\n")
             elif not converged:
-                x = self._relaxation.frame.lowest().x
+                x = relaxation.search.lowest()
         if not np.array_equal(x, here):
             self._move(x)
             self._save()
@@ -188,17 +202,17 @@ class KPMin(Optimizer):
     @property
     def regret(self) -> float:
         """By how many eV the recommended structure is expected to lie above the minimum."""
-        return self._relaxation.frame.best().regret if self._relaxation.readings else np.inf
+        return self._relaxation.search.best()[1] if self._relaxation.readings else np.inf
 
     def step(self) -> None:
         """Move to the next geometry at which the calculator works, and read its forces."""
         self._look(resuming=False)
-        start, relaxation = self._left_at, self._relaxation
-        for _ in range(ATTEMPTS):
-            move = relaxation.frame.ask() - start
-            x = start + move * self.maxstep / max(
-                self.optimizable.gradient_norm(move), self.maxstep
-            )
+        start = self._left_at
+        move = self._relaxation.search.ask() - start
+        length = float(self.optimizable.gradient_norm(move)) or SAME
+        reach = min(length, self.maxstep, self._reach)
+        for attempt in range(ATTEMPTS):
+            x = start + move * reach / length / 2**attempt
             try:
                 self._move(x)
                 reading = self._read()
@@ -206,11 +220,10 @@ class KPMin(Optimizer):
                 failure = error
                 self._move(start)
                 self.logfile.write(f"KPMin: stepping back from {error!r}\n")
-                relaxation.readings.append(Reading(x, None))
             else:
+                self._reach = reach / 2**attempt if attempt else 2 * self._reach
                 self._take(reading)
                 return
-        self._begin(relaxation.worked)  # the fault, such as a full disk, is not the geometries'
         raise RuntimeError(f"the calculator failed at {ATTEMPTS} geometries in a row") from failure
 
     def gradient_converged(self, gradient: Array) -> bool:
@@ -224,38 +237,52 @@ class KPMin(Optimizer):
     def _look(self, resuming: bool) -> None:
         """Read the forces here, and keep the earlier readings only if they are of this set-up.
 
-        A changed calculator, constraint, cell or pressure shows in the forces at a known geometry.
+        A changed calculator, cell or pressure shows in the forces at a known geometry. Where the
+        atoms have been moved, the settings are compared instead.
         """
+        if resuming and (atoms := atoms_of(self.atoms)) is not None and atoms.constraints:
+            atoms.set_positions(atoms.get_positions())  # a constraint may be set to a new value
+        readings, first = self._relaxation.readings, self._relaxation.first
         shift = wrapping(self.atoms, self._left_at, here := self.optimizable.get_x())
+        before, self._set_up, self._left_at = self._set_up, _set_up(self.atoms), here
         if shift is None:
-            self._begin([])
+            readings = readings if before is not None and before == self._set_up else []
+            self._begin(readings, first := len(readings))
         elif shift.any():
-            self._begin(each._replace(x=each.x + shift) for each in self._relaxation.readings)
-        worked, self._left_at = self._relaxation.worked, here
-        known = [each for each in worked if same(each.x, here)][-1:] or worked[-1:]
-        if known and not same(known[0].x, here):
+            self._begin(readings := [r._replace(x=r.x + shift) for r in readings], first)
+        known = [each for each in readings[first:] if same(each.x, here)][-1:]
+        if not known and (known := readings[first:][-1:]):
             self._move(known[0].x)
         reading = self._read()
         if known:
-            old = np.array(known[0].gradient)
-            change = np.abs(reading.gradient - old).max()
-            allowed = REPEATABLE * np.abs(old).max() + DEVIATIONS * (self.noise or 0) + SAME
-            if change > allowed or not same(reading.x, known[0].x):
+            pairs = zip(reading[1:], known[0][1:], strict=True)
+            change, raw_change = (np.abs(new - old).max() for new, old in pairs)
+            allowed = REPEATABLE * np.abs(known[0].gradient).max() + SAME
+            allowed += DEVIATIONS * (self.noise or 0)
+            if raw_change > allowed or not same(reading.x, known[0].x):
                 self.logfile.write(
                     "KPMin: the forces here have changed, so the model starts anew\n"
                 )
                 self._begin([])
-            elif change <= SAME or not resuming:
+            elif change > allowed:  # the constraints have changed, and nothing else
+                self._begin(readings, len(readings))
+            elif not resuming:
+                return
+            elif change <= SAME:  # constraints that do not act here may have changed
+                gradients = self._gradients
+                self._begin(readings, first)
+                self._gradients = gradients
                 return
             else:
-                self._begin(each for each in worked if self.noise or each is not known[0])
+                self._begin([r for r in readings if self.noise or r is not known[0]], first)
         self._take(reading)
 
     def _read(self) -> Reading:
-        gradient = self.optimizable.get_gradient()
-        if not np.isfinite(gradient).all():
+        gradient, atoms = self.optimizable.get_gradient(), atoms_of(self.atoms)
+        raw = gradient if atoms is None or not atoms.constraints else raw_gradient(self.atoms, atoms)
+        if not np.isfinite([gradient, raw]).all():
             raise ValueError("the calculator gave forces that are not finite")
-        return Reading(self.optimizable.get_x(), gradient)
+        return Reading(self.optimizable.get_x(), gradient, raw)
 
     def _take(self, reading: Reading) -> None:
         self._relaxation.readings.append(reading)
@@ -282,12 +309,38 @@ class KPMin(Optimizer):
             "optimizer": "KPMin",
             "numbers": self._numbers(),
             "orig_cell": None if cell is None else np.array(cell),
-            "readings": [list(each) for each in self._relaxation.worked],
+            "readings": [list(each) for each in self._relaxation.readings],
+            "first": self._relaxation.first,
             "rest": self._left_at,
         }
         with open(draft := f"{self.restart}.new", "w", encoding="utf-8") as file:
             write_json(file, stored)
         os.replace(draft, self.restart)
+
+
+def _set_up(subject: Any) -> dict[str, Any] | None:
+    """All but the geometry that decides the raw forces, as far as it can be seen without a call."""
+    if (atoms := atoms_of(subject)) is None:
+        return None
+    restraints = [c for c in atoms.constraints if hasattr(c, "adjust_potential_energy")]
+    arrays = {name: each for name, each in atoms.arrays.items() if name != "positions"}
+    cell = getattr(subject, "orig_cell", getattr(subject, "origcell", atoms.cell))
+    settings = getattr(atoms.calc, "parameters", None), [vars(each) for each in restraints]
+    return {
+        "calculator": atoms.calc,
+        "settings": repr((settings, getattr(subject, "scalar_pressure", 0))),
+        "arrays": [each.tobytes() for each in (np.array(cell), atoms.pbc, *arrays.values())],
+    }
+
+
+def _checked_prior(prior: Any, subject: Any) -> Any:
+    if not all(hasattr(prior, name) for name in ("get_forces", "get_potential_energy")):
+        raise ValueError(f"prior must be an ASE calculator, not {short(prior)}")
+    if (atoms := atoms_of(subject)) is None:
+        raise ValueError("prior= needs the energy of one structure: leave it out for a band")
+    if prior is atoms.calc:
+        raise ValueError("prior is the atoms' own calculator: give a cheaper one")
+    return prior
 
 
 def _unwrapped(given: Any) -> Any:
