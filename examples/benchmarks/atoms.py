@@ -133,6 +133,7 @@ class Meter(Calculator):
         self.inner, self.noise, self.most = inner, noise, most
         self.rng = np.random.default_rng(seed)
         self.calls, self.seconds, self.converged = 0, 0.0, False
+        self.energies: list[float] = []
 
     def calculate(self, atoms: Atoms, properties: list[str], system_changes: list[str]) -> None:
         if self.calls == self.most:
@@ -142,6 +143,7 @@ class Meter(Calculator):
         probe.calc = self.inner
         forces, energy = probe.get_forces(apply_constraint=False), probe.get_potential_energy()
         self.calls, self.seconds = self.calls + 1, self.seconds + time.process_time() - start
+        self.energies.append(energy)
         if not self.noise and np.linalg.norm(probe.get_forces(), axis=1).max() < FMAX:
             self.converged = True
             raise Finished

@@ -6,14 +6,17 @@ from inspect import signature
 import numpy as np
 import pytest
 from ase import Atoms
-from ase.build import add_adsorbate, bulk, fcc100
+from ase.build import add_adsorbate, bulk, fcc100, molecule
 from ase.calculators.calculator import CalculationFailed, Calculator
 from ase.calculators.emt import EMT
 from ase.calculators.lj import LennardJones
+from ase.calculators.mixing import LinearCombinationCalculator, SumCalculator
 from ase.calculators.qmmm import ForceConstantCalculator
-from ase.constraints import FixAtoms, FixBondLength
-from ase.filters import FrechetCellFilter
+from ase.cluster import Icosahedron
+from ase.constraints import FixAtoms, FixBondLength, FixCom, FixedPlane, FixInternals, Hookean
+from ase.filters import Filter, FrechetCellFilter, StrainFilter, UnitCellFilter
 from ase.io import read
+from ase.mep import NEB
 from ase.optimize import BFGS, RestartError
 from ase.optimize.basin import BasinHopping
 
@@ -226,3 +229,204 @@ def test_arguments_come_in_the_order_of_bfgs_and_too_many_atoms_are_named():
         KPMin(many := bulk("Cu") * (8, 9, 10))
     many.set_constraint(FixAtoms(range(700)))
     assert KPMin(many).nsteps == 0
+
+
+def cluster(calculator=None):
+    atoms = Icosahedron("Cu", 2)
+    atoms.symbols[:4] = "Au"
+    atoms.rattle(0.1, seed=0)
+    atoms.calc = calculator or Forces()
+    return atoms
+
+
+def calls(atoms, fmax=0.01, **options):
+    optimizer = KPMin(atoms, logfile=None, **options)
+    assert optimizer.run(fmax, steps=40)
+    return optimizer.nsteps + 1
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        FixCom,
+        lambda: FixBondLength(1, 2),
+        lambda: FixedPlane([1, 2], (1, 1, 0)),
+        lambda: FixInternals(angles_deg=[[None, [1, 0, 2]]]),
+        lambda: Hookean(1, 2, k=5, rt=3.0),
+    ],
+)
+def test_a_constraint_costs_few_calls_and_ends_where_bfgs_does(constraint):
+    ours, theirs = cluster(EMT()), cluster(EMT())
+    ours.constraints, theirs.constraints = [constraint()], [constraint()]
+    assert calls(ours) <= calls(cluster()) + 5
+    BFGS(theirs, logfile=None).run(fmax=0.003)
+    assert ours.get_potential_energy() == pytest.approx(theirs.get_potential_energy(), abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda atoms: FrechetCellFilter(atoms, scalar_pressure=0.05),
+        lambda atoms: FrechetCellFilter(atoms, constant_volume=True),
+        lambda atoms: FrechetCellFilter(atoms, mask=[1, 0, 1, 0, 1, 0]),
+        lambda atoms: UnitCellFilter(atoms, hydrostatic_strain=True),
+        lambda atoms: Filter(atoms, [1, 2, 5]),
+        StrainFilter,
+    ],
+)
+def test_a_filter_takes_few_calls_and_ends_where_bfgs_does(wrap):
+    ours, theirs = gold(), gold()
+    for atoms in (ours, theirs):
+        atoms.set_cell(atoms.cell * [1.03, 1, 0.98], scale_atoms=True)
+    assert calls(wrap(ours)) <= 8
+    BFGS(wrap(theirs), logfile=None).run(fmax=0.003)
+    assert ours.get_volume() == pytest.approx(theirs.get_volume(), rel=2e-3)
+    assert ours.get_potential_energy() == pytest.approx(theirs.get_potential_energy(), abs=0.01)
+
+
+def test_a_calculators_rounding_is_not_taken_for_a_field():
+    start = (atoms := cluster(Forces(noise=1e-3))).get_center_of_mass()
+    assert calls(atoms) <= calls(cluster()) + 1
+    KPMin(atoms, logfile=None).run(fmax=0.004, steps=10)
+    assert atoms.get_center_of_mass() == pytest.approx(start, abs=0.1)
+
+
+def test_a_field_is_one_more_term():
+    atoms = cluster()
+    wells = ForceConstantCalculator(
+        np.diag(np.linspace(0, 2, 39)), atoms.copy(), np.ones((13, 3)) / 9
+    )
+    atoms.calc = SumCalculator([EMT(), wells])
+    other = atoms.copy()
+    other.calc = SumCalculator([EMT(), wells])
+    (bfgs := BFGS(other, logfile=None)).run(fmax=0.01)
+    assert calls(atoms) < 0.6 * bfgs.nsteps and largest_force(atoms) < 0.01
+
+
+@pytest.mark.parametrize("held", ["bond", "atoms"])
+def test_a_scan_builds_on_its_earlier_points(held):
+    def scan(anew):
+        optimizer = KPMin(atoms := cluster(), logfile=None)
+        for length in np.linspace(2.5, 2.8, 4):
+            atoms.constraints = []
+            atoms.set_distance(0, 5, length)
+            atoms.constraints = FixBondLength(0, 5) if held == "bond" else FixAtoms([0, 5])
+            assert (KPMin(atoms, logfile=None) if anew else optimizer).run(0.002, steps=20)
+            assert atoms.get_distance(0, 5) == pytest.approx(length)
+        return len(atoms.calc.seen)
+
+    assert scan(anew=False) < scan(anew=True)
+
+
+def test_a_constraint_that_is_set_to_a_new_value_is_met_before_the_run_converges():
+    optimizer = KPMin(atoms := cluster(), logfile=None)
+    optimizer.run(fmax=0.01)
+    atoms.constraints = FixInternals(bonds=[[2.8, [0, 5]]])
+    assert optimizer.run(fmax=0.01, steps=8) and atoms.get_distance(0, 5) == pytest.approx(2.8)
+
+
+def test_moved_atoms_under_another_calculator_start_anew():
+    optimizer = KPMin(atoms := cluster(), logfile=None)
+    optimizer.run(fmax=0.01)
+    atoms.rattle(0.03, seed=1)
+    fresh = atoms.copy()
+    atoms.calc, fresh.calc = (LennardJones(sigma=2.3, epsilon=0.3) for _ in range(2))
+    assert optimizer.run(fmax=0.01, steps=20) and calls(fresh)
+    assert atoms.positions == pytest.approx(fresh.positions, abs=1e-6)
+
+
+def test_a_band_finds_the_barrier_of_bfgs_in_fewer_calls():
+    start = fcc100("Al", (2, 2, 2), vacuum=5.0)
+    add_adsorbate(start, "Au", 1.7, "hollow")
+    start.set_constraint(FixAtoms(range(4)))
+    start.calc, found = EMT(), []
+    KPMin(start, logfile=None).run(fmax=0.01)
+    for optimizer in (KPMin, BFGS):
+        images = [start.copy() for _ in range(5)]
+        images[-1].positions[-1, 0] += start.cell[0, 0] / 2
+        for image in images:
+            image.calc = EMT()
+        (neb := NEB(images, method="improvedtangent")).interpolate()
+        running = optimizer(neb, logfile=None)
+        assert running.run(fmax=0.05, steps=50)
+        found.append((running.nsteps, images[2].get_potential_energy()))
+    assert found[0][0] <= 0.6 * found[1][0] and found[0][1] == pytest.approx(found[1][1], abs=5e-3)
+    with pytest.raises(ValueError, match="band"):
+        KPMin(neb, prior=EMT())
+
+
+def ammonia():
+    """Under EMT, which is far from what the springs expect of a molecule."""
+    atoms = molecule("NH3", calculator=Forces())
+    atoms.rattle(0.03, seed=0)
+    return atoms
+
+
+@pytest.mark.parametrize("scale", [1.0, 0.6, 2.0])
+def test_a_prior_saves_calls_whatever_its_scale(scale):
+    prior = LinearCombinationCalculator([EMT()], [scale])
+    assert calls(atoms := ammonia(), prior=prior) <= calls(ammonia()) - 2
+    assert largest_force(atoms) < 0.01
+
+
+def test_a_prior_knows_the_cell():
+    atoms = gold()
+    atoms.set_cell(atoms.cell * 1.04, scale_atoms=True)
+    assert calls(FrechetCellFilter(atoms), prior=EMT()) <= 3
+
+
+class Failing(EMT):
+    def __init__(self, works):
+        super().__init__()
+        self.works, self.calls = works, 0
+
+    def calculate(self, *arguments):
+        self.calls += 1
+        if not self.works(self.calls):
+            raise CalculationFailed
+        super().calculate(*arguments)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda: LinearCombinationCalculator([EMT()], [-1]),
+        lambda: LennardJones(sigma=3.0),
+        lambda: LennardJones(sigma=2.0, epsilon=0.5),
+        lambda: Failing(lambda call: False),
+        lambda: Failing(lambda call: call < 4),
+        lambda: Failing(lambda call: call % 3),
+    ],
+)
+def test_a_wrong_or_failing_prior_costs_few_calls(prior):
+    assert calls(atoms := cluster(), prior=prior()) <= calls(cluster()) + 4
+    assert excess(atoms) < 1e-3
+
+
+def test_a_prior_that_is_no_other_calculator_is_refused():
+    with pytest.raises(ValueError, match="ASE calculator"):
+        KPMin(gold(), prior="xtb")
+    with pytest.raises(ValueError, match="own calculator"):
+        KPMin(atoms := gold(), prior=atoms.calc)
+
+
+@pytest.mark.parametrize("symbols", ["CO2", "N2", "C2H2"])
+def test_a_straight_molecule_relaxes(symbols):
+    atoms = molecule(symbols, calculator=EMT())
+    atoms.rattle(0.02, seed=0)
+    assert calls(atoms) < 25 and largest_force(atoms) < 0.01
+
+
+def test_atoms_in_reduced_units_relax():
+    atoms = Icosahedron("Ar", 2, latticeconstant=1.55)
+    atoms.rattle(0.03, seed=0)
+    atoms.calc = LennardJones(rc=10)
+    assert calls(atoms) < 15 and atoms.get_potential_energy() == pytest.approx(-44.3268, abs=1e-3)
+
+
+def test_atoms_that_are_all_fixed_or_have_no_neighbour_stay_relaxed():
+    (atoms := gold()).set_constraint(FixAtoms(range(8)))
+    assert (optimizer := KPMin(atoms, logfile=None)).run() and optimizer.regret == 0
+    lone = Atoms("Cu", [(0.3, 0, 0)])
+    lone.calc = ForceConstantCalculator(np.eye(3), Atoms("Cu"), np.zeros((1, 3)))
+    assert calls(lone) < 6

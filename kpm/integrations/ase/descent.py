@@ -15,6 +15,9 @@ STRIDE, NEAR = 0.5, 0.05
 """A step is at most this long, in units of the families' reach. Within the second length, it
 is straight."""
 
+FIELD = 0.01, 0.3
+"""A field is followed if it is this stiff in eV/Å², or makes this share of the largest force."""
+
 
 class Point:
     """A geometry u, with the metric of the springs there."""
@@ -23,24 +26,24 @@ class Point:
         self.u, self._internals = u, surface.kernel.internals
         self.z, self.jacobian = self._internals(u)
         self._back = self.jacobian.T
-        self._surface = surface
+        self._surface, self.push = surface, surface.push(u)
         metric = self._internals.metric(self.jacobian)
         self._factor = linalg.cho_factor(metric, overwrite_a=True, check_finite=False)
-        self._normals = self._internals.layout.normals(u)
-        if self._normals.size:
-            pulled = linalg.cho_solve(self._factor, self._normals, check_finite=False)
-            self._held = linalg.solve(self._normals.T @ pulled, pulled.T, assume_a="pos").T
+        self.normals = self._internals.layout.normals(u)
+        if self.normals.size:
+            pulled = linalg.cho_solve(self._factor, self.normals, check_finite=False)
+            self._held = linalg.solve(self.normals.T @ pulled, pulled.T, assume_a="pos").T
 
-    def gradient(self, offset: Array | float = 0.0) -> Array:
-        """Of the surface's mean, with an `offset` to its derivative in z."""
-        return self._back @ (self._surface.pull(self.z) + offset) + self._surface.push(self.u)
+    def gradient(self, offset: Array | float = 0.0, mask: Array | float = 1.0) -> Array:
+        """Of the surface's mean, whose derivative in z is given an `offset` and then a `mask`."""
+        return self._back @ ((self._surface.pull(self.z) + offset) * mask) + self.push
 
     def yielding(self, force: Array, freely: bool = False) -> Array:
         """The move by which the springs would give way to a force. `freely` lifts constraints."""
         move = linalg.cho_solve(self._factor, force, check_finite=False)
-        if freely or not self._normals.size:
+        if freely or not self.normals.size:
             return move
-        return move - self._held @ (self._normals.T @ move)
+        return move - self._held @ (self.normals.T @ move)
 
     def nearest(self, change: Array) -> Array:
         """The allowed move that best makes this change of z."""
@@ -65,7 +68,8 @@ def descend(surface: Surface, u: Array, slope: Array | None, radius: float) -> A
     offset: Array | float = 0.0
     if slope is not None:
         offset = stiffness * (here.jacobian @ here.yielding(slope - gradient, freely=True))
-        gradient = slope
+    mask = np.where(internals.family == "place", _in_field(here, slope, stiffness[-1]), 1.0)
+    gradient = here.gradient(offset, mask)
     pull = here.jacobian @ here.yielding(gradient)
     memory: list[tuple[Array, Array]] = []
     floor, stride, boost = FLAT**2 * (pull**2 @ stiffness), STRIDE, 1.0
@@ -81,12 +85,13 @@ def descend(surface: Surface, u: Array, slope: Array | None, radius: float) -> A
         room = radius - (used := internals.distance(start, here.z))
         if (beyond := internals.distance(start, here.z + share * change) - used) > room:
             share *= room / beyond
-        try:
-            there = Point(surface, here.along(share * move))
-        except (RuntimeError, ValueError):  # how ASE's constraints fail on a move that is too long
-            stride /= 4
+        there = _reached(surface, here, share * move)
+        if there is None:
+            stride = min(stride, internals.distance(here.z, here.z + share * change)) / 4
+            if stride < NEAR / 10:
+                break
             continue
-        reached = there.gradient(offset)
+        reached = there.gradient(offset, mask)
         pulled, change = there.jacobian @ there.yielding(reached), there.z - here.z
         before, after = (each @ (stiffness * change) for each in (pull, pulled))
         if after > before:
@@ -99,6 +104,24 @@ def descend(surface: Surface, u: Array, slope: Array | None, radius: float) -> A
         if internals.distance(start, here.z) > 0.95 * radius:
             break
     return here.u
+
+
+def _in_field(here: Point, slope: Array | None, stiffness: float) -> bool:
+    """Whether to follow the force that no internal coordinate explains, which is otherwise taken
+    for a calculator's rounding. `stiffness` is that of a Cartesian coordinate."""
+    if stiffness > FIELD[0] or slope is None:
+        return stiffness > FIELD[0]
+    allowed = slope - here.normals @ (here.normals.T @ slope)
+    return bool(stiffness * np.abs(here.yielding(slope)).max() > FIELD[1] * np.abs(allowed).max())
+
+
+def _reached(surface: Surface, here: Point, move: Array) -> Point | None:
+    """None if a constraint fails there, or the cheap model: a study continues that in a plane."""
+    try:
+        there = Point(surface, here.along(move))
+    except (RuntimeError, ValueError):
+        return None
+    return None if surface.weight and np.array_equal(there.push, here.push) else there
 
 
 def _inverse_hessian(memory: list[tuple[Array, Array]], pull: Array, weights: Array) -> Array:

@@ -1,7 +1,12 @@
 """The families of internal coordinates, and what is expected of the energy along each.
 
-Energies are in eV and lengths in Å. Those of molecules are the values of greatest marginal
-likelihood on relaxations of the benchmarks' tuning sets under GFN2-xTB.
+Energies are in eV and lengths in Å. The numbers of covalent molecules maximise the marginal
+likelihood of relaxations under GFN2-xTB, of the benchmarks' tuning sets and some of the G2 set.
+Those of metals and straight angles, and the polynomials of contacts, are typical values.
+
+A "link" joins a ligand to a metal atom, and a "surface" pair an adsorbate to a metal. A "span"
+joins the ends of an angle, and a "line" is a straight angle. A "twist" is a torsion between atoms
+with at most three bonds. A "hydrogen" pair can form a hydrogen bond, and a "place" is Cartesian.
 """
 
 from __future__ import annotations
@@ -14,7 +19,7 @@ class Family(NamedTuple):
     it is a Morse potential.
 
     Attributes:
-        stiffness: The second derivative along a typical one, which is the unit of the next four.
+        stiffness: The second derivative along a typical one, the unit of the next three.
         spring: The mean and standard deviation of the spring's stiffness.
         alike: The standard deviation of a pull toward the mean of the coordinates of its kind.
         own: That of the slope of a coordinate's own term, and the term's lengthscale in z.

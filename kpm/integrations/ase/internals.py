@@ -54,7 +54,7 @@ class Internals:
         self._reach = np.array([FAMILIES[each].reach for each in self.family])
         self._reach[len(self.entries) + layout.moving :] = np.inf
         left = 1e-7 * linalg.solve(self.metric(self(u)[1]), slope, assume_a="pos")
-        field = np.sqrt(max(np.mean(left**2) - 2 * noise**2 * min(6 / len(u), 1), 0))
+        field = np.sqrt(max(np.mean(left**2) - 4 * noise**2 * min(6 / len(u), 1), 0))
         self.stiffness[len(self.entries) :] = max(LOOSE, field / SWAY)
 
     def _index(self) -> None:
@@ -68,7 +68,9 @@ class Internals:
         self._parts, start = [], 0
         for shape, own in groupby(self.entries, lambda each: each.shape):
             sizes = [len(each.legs) for each in own]
-            self._parts.append((shape, self._legs[start : start + sum(sizes)].reshape(len(sizes), -1)))
+            self._parts.append(
+                (shape, self._legs[start : start + sum(sizes)].reshape(len(sizes), -1))
+            )
             start += sum(sizes)
         firsts, width = layout.columns[topology.ends[legs]].T[..., None], layout.width
         atoms = np.where(firsts < 0, -1, width * rows[:, None] + firsts + np.arange(3))
@@ -77,7 +79,9 @@ class Internals:
         cells = np.concatenate([[-1], atoms.ravel(), cell.ravel(), places])
         cells, slots = np.unique(cells, return_inverse=True)
         self._slots, self._columns = slots[1:], (cells[1:] % width).astype(np.int32)
-        self._starts = np.searchsorted(cells[1:] // width, np.arange(count + width + 1)).astype(np.int32)
+        self._starts = np.searchsorted(cells[1:] // width, np.arange(count + width + 1)).astype(
+            np.int32
+        )
 
     def _vectors(self, u: Array) -> tuple[Array, Array, Array]:
         """The legs in the undeformed cell, the deformation, and the legs' lengths."""
@@ -181,5 +185,6 @@ SHAPES: dict[str, Callable[..., tuple[Array, Array]]] = {
     "volume": _volume,
     "turn cosine": partial(_turn, False),
     "turn sine": partial(_turn, True),
-} | {f"bend {name}": partial(_bend, axis) for axis, name in enumerate("xyz")}
+    **{f"bend {name}": partial(_bend, axis) for axis, name in enumerate("xyz")},
+}
 """Functions of `n x 3` unit vectors, which give n values and their `n x legs x 3` derivatives."""

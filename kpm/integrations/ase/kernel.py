@@ -11,6 +11,9 @@ from kpm.integrations.ase.families import AMPLITUDES, FAMILIES
 from kpm.integrations.ase.internals import Internals, scaled
 from kpm.study.internal import Array
 
+APART = ("contact", "hydrogen")
+"""An atom has one term for these families, and another for the rest."""
+
 
 class Site(NamedTuple):
     """A geometry u with its internal coordinates z, their Jacobian, and that one's transpose."""
@@ -35,7 +38,7 @@ class Kernel:
         self._rates, self._own = np.sqrt(5) / length, 0.6 * (size * stiffness * length) ** 2
         members = [(2, 0, i) for i in range(len(stiffness))]
         for i, entry in enumerate(internals.entries):
-            members += [(0, 2 * atom + (entry.family in LOOSE), i) for atom in entry.atoms]
+            members += [(0, 2 * atom + (entry.family in APART), i) for atom in entry.atoms]
             members += [(1, bond, i) for bond in entry.bonds]
         sort, owner, column = np.array(members).T
         keys, row = np.unique(3 * owner + sort, return_inverse=True)
@@ -97,7 +100,3 @@ class Kernel:
         fade, along = self._amplitudes[:, None] * np.exp(-r), self._groups @ (moves * weights).T
         first, second = self._members @ ((1 + r) * fade), self._members @ (fade * along)
         return own + (5 / 3 * first.T * weights - 25 / 3 * second.T * moves).sum(0)
-
-
-LOOSE = ("contact", "hydrogen")
-"""An atom has one term for these families, and another for the rest."""

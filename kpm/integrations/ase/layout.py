@@ -30,10 +30,10 @@ def atoms_of(subject: Any) -> Atoms | None:
         subject = subject.atoms
     if not isinstance(subject, Atoms):
         return None
-    probe = np.random.default_rng(0).normal(size=subject.positions.shape)
-    for each in subject.constraints:
-        once = _kept(each, subject, probe)
-        if not np.allclose(_kept(each, subject, once), once, 0, 1e-4):
+    probe, twin = np.random.default_rng(0).normal(size=subject.positions.shape), subject.copy()
+    for each in twin.constraints:  # the user's own remember the last forces that they saw
+        once = _kept(each, twin, probe)
+        if not np.allclose(_kept(each, twin, once), once, 0, 1e-4):
             return None
     return subject
 
@@ -44,13 +44,20 @@ def moving_atoms(atoms: Atoms) -> np.ndarray:
     return np.delete(np.arange(len(atoms)), fixed)
 
 
+def enforce(atoms: Atoms) -> None:
+    """Move the atoms if a constraint has been set to a value that they do not have yet."""
+    (twin := atoms.copy()).set_positions(atoms.positions)
+    if not np.allclose(twin.positions, atoms.positions, 0, 100 * SAME):
+        atoms.set_positions(twin.positions)
+
+
 def raw_gradient(subject: Any, atoms: Atoms) -> Array:
     """The gradient with the forces that restraints add, and those that constraints take away."""
     if isinstance(subject, StrainFilter):
         return -subject.get_forces().ravel()
     forces = np.array(subject.get_forces(apply_constraint=False))
-    zero = np.zeros_like(atoms.positions)
-    added = sum((_adjusted(each, atoms, zero) for each in atoms.constraints), zero)
+    zero, twin = np.zeros_like(atoms.positions), atoms.copy()
+    added = sum((_adjusted(each, twin, zero) for each in twin.constraints), zero)
     if isinstance(subject, UnitCellFilter):
         added = added @ subject.deform_grad()
     added = added[subject.index] if type(subject) is Filter else added
@@ -78,6 +85,7 @@ class Layout:
         moves = (np.array(geometries) - now)[:, : 3 * len(seen)].reshape(len(geometries), -1, 3)
         free = np.isin(seen, moving_atoms(atoms))
         wider = free | (np.abs(moves) > SAME).any((0, 2))
+        wider |= not (wider.any() or isinstance(subject, UnitCellFilter))  # a study needs some
         if wider.sum() > MOST_ATOMS or np.array_equal(wider, free):
             self.atoms.constraints = [
                 each for each in self.atoms.constraints if not isinstance(each, FixAtoms)
@@ -94,7 +102,9 @@ class Layout:
         strained = np.linalg.solve(self.cell, atoms.cell).T if len(rates) else np.eye(3)
         self._origin = now.copy()
         self._origin[self._slots] = geometries[0][self._slots]
-        self._origin[self._tail :] += self._strains.T @ self.slope(geometries[0] - now)[self.moving :]
+        self._origin[self._tail :] += (
+            self._strains.T @ self.slope(geometries[0] - now)[self.moving :]
+        )
         back = np.tensordot((self._origin - now)[self._tail :], rates, 1)
         self._deformation = (logm(strained).real if self._exponential else strained) + back
         self._positions = atoms.positions @ np.linalg.inv(strained).T

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from kpm.acquisition.belief import Belief, Contenders
 from kpm.functionals import gradient, value
-from kpm.integrations.ase.descent import Point, descend
+from kpm.integrations.ase.descent import descend
 from kpm.integrations.ase.internals import Internals
 from kpm.integrations.ase.kernel import Kernel
 from kpm.integrations.ase.layout import Layout
@@ -73,7 +73,7 @@ class Structure(Surrogate):
             return -float(reads(value(x))), -reads(gradient(x)).numpy() / BOX
 
         sites, noise = [kernel.site(each) for each in at], self.noise**2 * shares
-        works = data.simulation is not None and cheap(u[-1])[1].any()
+        works = data.simulation is not None and _bends([cheap(each)[1] for each in at[-2:]])
         surface = Surface(kernel, potential, sites, told, noise, cheap if works else None)
         rows = rows[rows >= self.first][-count:]
         return Landscape(data, surface, rows, None if self.noise else slopes)
@@ -152,13 +152,12 @@ class Landscape(Member):
         Along each axis of curvature λ, a slope g is worth g² / 2λ, or what it gains in 0.1 Å.
         """
         u, step = self.minimum, 1e-4
-        here = Point(self.surface, u)
         moves = linalg.null_space(self._internals.layout.normals(u).T).T
         if not len(moves):
             return 0.0
-        slope = moves @ here.gradient()
-        bends = [moves @ Point(self.surface, u + step * m).gradient() - slope for m in moves]
-        curvatures, axes = np.linalg.eigh((bends + np.transpose(bends)) / (2 * step))
+        slope = moves @ self.surface.gradient(u)
+        bends = np.array([moves @ self.surface.gradient(u + step * each) - slope for each in moves])
+        curvatures, axes = np.linalg.eigh((bends + bends.T) / (2 * step))
         doubt = moves @ self.surface.slope_covariance(self.surface.kernel.site(u)) @ moves.T
         squares = (slope @ axes) ** 2 + np.einsum("ik,ik->k", axes, doubt @ axes).clip(0)
         return float(np.minimum(squares / (2 * curvatures.clip(1e-9)), 0.1 * squares**0.5).sum())
@@ -183,12 +182,17 @@ class _Step(Belief, Contenders):
     def _unknown(self, *_: Any) -> Any:
         raise NotImplementedError("a structure is only relaxed by greedy steps")
 
-    gaps = information = covariance = log_det = _unknown
+    gaps = information = covariance = log_det = _unknown  # type: ignore[assignment]
 
 
 def _unit(u: Array) -> Array:
     """On the unit cube, rounded as a study rounds it, so that a cheap model is not asked twice."""
     return (0.5 + u / BOX).round(12)
+
+
+def _bends(slopes: list[Array]) -> bool:
+    """Whether a prior works at the latest sites. A study continues a failed one in a plane."""
+    return bool(slopes[-1].any()) and (len(slopes) == 1 or not np.array_equal(slopes[0], slopes[1]))
 
 
 def _merged(u: Array, slopes: Array, count: int) -> tuple[Array, Array, Array]:

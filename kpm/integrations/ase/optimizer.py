@@ -16,7 +16,14 @@ from ase.optimize.optimize import DEFAULT_MAX_STEPS, OptimizableAtoms, Optimizer
 
 from kpm._checks import number, short
 from kpm.integrations import stopping
-from kpm.integrations.ase.layout import MOST_ATOMS, SAME, atoms_of, moving_atoms, raw_gradient
+from kpm.integrations.ase.layout import (
+    MOST_ATOMS,
+    SAME,
+    atoms_of,
+    enforce,
+    moving_atoms,
+    raw_gradient,
+)
 from kpm.integrations.ase.relaxation import Reading, Relaxation, same, wrapping
 from kpm.study.internal import Array
 
@@ -98,7 +105,8 @@ class KPMin(Optimizer):
 
     def initialize(self) -> None:
         self._begin([])
-        self._left_at, self._set_up = self.optimizable.get_x(), None
+        self._left_at = self.optimizable.get_x()
+        self._set_up: dict[str, Any] | None = None
 
     def _begin(self, readings: Iterable[Reading], first: int = 0) -> None:
         """Start a model of these readings, of which those before `first` are of earlier runs.
@@ -240,8 +248,8 @@ class KPMin(Optimizer):
         A changed calculator, cell or pressure shows in the forces at a known geometry. Where the
         atoms have been moved, the settings are compared instead.
         """
-        if resuming and (atoms := atoms_of(self.atoms)) is not None and atoms.constraints:
-            atoms.set_positions(atoms.get_positions())  # a constraint may be set to a new value
+        if resuming and (atoms := atoms_of(self.atoms)) is not None:
+            enforce(atoms)
         readings, first = self._relaxation.readings, self._relaxation.first
         shift = wrapping(self.atoms, self._left_at, here := self.optimizable.get_x())
         before, self._set_up, self._left_at = self._set_up, _set_up(self.atoms), here
@@ -279,7 +287,9 @@ class KPMin(Optimizer):
 
     def _read(self) -> Reading:
         gradient, atoms = self.optimizable.get_gradient(), atoms_of(self.atoms)
-        raw = gradient if atoms is None or not atoms.constraints else raw_gradient(self.atoms, atoms)
+        raw = (
+            gradient if atoms is None or not atoms.constraints else raw_gradient(self.atoms, atoms)
+        )
         if not np.isfinite([gradient, raw]).all():
             raise ValueError("the calculator gave forces that are not finite")
         return Reading(self.optimizable.get_x(), gradient, raw)

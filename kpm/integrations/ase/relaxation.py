@@ -113,7 +113,8 @@ class _Forces:
         self._begin(origin)
 
     def _begin(self, origin: Array) -> None:
-        self._origin, self._query = origin, None
+        self._origin = origin
+        self._query: Any = None
         self._study = Study(
             dict.fromkeys(self._names, (-WIDTH / 2, WIDTH / 2)), Gradient(noise=self._noise),
             maximize=False, goal="local", seed=0,

@@ -16,13 +16,16 @@ JITTER, BLUR = 1e-9, 5e-7
 """The variance in (eV/Å)² of what the kernel cannot fit in a force, and its growth with each eV of
 spring energy from the centre."""
 
+ROUGH = 1e-3, 0.2
+"""A calculator's own tolerance adds about this many eV/Å, but at most this share of a force."""
+
 SCALES, SCALE_STD = 10.0 ** np.arange(3, -5.1, -0.5), 3.0
 """The factors on the kernel's variance that are weighed, and the prior's standard deviation of
 their logarithm."""
 
-WEIGHT_STD, LEFT = 0.5, 0.3
-"""The standard deviation of a cheap model's weight about 1, and the share of the force field's
-doubt that is left beside one."""
+WEIGHT_STD, LEFT = (0.5, 0.07), 0.2
+"""The standard deviations of the two parts of a cheap model's weight, and the share of the force
+field's doubt that is left beside one."""
 
 Cheap = Callable[[Array], tuple[float, Array]]
 """A cheap model's energy at u, and its gradient."""
@@ -43,15 +46,16 @@ class _Solved(NamedTuple):
 class Surface:
     """A Gaussian process whose mean is the force field, with its springs at rest at the last site.
 
-    With a `cheap` model, the mean is w times that and 1 - w times the force field. The weight w,
-    the coefficients and the kernel's scale are all learned from the gradients.
+    With a `cheap` model, the mean is v + s times that and 1 - v times the force field, where v is
+    about 1 and s about 0. So v outvotes a wrong model, and s rescales a right one. These, the
+    coefficients and the kernel's scale are all learned from the gradients.
 
     Args:
         slopes: `n x d`, at the n sites.
         noise: For each site, the variance of a component. They are all 0 if forces are exact.
 
     Attributes:
-        weight: The mean of w.
+        weight: The mean of v + s.
     """
 
     def __init__(
@@ -67,10 +71,12 @@ class Surface:
         self._z, self._field = np.array([s.z for s in sites]), potential.centre(sites[-1].z)
         self._usual, self._mean, self._std = potential.mean, potential.mean, potential.std
         if cheap:
-            self._mean, self._std = np.append(self._usual, 1), np.append(LEFT * self._std, WEIGHT_STD)
+            self._mean = np.append(self._usual, [1, 0])
+            self._std = np.append(LEFT * self._std, WEIGHT_STD)
         basis, d = np.vstack([self._slopes(each) for each in sites]), slopes.shape[1]
         columns = np.column_stack([basis * self._std, slopes.ravel() - basis @ self._mean])
         blur = JITTER + BLUR * (self._z - self._z[-1]) ** 2 @ kernel.internals.stiffness / 2
+        blur += np.minimum(ROUGH[0], ROUGH[1] * np.sqrt((slopes**2).mean(1))) ** 2
         gram = kernel.gram(sites)
         gram[np.diag_indices_from(gram)] *= 1 + 1e-10
         gram[np.diag_indices_from(gram)] += blur.repeat(d)
@@ -78,27 +84,38 @@ class Surface:
         found = linalg.cho_solve((solved.precision, True), solved.basis.T @ solved.residual)
         self._coefficients = self._mean + self._std * found / solved.scale
         left = solved.residual - solved.basis @ found / solved.scale
-        weights = linalg.solve_triangular(solved.factor, left, trans=1, lower=True, check_finite=False)
+        weights = linalg.solve_triangular(
+            solved.factor, left, trans=1, lower=True, check_finite=False
+        )
         pairs = zip(sites, weights.reshape(-1, d), strict=True)
         self._weights = np.array([site.jacobian @ each for site, each in pairs])
-        self.weight = float(self._coefficients[-1]) if cheap else 0.0
-        self._own = self._coefficients[: len(self._usual)] - self.weight * self._usual
+        own, shares = np.split(self._coefficients, [len(self._usual)])
+        self.weight, self._own = float(shares.sum()), own - shares[:1].sum() * self._usual
 
     def _slopes(self, site: Site) -> Array:
         """`d x p`, the gradients of the mean's functions."""
         rows = (self._field.slopes(site.z) @ site.jacobian).toarray().T
         if not self._cheap:
             return rows
-        return np.column_stack([rows, self._cheap(site.u)[1] - rows @ self._usual])
+        slope = self._cheap(site.u)[1]
+        return np.column_stack([rows, slope - rows @ self._usual, slope])
 
     def _values(self, u: Array, z: Array) -> Array:
         values = self._field.values(z)
-        return np.append(values, self._cheap(u)[0] - values @ self._usual) if self._cheap else values
+        if not self._cheap:
+            return values
+        energy = self._cheap(u)[0]
+        return np.append(values, [energy - values @ self._usual, energy])
 
     def energy(self, u: Array, z: Array) -> float:
         """The mean at u, whose internal coordinates are z. Its level is arbitrary."""
         rest = np.vdot(self.kernel.mixed(z - self._z), self._weights)
         return float(self._values(u, z) @ self._coefficients + rest)
+
+    def gradient(self, u: Array) -> Array:
+        """Of the mean."""
+        z, jacobian = self.kernel.internals(u)
+        return self.pull(z) @ jacobian + self.push(u)
 
     def pull(self, z: Array) -> Array:
         """The mean's derivative in z, but for the cheap model's part."""
@@ -141,7 +158,7 @@ def _likeliest(gram: Array, noise: Array, columns: Array) -> _Solved:
         if noise.any():
             matrix = gram.copy("F")
             matrix[np.diag_indices_from(matrix)] += noise / scale
-        factor = linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+        factor = linalg.cho_factor(matrix, lower=True, overwrite_a=True, check_finite=False)[0]
         white = linalg.solve_triangular(factor, columns, lower=True, check_finite=False)
         return factor, white, white.T @ white
 

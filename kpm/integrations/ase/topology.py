@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_numbers, covalent_radii
+from ase.data import covalent_radii
 from ase.neighborlist import neighbor_list
+from ase.symbols import symbols2numbers
 
 from kpm.study.internal import Array
 
-NONMETALS = [atomic_numbers[s] for s in "H He B C N O F Ne Si P S Cl Ar Ge As Se Br Kr Sb Te I Xe".split()]  # fmt: skip # noqa: E501, SIM905
-POLAR = [atomic_numbers[s] for s in ("N", "O", "F")]
+NONMETALS = symbols2numbers("HHeBCNOFNeSiPSClArGeAsSeBrKrSbTeIXe")
+POLAR = symbols2numbers("NOF")
 
 BONDED, CROWDED = 1.3, 6
 """Atoms are bonded within this many sums of their covalent radii. One with more bonds than the
@@ -25,7 +26,15 @@ GAP, BEYOND, SHELLS = 1.6, 3.0, 1.9
 """Atoms touch this many Å beyond that sum, and are paired so many further. Metal atoms are paired
 up to so many bond lengths apart, which is three shells."""
 
-DECAYS = {"bond": 1.9, "link": 1.3, "surface": 1.3, "metal": 2.7, "contact": 0.8, "hydrogen": 0.8, "span": 1.0}
+DECAYS = {
+    "bond": 1.9,
+    "link": 1.3,
+    "surface": 1.3,
+    "metal": 2.7,
+    "contact": 0.8,
+    "hydrogen": 0.8,
+    "span": 1.0,
+}
 """The a of z = exp(-a (r - b)), in 1/Å. For metals it is a · b."""
 
 STRAIGHT = -0.94
@@ -156,15 +165,14 @@ class Topology:
             if len(legs) == 3:
                 bonds = [self._bond(leg) for leg in legs]
                 traits = [number in POLAR]
-                yield Entry("volume", tuple(legs), "plane", (number,), [atom], bonds, traits, factor)
+                yield Entry(
+                    "volume", tuple(legs), "plane", (number,), [atom], bonds, traits, factor
+                )
 
     def _torsions(self) -> Iterator[Entry]:
         for axis in np.flatnonzero(self.bonded & (np.arange(len(self.twin)) < self.twin)).tolist():
             atoms = self.ends[axis].tolist()
-            sides = [
-                [leg for leg in self._bonds[atom] if leg != own and abs(self._cosine(leg, own)) < -STRAIGHT]
-                for atom, own in zip(atoms, (axis, self.twin[axis]), strict=True)
-            ]  # fmt: skip
+            sides = [self._beside(leg) for leg in (axis, int(self.twin[axis]))]
             counts = sorted(len(self._bonds[atom]) for atom in atoms)
             family = "twist" if counts[1] <= 3 else "torsion"
             traits = [np.clip(self._ratio[axis] - 1, -0.15, 0.3), counts[0] == 2, counts[0] == 3]
@@ -173,6 +181,11 @@ class Topology:
                 if apart @ apart > 0.01:  # otherwise they close a ring of three
                     for shape, kind in (("turn cosine", tuple(counts)), ("turn sine", None)):
                         yield Entry(shape, (a, axis, b), family, kind, atoms, [axis], traits)
+
+    def _beside(self, own: int) -> list[int]:
+        """The other bonds of a bond's first atom, unless they are in line with it."""
+        legs = self._bonds[int(self.ends[own, 0])]
+        return [leg for leg in legs if abs(self._cosine(leg, own)) < -STRAIGHT]
 
     def _bond(self, leg: int) -> int:
         return min(leg, int(self.twin[leg]))
