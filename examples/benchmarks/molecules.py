@@ -143,7 +143,7 @@ def report(runs: pd.DataFrame) -> str:
 
 METHODS = {"kpm": kpmin, "Berny": berny_after}
 WITH_PRIOR = METHODS | {"kpm-after": kpmin_after}
-SMALL = "acetone", "ethanol", "hydroxybicyclopentane_2", "mesityl_oxide", "methylamine", "furan"
+SMALL = "acetone achtar10 ethanol furan histidine hydroxybicyclopentane_2 mesityl_oxide methylamine"
 SUITES = {
     "molecules": Suite(partial(play, xtb, None), METHODS, PUBLISHED, range(1), report),
     "molecules-prior": Suite(
@@ -156,7 +156,7 @@ SUITES = {
     "molecules-hf": Suite(
         partial(play, hartree_fock, 2),
         WITH_PRIOR,
-        [p for p in PUBLISHED if p.endswith(SMALL)],
+        [p for p in PUBLISHED if p.partition("/")[2] in SMALL.split()],
         range(1),
         report,
     ),

@@ -355,9 +355,9 @@ def test_a_band_finds_the_barrier_of_bfgs_in_fewer_calls():
         KPMin(neb, prior=EMT())
 
 
-def ammonia():
+def methanol():
     """Under EMT, which is far from what the springs expect of a molecule."""
-    atoms = molecule("NH3", calculator=Forces())
+    atoms = molecule("CH3OH", calculator=Forces())
     atoms.rattle(0.03, seed=0)
     return atoms
 
@@ -365,8 +365,9 @@ def ammonia():
 @pytest.mark.parametrize("scale", [1.0, 0.6, 2.0])
 def test_a_prior_saves_calls_whatever_its_scale(scale):
     prior = LinearCombinationCalculator([EMT()], [scale])
-    assert calls(atoms := ammonia(), prior=prior) <= calls(ammonia()) - 2
+    assert calls(atoms := methanol(), prior=prior) <= 6
     assert largest_force(atoms) < 0.01
+    assert not KPMin(methanol(), logfile=None).run(fmax=0.01, steps=12)
 
 
 def test_a_prior_knows_the_cell():

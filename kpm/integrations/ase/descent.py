@@ -15,28 +15,35 @@ STRIDE, NEAR = 0.5, 0.05
 """A step is at most this long, in units of the families' reach. Within the second length, it
 is straight."""
 
-FIELD = 0.01, 0.3
-"""A field is followed if it is this stiff in eV/Å², or makes this share of the largest force."""
+FIELD = 0.01
+"""A field is followed if it is this stiff in eV/Å², or its force exceeds all others."""
 
 
 class Point:
-    """A geometry u, with the metric of the springs there."""
+    """A geometry u, with the metric of the springs there.
 
-    def __init__(self, surface: Surface, u: Array) -> None:
+    If it is `anchored`, it does not make the `idle` moves, which only shift or turn the whole.
+    """
+
+    def __init__(self, surface: Surface, u: Array, anchored: bool) -> None:
         self.u, self._internals = u, surface.kernel.internals
         self.z, self.jacobian = self._internals(u)
         self._back = self.jacobian.T
         self._surface, self.push = surface, surface.push(u)
         metric = self._internals.metric(self.jacobian)
-        self._factor = linalg.cho_factor(metric, overwrite_a=True, check_finite=False)
         self.normals = self._internals.layout.normals(u)
+        self.idle = self._internals.idle(u, metric, self.normals)
+        self.anchored = anchored
+        if anchored:
+            self.normals = np.hstack([self.normals, self.idle])
+        self._factor = linalg.cho_factor(metric, overwrite_a=True, check_finite=False)
         if self.normals.size:
             pulled = linalg.cho_solve(self._factor, self.normals, check_finite=False)
             self._held = linalg.solve(self.normals.T @ pulled, pulled.T, assume_a="pos").T
 
-    def gradient(self, offset: Array | float = 0.0, mask: Array | float = 1.0) -> Array:
-        """Of the surface's mean, whose derivative in z is given an `offset` and then a `mask`."""
-        return self._back @ ((self._surface.pull(self.z) + offset) * mask) + self.push
+    def gradient(self, offset: Array | float = 0.0) -> Array:
+        """Of the surface's mean, with an `offset` to its derivative in z."""
+        return self._back @ (self._surface.pull(self.z) + offset) + self.push
 
     def yielding(self, force: Array, freely: bool = False) -> Array:
         """The move by which the springs would give way to a force. `freely` lifts constraints."""
@@ -63,13 +70,14 @@ def descend(surface: Surface, u: Array, slope: Array | None, radius: float) -> A
     Its memory is kept in the internal coordinates, so that it stays valid through large turns.
     If the `slope` at u is known exactly, the surface is tilted to have it.
     """
-    internals, here = surface.kernel.internals, Point(surface, u)
+    internals, here = surface.kernel.internals, Point(surface, u, True)
+    if _in_field(here, slope, internals.stiffness[-1]):
+        here = Point(surface, u, False)
     start, stiffness, gradient = here.z, internals.stiffness, here.gradient()
     offset: Array | float = 0.0
     if slope is not None:
         offset = stiffness * (here.jacobian @ here.yielding(slope - gradient, freely=True))
-    mask = np.where(internals.family == "place", _in_field(here, slope, stiffness[-1]), 1.0)
-    gradient = here.gradient(offset, mask)
+        gradient = slope
     pull = here.jacobian @ here.yielding(gradient)
     memory: list[tuple[Array, Array]] = []
     floor, stride, boost = FLAT**2 * (pull**2 @ stiffness), STRIDE, 1.0
@@ -91,7 +99,7 @@ def descend(surface: Surface, u: Array, slope: Array | None, radius: float) -> A
             if stride < NEAR / 10:
                 break
             continue
-        reached = there.gradient(offset, mask)
+        reached = there.gradient(offset)
         pulled, change = there.jacobian @ there.yielding(reached), there.z - here.z
         before, after = (each @ (stiffness * change) for each in (pull, pulled))
         if after > before:
@@ -107,18 +115,18 @@ def descend(surface: Surface, u: Array, slope: Array | None, radius: float) -> A
 
 
 def _in_field(here: Point, slope: Array | None, stiffness: float) -> bool:
-    """Whether to follow the force that no internal coordinate explains, which is otherwise taken
-    for a calculator's rounding. `stiffness` is that of a Cartesian coordinate."""
-    if stiffness > FIELD[0] or slope is None:
-        return stiffness > FIELD[0]
-    allowed = slope - here.normals @ (here.normals.T @ slope)
-    return bool(stiffness * np.abs(here.yielding(slope)).max() > FIELD[1] * np.abs(allowed).max())
+    """Whether to follow the net force and torque, which are otherwise taken for a calculator's
+    rounding. `stiffness` is that of a Cartesian coordinate."""
+    if stiffness > FIELD or slope is None:
+        return stiffness > FIELD
+    net, rest = here.idle @ (slope @ here.idle), slope - here.normals @ (slope @ here.normals)
+    return bool(np.abs(net).max() > np.abs(rest).max())
 
 
 def _reached(surface: Surface, here: Point, move: Array) -> Point | None:
     """None if a constraint fails there, or the cheap model: a study continues that in a plane."""
     try:
-        there = Point(surface, here.along(move))
+        there = Point(surface, here.along(move), here.anchored)
     except (RuntimeError, ValueError):
         return None
     return None if surface.weight and np.array_equal(there.push, here.push) else there

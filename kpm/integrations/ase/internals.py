@@ -118,6 +118,20 @@ class Internals:
         """`d x d`, the Hessian of springs with the typical stiffness."""
         return (jacobian.T @ scaled(jacobian, self.stiffness)).toarray()
 
+    def idle(self, u: Array, metric: Array, normals: Array) -> Array:
+        """`d x k` orthonormal shifts and turns of all free atoms that change no internal
+        coordinate, given the `metric` at u, and that have no part along the `normals`."""
+        at, moving = self.layout.positions(u)[self.layout.free], self.layout.moving
+        if not moving:
+            return np.zeros((len(u), 0))
+        moves, arms = np.zeros((6, len(u))), at - at.mean(0)
+        moves[:3, :moving] = np.tile(np.eye(3), len(at))
+        moves[3:, :moving] = np.cross(np.eye(3)[:, None], arms).reshape(3, -1)
+        basis = linalg.orth(moves.T, 1e-6)
+        held = normals.T @ basis
+        costs, axes = np.linalg.eigh(basis.T @ metric @ basis + held.T @ held)
+        return basis @ axes[:, costs - self.stiffness[-1] < 1e-9]
+
     def distance(self, start: Array, z: Array) -> float:
         """The greatest change of a coordinate from `start`, in units of its family's reach."""
         return float((np.abs(z - start) / (self._reach * np.abs(start).clip(1))).max())

@@ -74,6 +74,7 @@ class Layout:
     Attributes:
         atoms: A copy of the structure, with its constraints.
         columns: For each atom, the index of its first coordinate, or -1 if it has none.
+        free: The atoms that have coordinates.
         moving: How many coordinates the atoms have, of `width` in all.
         cell: The undeformed cell.
     """
@@ -92,9 +93,9 @@ class Layout:
             ]
         else:
             free = wider
-        self._free, self._slots = seen[free], np.flatnonzero(free.repeat(3))
+        self.free, self._slots = seen[free], np.flatnonzero(free.repeat(3))
         self.columns = np.full(len(atoms), -1)
-        self.columns[self._free] = 3 * np.arange(len(self._free))
+        self.columns[self.free] = 3 * np.arange(len(self.free))
         self._tail, self._exponential = 3 * len(seen), isinstance(subject, FrechetCellFilter)
         self.cell, self._strains, rates = _cell_moves(subject, atoms)
         self.moving, self.width = len(self._slots), len(self._slots) + len(self._strains)
@@ -108,7 +109,7 @@ class Layout:
         back = np.tensordot((self._origin - now)[self._tail :], rates, 1)
         self._deformation = (logm(strained).real if self._exponential else strained) + back
         self._positions = atoms.positions @ np.linalg.inv(strained).T
-        self._positions[self._free] = self._origin[self._slots].reshape(-1, 3)
+        self._positions[self.free] = self._origin[self._slots].reshape(-1, 3)
         self._normals: dict[int, Array] = {}
 
     def slope(self, gradient: Array) -> Array:
@@ -128,7 +129,7 @@ class Layout:
     def positions(self, u: Array) -> Array:
         """Of all atoms, in the undeformed cell."""
         positions = self._positions.copy()
-        positions[self._free] += u[: self.moving].reshape(-1, 3)
+        positions[self.free] += u[: self.moving].reshape(-1, 3)
         return positions
 
     def deformation(self, u: Array) -> Array:
@@ -154,7 +155,7 @@ class Layout:
         """A calculator's energy there, and its gradient along u. Constraints are left out."""
         atoms, deformation = self.placed(u).copy(), self.deformation(u)
         atoms.constraints, atoms.calc = [], calculator
-        slope = -(atoms.get_forces() @ deformation)[self._free].ravel()
+        slope = -(atoms.get_forces() @ deformation)[self.free].ravel()
         if len(self._rates):
             pull = atoms.get_volume() * atoms.get_stress(voigt=False) @ np.linalg.inv(deformation).T
             slope = np.append(slope, np.tensordot(self.deformation_slopes(u), pull, 2))
@@ -168,7 +169,7 @@ class Layout:
         atoms = self.placed(np.append(start[: self.moving], cell))
         atoms.set_positions(self.positions(u) @ deformation.T)
         moves = atoms.positions @ np.linalg.inv(deformation).T - self._positions
-        return np.append(moves[self._free], cell)
+        return np.append(moves[self.free], cell)
 
     def normals(self, u: Array) -> Array:
         """`width x k` orthonormal directions along which the constraints allow no move."""
@@ -178,7 +179,7 @@ class Layout:
         atoms, deformation = self.placed(u), self.deformation(u)
         for i, each in enumerate(atoms.constraints):
             self._normals[i] = _normals(each, atoms, self._normals.get(i))
-            found.append((self._normals[i] @ deformation)[:, self._free].reshape(-1, self.moving).T)
+            found.append((self._normals[i] @ deformation)[:, self.free].reshape(-1, self.moving).T)
         normals = orth(np.hstack(found), 1e-6)
         return np.pad(normals, ((0, self.width - self.moving), (0, 0)))
 

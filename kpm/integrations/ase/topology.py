@@ -67,7 +67,8 @@ class Topology:
 
     Attributes:
         ends: `p x 2` atoms, and `shifts` the cells by which the second is displaced.
-        lengths: Their distances, `radii` the sums of their covalent radii, `decay` their a and `rest` their b.
+        lengths: Their distances, and `radii` the sums of their covalent radii.
+        decay: Their a, and `rest` their b.
         family: Their keys in `FAMILIES`.
         bonded: Whether each is a directed bond, which has angles.
         twin: The index of each in the other order.
