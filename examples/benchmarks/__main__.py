@@ -28,6 +28,8 @@ FILES = {
     "beams": "still drifting known unknown known4 unknown4 jumps",
     "limits": "designs noisy-designs safe",
     "atoms": "atoms atoms-tuning atoms-sizes",
+    "molecules": "molecules molecules-prior molecules-hf",
+    "structures": "cells scans bands",
     "choices": "picks panel",
     "cars": "car-picks car-duels",
     "batches": "batches",

@@ -50,13 +50,6 @@ def centre(core: Core) -> Observation:
         return data.results[data.owners[row]]
 
 
-def centre_slope(core: Core) -> Array:
-    """The mean's gradient at a local search's incumbent, in the objective's units over the cube."""
-    with core.fitted({}) as now:
-        member, x = next(now.fit.members({})), core.definition.space.encode([centre(core).params])
-        return member.data.setup.sign * member.unit * member.mean_and_slope(x)[1][0]
-
-
 def sureness(core: Core, context: Params, best: Best) -> float:
     """The recommendation's expected share of the way from an average setting to the optimum."""
     with core.fitted(context) as now:

@@ -26,6 +26,7 @@ def test_the_heat_sink_has_a_true_adjoint_and_the_optimum_of_l_bfgs_b(run):
     cost, ours = script["cost"], script["ours"]
     assert check_grad(lambda x: cost(x)[0], lambda x: cost(x)[1], script["start"]) < 1e-4
     assert ours.success and ours.fun == pytest.approx(script["theirs"].fun, abs=1e-5)
+    assert ours.nfev < script["alone"].nfev
 
 
 def test_the_candies_liked_are_those_that_win(run, tmp_path):
