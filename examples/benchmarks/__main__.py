@@ -31,6 +31,8 @@ FILES = {
     "interfaces": "interfaces",
     "limits": "designs noisy-designs safe",
     "atoms": "atoms atoms-tuning atoms-sizes",
+    "molecules": "molecules molecules-prior molecules-hf",
+    "structures": "cells scans bands",
     "choices": "picks panel",
     "knobs": "knobs",
     "cars": "car-picks car-duels",

@@ -42,3 +42,21 @@ def test_a_fatal_exit_stops_a_run_and_restores(cli):  # noqa: F811
     assert "exit status 3" in cli("run s.db --budget 5 --fatal 3", *command, fails=True)
     assert json.loads(Path("back").read_text()) == {"x": 0.25}
     assert [each.status for each in kpm.Study.load("s.db").history] == ["failed"]
+
+
+def test_outputs_a_limit_on_one_and_a_read_back(cli):  # noqa: F811
+    Path("study.toml").write_text(
+        """
+        feedback = { kind = "outputs", names = ["u", "v"] }
+        objective = { targets = { u = 1 }, norm = 1 }
+        params = { x = [-1, 1] }
+        """
+    )
+    assert not cli("new s.db --config study.toml --limit v=:5")["maximize"]
+    for x in (-0.5, 0.0, 0.3, 0.6):
+        cli("ask s.db")
+        number = kpm.Study.load("s.db").pending[0].id
+        cli(f"tell s.db {number} --param x={x}", json.dumps({"u": 2 * x, "v": x}))
+    assert cli("best s.db")["params"]["x"] == pytest.approx(0.5, abs=0.02)
+    cli("report s.db report.html")
+    assert "for a target of 1" in Path("report.html").read_text()
