@@ -17,7 +17,7 @@ def test_a_table_becomes_a_leaderboard_a_report_and_a_study(cli, capsys):
     rows = [(r["item"], r["rank_low"], r["rank_high"], round(r["p_top"])) for r in found["ranking"]]
     assert rows == [("<b>", 1, 1, 1), ("mint", 2, 2, 1), ("black", 3, 3, 0)]
     page = Path("v.html").read_text("utf-8")
-    assert "rank (90%)" in page and "is among the top" in page and "<b>" not in page
+    assert "likely place" in page and "among the best" in page and "<b>&lt;b&gt;</b>" in page
     assert cli("status v.db")["goal"] == "top:2" and cli("ask v.db")["id"] == 37
     assert "exists already" in cli("rank v.csv --save v.db", fails=True)
     main(["rank", "v.csv"])

@@ -58,5 +58,5 @@ def test_outputs_a_limit_on_one_and_a_read_back(cli):  # noqa: F811
         number = kpm.Study.load("s.db").pending[0].id
         cli(f"tell s.db {number} --param x={x}", json.dumps({"u": 2 * x, "v": x}))
     assert cli("best s.db")["params"]["x"] == pytest.approx(0.5, abs=0.02)
-    cli("report s.db report.html")
+    kpm.plot.report(kpm.Study.load("s.db"), "report.html")
     assert "for a target of 1" in Path("report.html").read_text()

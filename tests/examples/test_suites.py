@@ -61,6 +61,12 @@ CHOSEN = {
     "leaderboard": "--methods kpm-top random asap thompson",
     "judges": "--problems probabilities --methods kpm",
     "embeddings": "--problems informative --methods kpm random",
+    "molecules": "--problems water",
+    "molecules-prior": "--problems vitamin_c --methods kpm",
+    "molecules-hf": "--problems methylamine --methods kpm",
+    "cells": "--problems SiC --methods kpm",
+    "scans": "--problems mesityl_oxide --methods kpm",
+    "bands": "--problems O* --methods kpm",
     "imports": "--problems csv/1000",
     "page-latency": "--methods photographs --problems *1",
 }

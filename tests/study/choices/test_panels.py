@@ -89,7 +89,7 @@ def test_voters_mix_with_numbers_ties_and_anonymous_answers():
 def test_the_report_ranks_compares_and_names(tmp_path):
     study = polled({name: likes(4) for name in "abc"} | CARELESS, fit=False)
     page = kpm.plot.report(study, tmp_path / "report.html").read_text("utf-8")
-    assert "is better than the first" in page and "given with care" in page
+    assert "would beat the first" in page and "given with care" in page
     assert "&lt;dice&gt;" in page and "<dice>" not in page
 
 
