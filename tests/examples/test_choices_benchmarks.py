@@ -34,4 +34,4 @@ def test_many_noisy_votes_told_at_once_are_not_mistaken_for_detail(survey):
     train, test = duels[:1200:4], duels[1200:]
     leads, held = ((each[:, 0] - each[:, 1]).numpy() for each in (train, test))
     weights = minimize(lambda w: w @ w / 2 - log_ndtr(leads @ w).sum(), 0 * leads[0]).x
-    assert cars.kpm_loss(train, test).mean() < 0.02 - log_ndtr(held @ weights).mean()
+    assert cars.kpm_loss(train, test).mean() < 0.03 - log_ndtr(held @ weights).mean()

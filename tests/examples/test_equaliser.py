@@ -27,7 +27,8 @@ def test_a_band_raises_its_own_frequency_and_the_level_stays():
 def test_the_page_plays_two_sounds_and_ctrl_c_prints_the_gains(monkeypatch, capsys):
     def vote_and_interrupt(link):
         try:
-            with httpx.Client(base_url=link, timeout=60, trust_env=False) as client:
+            address = link.partition("?")[0]
+            with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
                 pages.append(client.post("api/question", json={"voter": "0" * 8}))
                 asked = pages[0].json()
                 tab = {"voter": "0" * 8, "study": asked["study"], "query": asked["id"]}

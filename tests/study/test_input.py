@@ -233,7 +233,7 @@ def test_what_is_handed_out_can_be_changed_freely():
     query = study.ask()
     asked = dict(query.params)
     query.params["x"] = study.pending[0].params["y"] = 9
-    study.tell(query, [1, 2]).result[0] = study.observations[0].result[1] = 9
+    study.tell(query.id, [1, 2]).result[0] = study.observations[0].result[1] = 9
     assert (study.history[0].params, study.history[0].result) == (asked, [1, 2])
 
 
@@ -271,8 +271,8 @@ def test_contradictory_duels_fit_silently(capfd, caplog):
         study.add(a, "b" if i % 4 == 0 else "a", other=b)
     for first, second in [(b, c), (c, a), (a, a)]:
         study.add(first, "a", other=second)
-    play(study, 1)
     at_a, at_b = study.predict([a, b]).mean
+    play(study, 1)
     assert at_a > at_b
     assert (*capfd.readouterr(), caplog.text) == ("", "", "")
 

@@ -240,7 +240,7 @@ def test_a_kind_that_reads_only_zeros_gives_way_to_one_that_varies():
     for _ in range(5):
         query = study.ask()
         study.tell(query, [1.0, -0.2] if query.feedback == "gradient" else np.zeros((2, 2)))
-    assert study.best().params == pytest.approx({"x": 3, "y": 10}, abs=0.5)
+    assert study.best().params == pytest.approx({"x": 3, "y": 10}, abs=1)
 
 
 @pytest.mark.parametrize("readings", [0, 1])

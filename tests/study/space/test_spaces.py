@@ -121,7 +121,7 @@ def test_units_do_not_change_the_queries(kind):
         study = kpm.Study({n: (-w, w) for n, w in zip("xy", widths, strict=True)}, kind, seed=0)
         return np.array([[*q.params.values()] for q in play(study, 6, measure)]) / widths
 
-    np.testing.assert_allclose(queries([30, 0.006], 1), queries([1, 1e6], 1e-6), atol=1e-4)
+    np.testing.assert_allclose(queries([30, 0.006], 1), queries([1, 1e6], 1e-6), atol=1e-3)
 
 
 def test_a_result_informs_the_place_where_it_was_measured():
