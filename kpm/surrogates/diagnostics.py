@@ -20,6 +20,9 @@ Gaussian = Any
 LATEST = 5
 """So many of the latest results say how well a model predicts at present."""
 
+NEAREST = 3
+"""So many values nearest the best one say how rough the objective is there."""
+
 OUTLIER, EACH_ROW = 49.0, 6.0
 """An outlier's squared error is this many times the others', and more for each further row."""
 
@@ -108,6 +111,23 @@ def value_noise(fit: Gaussian) -> float:
     own = [f for f in fit.fields if fit.setup.value_fields.get(f.kind) == f.field]
     learned = [fit.own.likelihoods[f.kind][f.field] for f in own if f.rows.noise is None]
     return max((each.noise_std for each in learned if fit.setup.task.fit), default=0.0)
+
+
+def roughness(fit: Gaussian) -> float:
+    """By how much more than it expects it misses the values nearest the best one, each given all
+    other rows, in the model's units. A smooth model has no other way to know of a kink there."""
+    data, valued = fit.data, fit.setup.value_fields
+    own = [np.full(len(f.results), valued.get(f.kind) == f.field) for f in fit.fields]
+    rows = np.flatnonzero(np.concatenate([np.zeros(0), *own]))
+    if len(rows) <= NEAREST or not fit.setup.task.fit or not (check := Validation.of(fit.model)):
+        return 0.0
+    results = np.concatenate([field.results for field in fit.fields])[rows]
+    x = data.points[data.owners.searchsorted(results)]
+    rows = rows[np.linalg.norm(x - x[fit.mean(x).argmax()], axis=1).argsort()[:NEAREST]]
+    levels = np.concatenate([field.rows.level.cpu().numpy() for field in fit.fields])[rows]
+    variances = 1 / check.precision(rows).diagonal()
+    excess = ((check.weights[rows] * variances) ** 2 - variances) / levels**2
+    return float(np.sqrt(np.nan_to_num(excess).mean().clip(0)))
 
 
 def suspects_outliers(fit: Gaussian) -> bool:

@@ -318,6 +318,10 @@ class GaussianFit(Member):
         """By what factor its latest errors have exceeded those that it expected, or 1."""
         return diagnostics.inflation(self)
 
+    @cached_property
+    def roughness(self) -> float:
+        return diagnostics.roughness(self)
+
     def expected(self, x: Array) -> Array:
         read = self._exact_values(x)
         return np.where(np.isnan(read), self._to_user(self.mean(x)), read)
@@ -345,12 +349,13 @@ class GaussianFit(Member):
         """The mode's `n x q` means, and each component's means and covariances, in model units.
 
         A noise that no repeat has shown may be the objective's own roughness, so it counts as
-        doubt. An exact value leaves none.
+        doubt, and so do unexpected errors near the best value. An exact value leaves none.
         """
         functionals, read = self.objective(x), self._exact_values(x)
         known, centre = ~np.isnan(read), self.mean(x.reshape(-1, x.shape[-1])).reshape(read.shape)
         centre = np.where(known, self.to_model(np.nan_to_num(read)), centre)
         rough = diagnostics.value_noise(self) if self.data.exact is not False else 0.0
+        rough = max(rough, self.roughness)
         same, parts = (x[:, :, None] == x[:, None]).all(-1), []
         for component in self.components:
             rows = component.process.project(functionals)
