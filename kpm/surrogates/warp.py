@@ -18,6 +18,9 @@ LEAST = 0.01
 KNEES = 3.0, 0.5, 0.1
 """The knees that are tried, in units of that median."""
 
+CLEAR = 5.0
+"""A knee is at least this many times the values' noise, or the logarithm would be of noise."""
+
 
 class Warp:
     """The identity. A warp h makes the model's function h∘f."""
@@ -122,7 +125,11 @@ def candidates(data: Dataset) -> list[list[float]]:
     gaps = (sign * values).max() - sign * values
     if np.count_nonzero(gaps) < 3 or gaps.max() < HEAVY * (typical := np.median(gaps[gaps > 0])):
         return []
-    return [[float(values[gaps.argmin()]), float(sign * knee * typical)] for knee in KNEES]
+    valued = [f for f in numeric if data.setup.value_fields.get(f.kind) == f.field]
+    noises = (f.scatter if f.rows.noise is None else float(f.rows.noise.median()) for f in valued)
+    least = CLEAR * max(noises, default=0.0)
+    knees = dict.fromkeys(max(knee * typical, least) for knee in KNEES)
+    return [[float(values[gaps.argmin()]), float(sign * knee)] for knee in knees]
 
 
 def _sizes(field: FieldData) -> Array:

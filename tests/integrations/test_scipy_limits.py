@@ -111,3 +111,11 @@ def test_the_gradient_and_the_multipliers_are_those_of_slsqp():
     assert ours.success and abs(ours.x[1] - ours.x[0] ** 2) < 1e-5
     assert ours.jac == pytest.approx(theirs.jac, abs=1e-3)
     assert ours.multipliers == pytest.approx(theirs.multipliers, abs=1e-3)
+
+
+def test_a_value_too_large_to_square_is_a_failed_point():
+    def steep(x):
+        return np.exp(400 * x @ x), 800 * x * np.exp(400 * x @ x)
+
+    result = kpm.minimize(steep, [0.02], jac=True, budget=20, seed=0)
+    assert result.study.history[1].status == "failed" and abs(result.x[0]) < 1e-3

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kpm
+from examples.benchmarks import limits
 
 LINE = {"x": (0, 1)}
 
@@ -78,3 +79,10 @@ def test_the_default_goal_works_outward_from_a_start():
     study.optimize(lambda q: -sum((x - 0.35) ** 2 for x in q.params.values()), 25, progress=False)
     assert min(each.result for each in study.observations) > -0.2  # a corner has −2.1
     assert study.best().mean > -0.002
+
+
+@pytest.mark.parametrize("seed", [102, 104])
+def test_a_noisy_monitor_with_a_steep_rise_does_not_trap_a_safe_study(seed):
+    machine = limits.Machine(seed)
+    tried, best = limits.safely(machine, seed, 24)
+    assert machine.regret(best) < 0.15 and (machine.loss(tried) > 0.2).sum() <= 1

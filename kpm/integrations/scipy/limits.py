@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import NonlinearConstraint
 from scipy.sparse import issparse
 
-from kpm._checks import plain, short
+from kpm._checks import LARGEST, plain, short
 from kpm.integrations.scipy.box import Box, Side
 from kpm.study import Limit
 from kpm.study.internal import Array, is_past
@@ -111,7 +111,7 @@ class Monitors:
             limit.name: entries[i] if limit.with_gradient else entries[i][0]
             for entries, limits in zip(read, self._limits, strict=True)
             for i, limit in limits.items()
-            if np.isfinite(np.hstack(entries[i])).all()
+            if (abs(np.hstack(entries[i])) < LARGEST).all()
         }
 
     def inequalities(self, readings: dict[str, Any]) -> tuple[Array, Array]:

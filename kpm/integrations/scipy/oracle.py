@@ -10,7 +10,7 @@ from scipy.optimize import HessianUpdateStrategy
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator
 
-from kpm._checks import plain, short
+from kpm._checks import LARGEST, plain, short
 from kpm.integrations.scipy.box import Box
 from kpm.study import Feedback, Gradient, Hessian, Value
 from kpm.study.internal import Array, Params
@@ -46,7 +46,7 @@ class Oracle:
         return {key: 0 if f is None else points for key, f in functions.items()}
 
     def read(self, x: Array) -> dict[str, Array] | None:
-        """What each function gives at x, by its name, or None if that is not finite."""
+        """What each function gives at x, by its name, or None if that is not finite or is too large."""
         functions = {"fun": self.fun, "jac": self.jac, "hess": self.hess}
         given = {name: f(x.copy(), *self.args) for name, f in functions.items() if callable(f)}
         if self.jac is True:
@@ -56,7 +56,7 @@ class Oracle:
         parts = {
             n: self._part(n, given[n], order) for order, n in enumerate(functions) if n in given
         }
-        return parts if all(np.isfinite(part).all() for part in parts.values()) else None
+        return parts if all((abs(part) < LARGEST).all() for part in parts.values()) else None
 
     def of_params(self, prior: Any) -> Callable[[Params], Any]:
         """A function that is called like `fun`, as one of the study's settings."""
