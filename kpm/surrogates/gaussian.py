@@ -203,7 +203,9 @@ class GaussianFit(Member):
         sizes = [(field.rows.mean - self.scaling.centre * field.rows.level).abs() for field in wild]
         outliers = sum(float((2 * each + self.scaling.divisor).log().sum()) for each in sizes)
         outliers += SLIP * len(self.outliers)  # each has a density as wide as it is large
-        return log_posterior(fit.model) + float(fit.log_jacobian.sum()) - outliers
+        # A metric's entries were fitted to these very results, and each costs half a nat.
+        d = int(self.setup.space.continuous.sum()) if self.learned.metric else 0
+        return log_posterior(fit.model) + float(fit.log_jacobian.sum()) - outliers - d * (d - 1) / 4
 
     @cached_property
     def effort(self) -> int:  # type: ignore[override]
