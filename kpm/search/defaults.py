@@ -10,11 +10,12 @@ from kpm import acquisition
 from kpm._checks import short
 from kpm.acquisition import IDS, Greedy, Policy
 from kpm.feedback.task import Task
+from kpm.models.priors import EVEN
 from kpm.search.goals import Goal, Optimum
 from kpm.search.ranks import Ranking, Top
 from kpm.surrogates import GP, Composite, Likeliest, Local, LocalGP, Surrogate, metric
 from kpm.surrogates.beam.screens import Screens
-from kpm.surrogates.kernels import suits_bowl
+from kpm.surrogates.kernels import knobs, suits_bowl
 from kpm.surrogates.setup import Setup
 
 GOALS: dict[str, Callable[..., Goal]] = {
@@ -117,6 +118,8 @@ def _models(
         for m in metrics
         for prior, curved in bowls.items()
     ]
+    if bowl and setup.votes and knobs(space).sum() >= EVEN:
+        each.append(GP())  # very many votes can tell the knobs' lengthscales apart after all
     wide = Likeliest(each) if len(each) > 1 else each[0]
     if not goal.local and not space.continuous.any():
         reasons.append("No parameter is continuous, so there is no local model.")

@@ -221,6 +221,7 @@ class Likeliest(Surrogate):
                 each[i] = rival.state
                 scores.append(next(rival.members({})).evidence - (SWITCH if i else 0))
             if (best := int(np.argmax(scores))) != leader:
-                leader, fit = best, self.surrogates[best].fit(data, each[best])
+                whole = data.thinned() is data  # or else it has only been fitted to a sample
+                leader, fit = best, self.surrogates[best].fit(data, each[best] if whole else None)
                 each[leader] = fit.state
         return fit.with_state({"leader": leader, "compared": compared, "each": each})

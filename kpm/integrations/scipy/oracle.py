@@ -46,7 +46,7 @@ class Oracle:
         return {key: 0 if f is None else points for key, f in functions.items()}
 
     def read(self, x: Array) -> dict[str, Array] | None:
-        """What each function gives at x, by its name, or None if that is not finite or is too large."""
+        """What each function gives at x, by its name, or None if that is NaN or too large."""
         functions = {"fun": self.fun, "jac": self.jac, "hess": self.hess}
         given = {name: f(x.copy(), *self.args) for name, f in functions.items() if callable(f)}
         if self.jac is True:
