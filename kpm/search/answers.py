@@ -14,7 +14,7 @@ from kpm.search.goals import Goal
 from kpm.search.limits import PROBABLE
 from kpm.search.region import Region
 from kpm.search.situation import Situation
-from kpm.space.parameters import ROUNDING, Array
+from kpm.space.parameters import Array
 from kpm.space.space import Params
 from kpm.surrogates.fit import Fit
 
@@ -32,6 +32,9 @@ TAIL = 0.05
 
 RANKS, QUANTILES = 2**20, 50
 """At most so many ranks are sampled jointly. A setting that is no rival has so many of its own."""
+
+FLOOR = 1e-3
+"""A model misses an exact reading by at most this share of the objective's spread."""
 
 
 class Answers:
@@ -51,7 +54,7 @@ class Answers:
             params = dict(tried)
         (mean,), (std,) = ([0.0], [0.0]) if relative else self.fit.moments(at)
         read = self.data.value_at(at)[0]
-        if self.data.exact and abs(read - mean) <= 3 * std + ROUNDING * self.data.spread:
+        if self.data.exact and abs(read - mean) <= FLOOR * self.data.spread:
             mean, std = read, 0.0  # the posterior differs from that by its floor of noise alone
         regret = self.goal.regret(self.fit, point, self.region, self.rng)
         note = notes.note(self.fit, self.region, self.goal, point)
