@@ -46,39 +46,36 @@ def pool(model: Member, region: Region, rng: np.random.Generator, size: int = PO
     """About `size x d` points, spread out and gathered about the good ones, the best first."""
     limits, trust = limits_of(model), model.data.trust
     afforded = WORK // max(model.effort, 1)
-    if trust and len(
-        near := _trusted(model, trust, region, limits, rng, min(size // 3, afforded + 8))
-    ):
+    few = min(size // 3, afforded + 8)
+    if trust and len(near := _trusted(model, trust, region, limits, rng, few)):
         return near
     tried, proposed = region.admit(model.data.tried[-size // 4 :]), model.proposals(rng)
-    steps = FULL_STEPS if region.answering else LOCAL_STEPS if limits else STEPS
-    shares, ways = BACK if region.answering and limits else WAY, []
     if proposed is not None:
         x = np.vstack([region.admit(proposed), tried[-8:], region.spread(8, rng)])
         x = _ordered(model, region, limits, distinct(x))
         if not limits:
             return x
-        peaks = maximise(model, region, limits, x[0], steps)  # the model knows nothing of them
-        ways = [x[0] + shares * (peak - x[0]) for peak in peaks]
-        return _ordered(
-            model, region, limits, distinct(np.vstack([region.admit(np.vstack(ways)), x]))
-        )
+        ways = region.admit(_ways(model, region, limits, x[:1]))  # its proposals ignore the limits
+        return _ordered(model, region, limits, distinct(np.vstack([ways, x])))
     size = min(size, max(afforded, size // 3))
     listed = region.space.size <= LISTED
     spread = region.spread(LISTED if listed else size // 2, rng)
     x = _ordered(model, region, limits, distinct(np.vstack([tried, spread])))
     if listed:
         return x
-    for start in x[: 4 if region.answering else 1]:
-        ways += [
-            start + shares * (p - start) for p in maximise(model, region, limits, start, steps)
-        ]
+    ways = _ways(model, region, limits, x[: 4 if region.answering else 1])
     good = x[rng.integers(max(len(x) // 16, 1), size=size // 8)]
-    centres = np.vstack([ways[0][:1].repeat(3 * size // 8, 0), good])
+    centres = np.vstack([ways[:1].repeat(3 * size // 8, 0), good])
     near = region.around(centres, spread, rng, model.metric)
-    return _ordered(
-        model, region, limits, distinct(np.vstack([region.admit(np.vstack(ways)), near, x]))
-    )
+    return _ordered(model, region, limits, distinct(np.vstack([region.admit(ways), near, x])))
+
+
+def _ways(model: Member, region: Region, limits: Limits, starts: Array) -> Array:
+    """Points on the way from each of `n x d` starts to its peaks, the first peak first."""
+    steps = FULL_STEPS if region.answering else LOCAL_STEPS if limits else STEPS
+    shares = BACK if region.answering and limits else WAY
+    climbs = ((x, peak) for x in starts for peak in maximise(model, region, limits, x, steps))
+    return np.vstack([x + shares * (peak - x) for x, peak in climbs])
 
 
 def _trusted(

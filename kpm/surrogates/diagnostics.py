@@ -204,8 +204,13 @@ def notes(fit: Gaussian) -> Iterator[str]:
         yield f"The model cannot explain queries {listed}, and leaves them out."
     else:
         yield from (f"Outvoted: query {number} disagrees with the rest." for number in numbers)
-    if fit.inflation > BADLY:
-        factor = f"{fit.inflation:.0f} times"
+    yield from badly_predicted(fit.inflation)
+
+
+def badly_predicted(inflation: float) -> Iterator[str]:
+    """A note, if a model's errors have been too many times those that it expected."""
+    if inflation > BADLY:
+        factor = f"{inflation:.0f} times"
         yield f"The model has predicted badly: its errors were {factor} what it expected."
 
 

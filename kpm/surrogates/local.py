@@ -138,7 +138,7 @@ class Local(Surrogate):
 
     def start(self, data: Dataset, centre: int, widest: float, failures: int = 0) -> Descent:
         """A new descent from the point in this row, with steps of at most `widest`."""
-        widest = widest if data.numeric else min(widest, _widest(data))
+        widest = widest if data.numeric else min(widest, widest_radius(data))
         radius = FIRST_RADIUS if np.isinf(widest) else widest / 2
         place = Place(centre, radius=radius, exact=_takes_as_exact(data), failures=failures)
         return self._fitted(data, place, _vote(None), widest)
@@ -149,7 +149,7 @@ class Local(Surrogate):
 
     def step(self, data: Dataset, place: Place, widest: float) -> Descent:
         """The descent once it has taken in the new results, and moved to the best of them."""
-        widest, trust = widest if data.numeric else _widest(data), self._trust(data, place)
+        widest, trust = widest if data.numeric else widest_radius(data), self._trust(data, place)
         distance = neighbourhood.distances(data, trust)
         order = distance.argsort(kind="stable")
         near = distance <= max(1.05 * place.radius, place.span)  # a step may be rounded past it
@@ -221,7 +221,8 @@ def _takes_as_exact(data: Dataset) -> bool:
     return data.exact is not False and data.numeric
 
 
-def _widest(data: Dataset) -> float:
+def widest_radius(data: Dataset) -> float:
+    """That of a descent by votes, or of one beside a global model."""
     return FIRST_RADIUS * (1 + float(np.sqrt(data.setup.space.continuous.sum())))
 
 

@@ -16,10 +16,9 @@ from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.diagnostics import LATEST
 from kpm.surrogates.fit import Fit, Member, State, Surrogate
 from kpm.surrogates.gp import GP
-from kpm.surrogates.local import Descent, Local, Place
+from kpm.surrogates.local import Descent, Local, Place, widest_radius
 from kpm.surrogates.patched import Patched
 from kpm.surrogates.setup import Setup
-from kpm.surrogates.trust import FIRST_RADIUS
 
 WAIT = 1.6
 """A model that chooses no queries is brought up to date when the results have grown so."""
@@ -123,7 +122,7 @@ class Restarts(Surrogate):
             return self._fit(data, new, far, None)
         wide = next(far().members({})) if fresh else None
         usable = data if wide is None else data.only(~data.mask(wide.outliers))
-        widest = FIRST_RADIUS * (1 + float(np.sqrt(data.setup.space.continuous.sum())))
+        widest = widest_radius(data)
         descent = old.descent and self.local.step(usable, Place(**old.descent), widest)
         if wide is not None and (row := self._start(usable, new, descent, wide)) is not None:
             failures = descent.place.failures if descent else 0

@@ -20,7 +20,7 @@ from kpm.models.priors import smooth_kernel
 from kpm.space.parameters import Array
 from kpm.space.space import Params
 from kpm.surrogates.dataset import Dataset
-from kpm.surrogates.diagnostics import BADLY, FAR_OFF, LATEST
+from kpm.surrogates.diagnostics import FAR_OFF, LATEST, badly_predicted
 from kpm.surrogates.fit import Member, Occasion, Sets, State, Surrogate
 from kpm.surrogates.gp import GP
 from kpm.surrogates.hyperparameters import pack, unpack
@@ -302,9 +302,7 @@ class CompositeFit(Member):
         read = self.process.seen.any(1).tolist()
         if unread := [n for n, seen in zip(self._outcomes.names, read, strict=True) if not seen]:
             yield f"Nothing has been read of {', '.join(map(repr, unread))}."
-        if self.inflation > BADLY:
-            factor = f"{self.inflation:.0f} times"
-            yield f"The model has predicted badly: its errors were {factor} what it expected."
+        yield from badly_predicted(self.inflation)
 
     def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
         names = self._outcomes.task.kinds[kind].outputs
