@@ -184,3 +184,9 @@ def test_a_function_is_given_again(tmp_path):
 def test_what_cannot_work_is_refused(feedback, objective, words):
     with pytest.raises(ValueError, match=words):
         kpm.Study(BOX, feedback, objective=objective)
+
+
+@pytest.mark.parametrize("goal", ["best", "local"])
+def test_a_prior_chooses_the_first_setting_and_describe_says_so(goal):
+    study = kpm.Study(BOX, screen(), objective=TARGET, goal=goal, prior=miss, seed=0)
+    assert "only chooses the first setting" in study.describe() and miss(study.ask().params) < 0.3

@@ -69,7 +69,8 @@ class Definition(Task):
     def calls_its_prior_alone(self) -> bool:
         """Whether no table of the prior is needed, neither for a global model nor for its scale."""
         numbers = any(any(kind.has_units) for kind in self.kinds.values())
-        return self.goal == "local" and numbers and bool(self.simulation) and not self.objective
+        plain = not self.objective and not self.outputs
+        return self.goal == "local" and numbers and bool(self.simulation) and plain
 
     def check_columns(self) -> None:
         """For new studies only: a column that a later release adds must not lock out old ones."""
