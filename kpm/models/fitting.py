@@ -260,7 +260,14 @@ def laplace_axes(model: FunctionalGP) -> np.ndarray | None:
     return None
 
 
-def shift(model: FunctionalGP, move: np.ndarray) -> None:
-    """Add `move` to the free raw hyperparameters, within their constraints."""
+def shifted(model: FunctionalGP, move: np.ndarray) -> FunctionalGP | None:
+    """`model`, with `move` added to its free raw hyperparameters within their constraints.
+
+    None if it has no posterior there.
+    """
     free = _Free(model)
     free.load(free.start + move)
+    with suppress(*FAILURES):
+        if all(update.weights.isfinite().all() for update in model.process.updates):
+            return model
+    return None

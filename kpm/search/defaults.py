@@ -91,8 +91,6 @@ def _models(
         return model, Local(model, model) if goal.local else None
     metrics, own = [False], kernel is not None or not task.fit
     bowl = not own and not goal.local and suits_bowl(setup)
-    # Duels that keep the regret low are narrow, and seldom show that a lengthscale is too short.
-    draws = setup.votes and goal.cumulative
     if kernel is not None and space.periodic.any():
         raise ValueError(
             "periodic=True works through kpm's own kernel: with yours, leave it out, and "
@@ -113,11 +111,7 @@ def _models(
         reasons.append("Under max_step, a query is a step toward the setting that was chosen.")
     priors = [True] if task.prior is None or not task.fit else [True, False]
     bowls = {prior: bowl and not (prior and (task.prior or task.simulation)) for prior in priors}
-    each = [
-        GP(kernel, m, prior=prior, draws=draws and not curved, bowl=curved)
-        for m in metrics
-        for prior, curved in bowls.items()
-    ]
+    each = [GP(kernel, m, prior=p, bowl=curved) for m in metrics for p, curved in bowls.items()]
     if bowl and setup.votes and knobs(space).sum() >= EVEN:
         each.append(GP())  # very many votes can tell the knobs' lengthscales apart after all
     wide = Likeliest(each) if len(each) > 1 else each[0]
@@ -125,7 +119,7 @@ def _models(
         reasons.append("No parameter is continuous, so there is no local model.")
     if not goal.local and (own or not space.continuous.any()):
         return wide, None
-    return wide, Local(LocalGP(kernel), each[0], adaptive=kernel is None)
+    return wide, Local(LocalGP(kernel), each[0])
 
 
 def _checked(name: str, part: Any, kind: type) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kpm.acquisition.policies import Decision
-from kpm.search import actions, candidates, mirrors, newton
+from kpm.search import actions, candidates, mirrors
 from kpm.search.defaults import Method
 from kpm.search.region import Region
 from kpm.space.parameters import Array
@@ -93,7 +93,7 @@ def play(
     contenders = goal.contenders(model, region, policy.contenders, rng)
     moves, regret, compares = contenders[:0], 0.0, actions.compares(region)
     if compares or goal.cumulative:
-        steps, regret = newton.draws(model, contenders[0], rng)
+        steps, regret = model.steps(contenders[0], rng)
         moves = mirrors.moves(model, contenders, steps, goal.cumulative) if compares else moves
     menu = actions.Menu(model, region, occasion, contenders, moves)
     aim = goal.aim(model, menu.contenders, rng)._replace(regret=regret)

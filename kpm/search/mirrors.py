@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from kpm.search.newton import DRAWS
 from kpm.search.region import IDENTICAL, Region
 from kpm.space.parameters import Array
 from kpm.surrogates.fit import Member
 from kpm.surrogates.kernels import knobs
+from kpm.surrogates.newton import DRAWS
 
 WIDEST = 0.16
 """The root mean square of a move along each knob is at most this, about a usual lengthscale."""

@@ -40,9 +40,8 @@ def regret(fit: Fit, point: Array, region: Region, rng: np.random.Generator, loc
         found.append(candidates.rivals(member, np.vstack([point, x]), RIVALS // len(members), rng))
     values = fit.data.setup.sign * fit.sample(distinct(np.vstack(found)), SAMPLES, rng)
     expected = float((values.max(1) - values[:, 0]).mean())
-    learned = members[-1].is_gaussian and region.task.fit and fit.data.numeric
-    if local or not learned or not region.space.continuous.any():
-        return expected  # under votes alone, most doubt far away is about the scale
+    if local or not members[-1].overconfident or not region.space.continuous.any():
+        return expected
     return max(expected, _unexplored(fit, point, region, rng))
 
 

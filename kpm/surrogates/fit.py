@@ -174,7 +174,7 @@ class Member(Fit):
         caution: The standard deviations by which a setting must beat the best one tried, to be
             recommended in its place.
         untested: Whether the next query should test it, whatever that query loses.
-        is_gaussian: Whether it is a Gaussian process, whose tails are light and slopes smooth.
+        overconfident: Whether its tails are too light to rule out a peak where nobody has looked.
         metric: `d x d` under which the objective curves alike in all directions, or None.
         outliers: The positions of the results that it leaves out.
     """
@@ -185,7 +185,7 @@ class Member(Fit):
     effort = 1
     caution = 0.0
     untested = False
-    is_gaussian = False
+    overconfident = False
     metric: Array | None = None
     outliers: Sequence[int] = ()
 
@@ -235,6 +235,11 @@ class Member(Fit):
     def proposals(self, rng: np.random.Generator) -> Array | None:
         """`n x d` points where the optimum may lie, if it knows better than a search would."""
         return None
+
+    def steps(self, peak: Array, rng: np.random.Generator) -> tuple[Array, float]:
+        """`n x d` steps from a peak of the mean to where the optimum may lie, and what knowing the
+        way would gain in its own units. Among many knobs, a round's contenders find few of them."""
+        return np.zeros((0, len(peak))), 0.0
 
     def noise_share(self, results: list[int]) -> float:
         """The variance of the noise on these results' slopes, as a share of their squares."""

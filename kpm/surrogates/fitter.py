@@ -25,7 +25,7 @@ from kpm.surrogates.scaling import Scaling
 from kpm.surrogates.setup import Setup
 from kpm.surrogates.simulation import EFFORT, Simulation
 
-VERSION = 5
+VERSION = 6
 """Raise it when a model changes. A stored state only saves work, so any other is ignored."""
 
 

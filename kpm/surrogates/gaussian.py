@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -18,16 +18,17 @@ from kpm.acquisition.kernel_belief import Actions, KernelBelief
 from kpm.acquisition.measurements import Measurement
 from kpm.feedback.records import Voter
 from kpm.functionals import Functionals, layout
-from kpm.models.fitting import MOST_AXES, laplace_axes, log_posterior, shift, vector_of
+from kpm.models.fitting import MOST_AXES, laplace_axes, log_posterior, shifted
 from kpm.models.gp import FunctionalGP
 from kpm.models.likelihoods import FAINT, Sites
 from kpm.models.posterior.process import Process
 from kpm.space.parameters import Array
-from kpm.surrogates import diagnostics, warp
+from kpm.surrogates import diagnostics, newton, warp
 from kpm.surrogates.dataset import Dataset, FieldData, restricted
-from kpm.surrogates.fit import Member, Occasion, Sets, gaussian_samples
+from kpm.surrogates.fit import Member, Occasion, Sets
 from kpm.surrogates.hyperparameters import Hyperparameters, Values, pack, unpack
 from kpm.surrogates.kernels import bowl_mean, reshaped
+from kpm.surrogates.predictive import Predictive
 from kpm.surrogates.scaling import Scaling
 
 TOLERANCE = 0.02
@@ -71,7 +72,6 @@ class Learned(NamedTuple):
         outliers: The positions of the results that are left out.
         sites: For each field of votes, expectation propagation's packed sites.
         fitted: How many results there were when the hyperparameters were last fitted.
-        axes: The packed axes of the hyperparameters' posterior, if each query draws from it.
         moves: The last step of Rprop on a local model's hyperparameters.
     """
 
@@ -83,7 +83,6 @@ class Learned(NamedTuple):
     outliers: list[int] = []  # noqa: RUF012 (no default is changed in place)
     sites: dict[str, str] = {}  # noqa: RUF012
     fitted: int = 0
-    axes: str | None = None
     moves: list[float] | None = None
 
 
@@ -96,7 +95,7 @@ class GaussianFit(Member):
         own: Hyperparameters that may be fitted in place. By default they are shared.
     """
 
-    is_gaussian = True
+    _seen: tuple[GaussianFit, Callable[[FunctionalGP], FunctionalGP]] | None = None
 
     def __init__(
         self, recipe: Recipe, data: Dataset, learned: Learned, own: Hyperparameters | None = None
@@ -278,103 +277,69 @@ class GaussianFit(Member):
             batches.append(Actions(setup.tensor(at), points, earned, measure, kind.cost))
         return KernelBelief(self.model, self.objective(contenders), batches, setup.observes_level)
 
+    def steps(self, peak: Array, rng: np.random.Generator) -> tuple[Array, float]:
+        return newton.draws(self, peak, rng)
+
     def draw(self, rng: np.random.Generator, occasion: Occasion) -> GaussianFit:
-        drawn = self
-        axes = unpack(self.learned.axes) if self.learned.axes else ()
-        if len(axes) and len(axes) == len(vector_of(self.model)):  # a new voter or kind adds some
-            drawn = self._shifted(rng.standard_normal(len(axes)) @ axes)
         planned = [
             part
             for kind, x in occasion.pending.items()
-            for part in drawn.measurements(kind, self.setup.tensor(x))
+            for part in self.measurements(kind, self.setup.tensor(x))
         ]
-        return drawn._viewing(drawn.model.anticipating(planned)) if planned else drawn
+        return self._viewing(lambda model: model.anticipating(planned)) if planned else self
 
-    def _shifted(self, move: Array) -> GaussianFit:
-        shifted = self.changed()
-        shift(shifted.model, move)
-        return shifted
-
-    def _viewing(self, model: FunctionalGP) -> GaussianFit:
-        view = copy(self)
-        vars(view).update(model=model, process=model.process)
+    def _viewing(self, look: Callable[[FunctionalGP], FunctionalGP]) -> GaussianFit:
+        """The same fit, with this view of its model under any hyperparameters."""
+        view, model = copy(self), look(self.model)
+        for name in ("_components", "predictive"):
+            vars(view).pop(name, None)
+        vars(view).update(model=model, process=model.process, _seen=(self, look))
         return view
+
+    @cached_property
+    def _components(self) -> list[FunctionalGP]:
+        """Equally likely models, whose mixture carries the doubt about the hyperparameters.
+
+        They are four opposite pairs, each a standard deviation along every axis of a Laplace
+        approximation. Where there is none, the fitted model stands for all.
+        """
+        if self._seen:
+            return [*map(self._seen[1], self._seen[0]._components)]
+        fitted = self.setup.task.fit and self.scaling.scale and not self.data.exact_here
+        if (axes := laplace_axes(self.model) if fitted else None) is None:
+            return [self.model]
+        moves = hadamard(MOST_AXES)[:4, : len(axes)] @ axes
+        models = [shifted(self.changed().model, move) for move in (*moves, *-moves)]
+        return [each for each in models if each is not None] or [self.model]
 
     # In the user's units.
 
     @cached_property
-    def components(self) -> list[GaussianFit]:
-        """Equally likely fits, whose mixture carries the doubt about the hyperparameters.
-
-        They are four opposite pairs, each a standard deviation along every axis of a Laplace
-        approximation. Where there is none, the fit stands for all.
-        """
-        fitted = self.setup.task.fit and self.scaling.scale and not self.data.exact_here
-        if (axes := laplace_axes(self.model) if fitted else None) is None:
-            return [self]
-        moves = hadamard(MOST_AXES)[:4, : len(axes)] @ axes
-        return [self._shifted(move) for move in (*moves, *-moves)]
+    def predictive(self) -> Predictive:
+        return Predictive(self, [model.process for model in self._components])
 
     @cached_property
     def inflation(self) -> float:
         """By what factor its latest errors have exceeded those that it expected, or 1."""
-        return diagnostics.inflation(self)
-
-    @cached_property
-    def roughness(self) -> float:
-        return diagnostics.roughness(self)
+        return self._seen[0].inflation if self._seen else diagnostics.inflation(self)
 
     def expected(self, x: Array) -> Array:
-        read = self._exact_values(x)
-        return np.where(np.isnan(read), self._to_user(self.mean(x)), read)
+        return self.predictive.expected(x)
 
     def posterior(self, x: Array) -> tuple[Array, Array]:
-        """The mixture's moments about the mode's mean. A warp is undone by its secants."""
-        centre, parts = self._gaussians(x)
-        each = [c + (m - centre)[..., None] * (m - centre)[..., None, :] for m, c in parts]
-        covariance = np.mean(each, 0)
-        std = np.sqrt(covariance.diagonal(0, -2, -1).clip(1e-100))
-        slope = self.warp.secant(self.offset + self.signed_unit * centre, self.unit * std)
-        slope, read = self.unit * slope, self._exact_values(x)
-        mean = np.where(np.isnan(read), self._to_user(centre), read)
-        return mean, covariance * slope[..., None] * slope[..., None, :]
+        return self.predictive.posterior(x)
 
     def sample(self, x: Array, count: int, rng: np.random.Generator) -> Array:
-        parts = self._gaussians(x[None])[1]
-        each = 2 * -(-count // (2 * len(parts)))
-        samples = [
-            gaussian_samples(mean, covariance, each, rng) for (mean,), (covariance,) in parts
-        ]
-        return self._to_user(rng.permutation(np.vstack(samples))[:count])
+        return self.predictive.sample(x, count, rng)
 
-    def _gaussians(self, x: Array) -> tuple[Array, list[tuple[Array, Array]]]:
-        """The mode's `n x q` means, and each component's means and covariances, in model units.
-
-        A noise that no repeat has shown may be the objective's own roughness, so it counts as
-        doubt, and so do unexpected errors near the best value. An exact value leaves none.
-        """
-        functionals, read = self.objective(x), self._exact_values(x)
-        known, centre = ~np.isnan(read), self.mean(x.reshape(-1, x.shape[-1])).reshape(read.shape)
-        centre = np.where(known, self.to_model(np.nan_to_num(read)), centre)
-        rough = diagnostics.value_noise(self) if self.data.exact is not False else 0.0
-        rough = max(rough, self.roughness)
-        same, parts = (x[:, :, None] == x[:, None]).all(-1), []
-        for component in self.components:
-            rows = component.process.project(functionals)
-            covariance = component.process.covariance(rows, rows).cpu().numpy()
-            covariance = (self.inflation**2 * covariance + rough**2 * same) * ~known[..., None]
-            mean = np.where(known, centre, rows.mean.cpu().numpy())
-            if np.isfinite(covariance).all() and np.isfinite(mean).all():
-                parts.append((mean, covariance * ~known[..., None, :]))
-        return centre, parts or [(centre, same * 1.0)]
-
-    def _exact_values(self, x: Array) -> Array:
-        """Where a repeat has shown that what it takes for noise is none, the values read there."""
-        exact = self.data.exact and diagnostics.value_noise(self)
-        return self.data.value_at(x) if exact else np.full(x.shape[:-1], np.nan)
-
-    def _to_user(self, mean: Array) -> Array:
+    def to_user(self, mean: Array) -> Array:
+        """The objective, from the model's units to the user's."""
         return self.warp.inverse(self.offset + self.signed_unit * mean)
+
+    @property
+    def overconfident(self) -> bool:  # type: ignore[override]
+        """Under votes alone, most doubt far away is about the scale."""
+        return self.setup.task.fit and self.data.numeric
 
     @property
     def caution(self) -> float:  # type: ignore[override]
@@ -406,11 +371,11 @@ class GaussianFit(Member):
         """One who has not answered yet has the population's taste, with more doubt."""
         if self.model.taste is None:
             return self
-        number, whole = [*self.data.voters, voter].index(voter), self
-        return _VoterFit(whole, lambda fit: fit._viewing(fit.model.seen_by(number, own)))
+        number = [*self.data.voters, voter].index(voter)
+        return self._viewing(lambda model: model.seen_by(number, own))
 
     def voters(self) -> list[Voter]:
-        return diagnostics.voters(self)
+        return diagnostics.voters(self._seen[0] if self._seen else self)
 
     def noise_share(self, results: list[int]) -> float:
         noise, squares, mask = 0.0, 1e-300, self.data.mask(results)
@@ -452,26 +417,3 @@ class GaussianFit(Member):
         rows = self.process.project(functionals)
         mean = rows.mean * self._scale + self.scaling.centre * layout.level(functionals)
         return mean.cpu().numpy(), self.process.variance(rows).cpu().numpy() * self._scale**2
-
-
-class _VoterFit(GaussianFit):
-    """A `view` of the `whole` fit, which is also taken of its components and its draws."""
-
-    def __init__(self, whole: GaussianFit, view: Any) -> None:
-        vars(self).update(vars(view(whole)))
-        vars(self).pop("components", None)
-        self._whole, self._view = whole, view
-
-    @cached_property
-    def components(self) -> list[GaussianFit]:
-        return [self._view(each) for each in self._whole.components]
-
-    @cached_property
-    def inflation(self) -> float:
-        return self._whole.inflation
-
-    def _shifted(self, move: Array) -> GaussianFit:
-        return self._view(self._whole._shifted(move))
-
-    def voters(self) -> list[Voter]:
-        return self._whole.voters()

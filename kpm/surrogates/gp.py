@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gpytorch.kernels import Kernel
 
-from kpm.models.fitting import laplace_axes, log_posterior, refit
+from kpm.models.fitting import log_posterior, refit
 from kpm.models.posterior.axes import MANY_AXES
 from kpm.surrogates import diagnostics, kernels, metric, warp
 from kpm.surrogates.dataset import Dataset
@@ -49,7 +49,6 @@ class GP(Surrogate):
         warp: Pull in the bad end of a heavy range, if the evidence favours that.
         prior: Take the study's `prior=`, if it has one, times a learned factor as the mean.
         outliers: Leave out a result that all the others contradict.
-        draws: Choose each query under hyperparameters drawn from their posterior.
         anchor: Hold the constant mean at this value, and do not learn it.
         bowl: Expect one peak, as far as the evidence favours that over kpm's stationary kernel.
             A study's `prior=` takes its place.
@@ -65,7 +64,6 @@ class GP(Surrogate):
     warp: bool = True
     prior: bool = True
     outliers: bool = True
-    draws: bool = False
     anchor: float | None = None
     bowl: bool = False
 
@@ -136,11 +134,8 @@ class GP(Surrogate):
             fit = fit.changed(metric=pack(_metric(fit)))
         if self.metric or not doubled:
             refit(fit.model, STEPS)
-        fit, changes = weighed(fit), dict[str, object](fitted=count)
-        if self.draws and data.setup.task.fit and count.bit_length() > fitted.bit_length():
-            axes = laplace_axes(fit.model)
-            changes["axes"] = None if axes is None else pack(axes)
-        fit.learned = fit.settled(**changes)
+        fit = weighed(fit)
+        fit.learned = fit.settled(fitted=count)
         return fit
 
 

@@ -23,7 +23,6 @@ class TrustRegion:
         metric: `d x d` of determinant 1, or None for the identity.
         span: The typical distance of the local data from the centre. It is the unit of length.
         radius: The longest step. It is at most the span.
-        side: The longest step along one axis.
         exact: Whether numbers are taken to be free of noise.
     """
 
@@ -32,7 +31,6 @@ class TrustRegion:
     metric: Array | None = None
     span: float = 1.0
     radius: float = FIRST_RADIUS
-    side: float = np.inf
     exact: bool = False
 
     @cached_property

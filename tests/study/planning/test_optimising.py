@@ -182,8 +182,11 @@ def test_intervals_carry_the_doubt_about_the_hyperparameters():
     codes = (np.array([[-2, 30], point(study.best().params)]) - [-2, 10]) / [5, 20]
     plugged_in = study.model.posterior_of(kpm.functionals.difference(*torch.tensor(codes[:, None])))
     told = study.predict([{"x": -2, "y": 30}])
-    assert told.mean == pytest.approx(plugged_in.mean.item(), rel=0.02)
     assert 1.05 < told.std / plugged_in.stddev.item() < 5
+    assert abs(told.mean - plugged_in.mean.item()) < told.std / 2
+    with study._core.fitted({}) as now:
+        differences = np.subtract(*now.fit.sample(codes, 20_000, np.random.default_rng(0)).T)
+    assert [differences.mean(), differences.std()] == pytest.approx([*told.mean, *told.std], 0.02)
 
 
 def test_a_query_says_why_it_was_chosen():

@@ -6,7 +6,6 @@ import pytest
 import kpm
 from kpm.search.planner import Planner
 from kpm.search.steps import within_reach
-from tests.study.helpers import BOX, play
 
 
 def planner_of(study):
@@ -33,19 +32,3 @@ def test_a_step_stops_short_of_where_queries_have_failed():
 
     assert step(failures=0) == pytest.approx(0.5)
     assert 0.3 < step(failures=1) < 0.4  # nearer to what worked than to what failed
-
-
-def test_the_policy_is_shown_other_lengthscales_for_each_query_while_votes_are_few(monkeypatch):
-    def lengthscales(model):
-        return tuple(model.covar_module.base_kernel.lengthscale[0].tolist())
-
-    def decide(policy, belief, *rest):
-        seen.add(lengthscales(belief.model))
-        return original(policy, belief, *rest)
-
-    study = kpm.Study(BOX, kpm.Duel(), model=kpm.surrogates.GP(draws=True), seed=0)
-    original, seen = kpm.IDS.decide, set()
-    play(study, 3)
-    monkeypatch.setattr(kpm.IDS, "decide", decide)
-    study.ask(2)
-    assert len(seen - {lengthscales(study.model)}) >= 2

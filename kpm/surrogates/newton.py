@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from kpm.acquisition.floors import ROOT_TINY
@@ -22,25 +20,14 @@ KNOBS = range(5, 65)
 """With fewer knobs, a round's contenders already lie in every direction. More would be slow."""
 
 
-class Draws(NamedTuple):
-    """Newton steps under draws of the slope.
+def draws(model: Member, peak: Array, rng: np.random.Generator) -> tuple[Array, float]:
+    """`Member.steps`: Newton steps under draws of the slope, each at most a usual lengthscale long.
 
-    Attributes:
-        steps: `n x d`, each within the cube and at most a usual lengthscale long.
-        regret: What knowing the slope would gain, in the model's units. It is a sum over all
-            directions, of which the best of a few dozen contenders finds only a few.
+    There are none beyond the range of `KNOBS`, or in a trust region, which has its own step.
     """
-
-    steps: Array
-    regret: float
-
-
-def draws(model: Member, peak: Array, rng: np.random.Generator) -> Draws:
-    """There are none beyond the range of `KNOBS`, in a trust region, which has its own step, or
-    under a model that is not Gaussian, whose game counts its own optima."""
     free = knobs(model.data.setup.space)
-    if model.data.trust or not model.is_gaussian or int(free.sum()) not in KNOBS:
-        return Draws(np.zeros((0, len(peak))), 0.0)
+    if model.data.trust or int(free.sum()) not in KNOBS:
+        return np.zeros((0, len(peak))), 0.0
     axes, middle = np.eye(len(peak))[free], np.where(free, peak.clip(STENCIL, 1 - STENCIL), peak)
     belief = model.belief(middle + STENCIL * np.vstack([axes, -axes, 0 * peak]), {}).contenders
     mean, root = belief.mean.cpu().numpy(), belief.root().cpu().numpy()
@@ -53,4 +40,4 @@ def draws(model: Member, peak: Array, rng: np.random.Generator) -> Draws:
     curvatures = np.maximum(curvatures, least + ROOT_TINY)
     steps = (slopes / curvatures).clip(low, high)
     gains = (steps * (slopes - curvatures * steps / 2)).sum(1)
-    return Draws(steps[1:] @ axes, max(float(gains[1:].mean() - gains[0]), 0.0))
+    return steps[1:] @ axes, max(float(gains[1:].mean() - gains[0]), 0.0)
