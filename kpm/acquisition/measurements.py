@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -39,6 +40,8 @@ def is_tall(process: Process, rows: int) -> bool:
 
 def gain(process: Process, parts: Sequence[Measurement], target: Target | None) -> Tensor:
     """The gain of reading all `parts` together: directed at `target`, or else the full gain."""
+    if all(part.likelihood._conjugate for part in parts):  # then the means do not matter
+        process = replace(process, trend=None)
     parts = [_sketch(process, p, target) if is_tall(process, len(p.rows)) else p for p in parts]
     rows = process.project(stack([part.rows for part in parts]), process.respondent)
     covariance, sizes = process.covariance(rows, rows), [len(part.rows) for part in parts]

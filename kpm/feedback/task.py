@@ -19,14 +19,17 @@ from kpm.space.space import Params, Space
 Table = dict[str, list[Any]]
 """A prior, as its "points" and their "values"."""
 
+PIXELS = 128
+"""A screen with more offsets than this is too large to call a prior at each."""
+
 
 @dataclass
 class Task:
     """Those arguments of `Study`, checked.
 
     Attributes:
-        prior: What global models take for their mean.
-        simulation: The prior as a function, which local models call.
+        prior: Values of the prior, which give its scale and can stand in for it.
+        simulation: The prior as a function, if that is at hand.
         kinds: Each kind of feedback in this space, by name.
         known: The constraints that are known beforehand, and the largest steps.
         measured: Each `Limit` by name, and `measured_kinds` how it is read.
@@ -88,6 +91,13 @@ class Task:
                     raise ValueError(f"for pairs to move, max_step must span two steps of {name}")
         if self.start is not None:
             self.start = self.space.check(self.start, list(self.space.chosen))
+
+    @property
+    def calls_prior(self) -> bool:
+        """Whether the models call the `simulation`. It gives the objective within the bounds, so
+        it says nothing of f under a stencil, and an image would take a call for each pixel."""
+        images = (sum(k.heights()) > PIXELS for k in self.kinds.values() if k.offsets is not None)
+        return self.simulation is not None and self.objective is None and not any(images)
 
     def of_objective(self) -> Task:
         """The same task, in which a kind that reads outputs reads the objective of them."""

@@ -105,7 +105,7 @@ def _models(
         metrics.append(True)
     if task.measured and kernel is not None:
         reasons.append("Each limit is another function, and has kpm's own kernel.")
-    if task.prior and not task.simulation:
+    if task.prior and not task.calls_prior:
         reasons.append("The prior is a table of values, and is interpolated between them.")
     if task.max_step:
         reasons.append("Under max_step, a query is a step toward the setting that was chosen.")

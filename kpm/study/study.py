@@ -79,8 +79,8 @@ class Study:
         start: The setting at which the machine stands, and so the first to try.
         prior: An earlier study of these parameters or its file, or a cheap function of `params`
             that returns a value or `(value, gradient)`. Its scale is learned, and it is outvoted
-            if it is wrong. Local models call the function. The global model, and a file, keep its
-            values at up to 256 settings.
+            if it is wrong. A function is called up to a few hundred times in a round. A file keeps
+            its values at up to 256 settings, which stand in for it if it is not given again.
 
     Raises:
         ValueError: For bad input, here and in every method. The study stays as it was.

@@ -128,7 +128,6 @@ class Dataset:
         outputs: The Gaussian process of each of those.
         exceeded: For each result, whether a reading exceeded a limit.
         prior: What was known beforehand, if anything.
-        simulation: The same as a function that is called, for local models.
         readings: Those of the outputs themselves, if the study has any.
         trust: The trust region, if these are the results of a local model.
     """
@@ -148,7 +147,6 @@ class Dataset:
     limits: Mapping[str, Dataset] = dataclass_field(default_factory=dict)
     outputs: Mapping[str, Any] = dataclass_field(default_factory=dict)
     prior: PriorMean | None = None
-    simulation: PriorMean | None = None
     readings: OutputReadings | None = None
     trust: TrustRegion | None = None
 

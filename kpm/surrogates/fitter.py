@@ -8,12 +8,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from kpm.feedback.kinds import Value
 from kpm.feedback.limit import is_past, values_read
 from kpm.feedback.records import Observation, observation
-from kpm.functionals import Functionals, layout
 from kpm.surrogates.collector import Collector
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.fit import Fit, State, Surrogate
@@ -39,7 +37,6 @@ class Fitter:
     def __init__(self, setup: Setup, surrogate: Surrogate, epoch: int, keeps_outputs: bool) -> None:
         self.setup, self.surrogate, self.epoch = setup, surrogate, epoch
         self._collector, self._prior = Collector(setup), _prior_mean(setup)
-        self._simulation = _called(setup, self._prior)
         self._keeps_outputs, self._limits, self._models = keeps_outputs, {}, {}
         for name, limit in setup.task.measured.items():
             kind, more = setup.task.measured_kinds[name].feedback, limit.high is None
@@ -65,10 +62,10 @@ class Fitter:
         told, readings = done, None
         if outcomes := self.setup.outcomes:
             told = outcomes.as_objective(done, readings := outcomes.read(done))
+        data = self._collector.collect(told)
         data = replace(
-            self._collector.collect(told),
-            limits=limits, outputs=outputs, exceeded=self._exceeded(done),
-            prior=self._prior, simulation=self._simulation, readings=readings,
+            data, limits=limits, outputs=outputs, exceeded=self._exceeded(done),
+            prior=self._prior and replace(self._prior, data=data), readings=readings,
         )  # fmt: skip
         make = self.surrogate.restore if current else self.surrogate.fit
         fit = make(data, start and start["model"])
@@ -124,32 +121,21 @@ class _Outputs(Mapping[str, GaussianFit]):
 
 
 def _prior_mean(setup: Setup) -> PriorMean | None:
-    """A model of the task's table, whose mean stands for it between its settings.
-
-    It is constant along what the table does not vary: a clock, or a parameter that came later.
-    """
-    if (table := setup.task.prior) is None:
+    """The task's prior: its function if that can be called, and else a model of its table."""
+    task, scaling, points = setup.task, Scaling(), np.zeros((0, setup.space.width))
+    if task.prior is not None:
+        own = setup.beside(Value(), task.maximize, task.objective)
+        rows = enumerate(zip(task.prior["points"], task.prior["values"], strict=True))
+        data = Collector(own).collect(
+            [observation(i, "value", [p], result=v) for i, (p, v) in rows]
+        )
+        scaling = Scaling.of([field.rows for field in data.fields])
+        points = data.points[np.argsort(-setup.sign * data.values, kind="stable")]
+    if task.calls_prior:
+        return PriorMean(setup, Simulation(setup, scaling).reads, scaling, points, EFFORT)
+    if task.prior is None:
         return None
-    own = setup.beside(Value(), setup.task.maximize, setup.task.objective)
-    rows = enumerate(zip(table["points"], table["values"], strict=True))
-    data = Collector(own).collect([observation(i, "value", [p], result=v) for i, (p, v) in rows])
-    varied = np.ptp(data.points, axis=0) > 0
+    varied = np.ptp(data.points, axis=0) > 0  # it is constant along a clock or a later parameter
     start = Learned(metric=None if varied.all() else pack(np.diag(varied)))
     fit = GP(warp=False, outliers=False).fit(data, start._asdict())
-    points = data.points[np.argsort(-setup.sign * data.values, kind="stable")]
     return PriorMean(setup, fit.process.mean, fit.scaling, points)
-
-
-def _called(setup: Setup, table: PriorMean | None) -> PriorMean | None:
-    """The task's simulation, in the units of its table if it has one. It gives the objective, so
-    under a stencil it says nothing of f, and the table stands in for it."""
-    if setup.task.simulation is None or setup.task.objective is not None:
-        return None
-    function, scaling = Simulation(setup, setup.task.simulation), Scaling(0.0, 1.0)
-    scaling = table.scaling if table else scaling
-
-    def reads(rows: Functionals) -> Tensor:
-        centred = function.reads(rows) - scaling.centre * layout.level(rows)
-        return centred * setup.sign / scaling.divisor
-
-    return PriorMean(setup, reads, scaling, np.zeros((0, setup.space.width)), EFFORT)

@@ -68,7 +68,7 @@ class Learned(NamedTuple):
         scaling: The centre and scale of the readings, or None to take them afresh.
         warp: The numbers of the warp, if any.
         metric: The packed metric of a global model.
-        weight: The factor on the study's prior.
+        weight: The factor on the study's prior, in units of its rate.
         outliers: The positions of the results that are left out.
         sites: For each field of votes, expectation propagation's packed sites.
         fitted: How many results there were when the hyperparameters were last fitted.
@@ -146,7 +146,7 @@ class GaussianFit(Member):
         if self.recipe.prior and data.prior:
             trend = data.prior.trend(
                 [f.functionals for f in self.fields if f.has_units],
-                self.learned.weight,
+                self.learned.weight * data.prior.rate,
                 self.scaling,
             )
         taste = own.taste if any(field.ballots is not None for field in self.fields) else None
@@ -405,7 +405,9 @@ class GaussianFit(Member):
         parts += [] if self.metric is None else ["a learned metric"]
         parts += [self.warp.describe()] if self.learned.warp else []
         if self.recipe.prior and self.data.prior:
-            parts.append(f"{self.learned.weight:.2g} times the prior as its mean")
+            parts.append(
+                f"{self.learned.weight * self.data.prior.rate:.2g} times the prior as its mean"
+            )
         if self.setup.task.fit and not self.data.trust and (why := warp.obstacle(self.data)):
             parts.append(f"no warp as {why}")
         if self.fields and not diagnostics.can_validate(self):

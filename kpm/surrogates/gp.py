@@ -32,7 +32,7 @@ DISCREPANCY = 0.3
 """The share of its own variation by which a study's prior is at first expected to be off."""
 
 WEIGHT_STD = 0.5
-"""The doubt about the factor on a study's prior, which is expected to be 1."""
+"""The doubt about the factor on a study's prior, as a share of what is expected."""
 
 SWITCH = 2.0
 """The nats of evidence by which a later surrogate must beat the first."""

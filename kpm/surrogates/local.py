@@ -192,8 +192,7 @@ class Local(Surrogate):
             part = own.only(np.array([each.id in held for each in own.results], dtype=bool))
             part = replace(part, trust=replace(trust, exact=exact))
             outputs[name] = model(OUTPUTS, part, place.outputs.get(name))
-        part, prior = data.only(data.mask(place.window)), data.simulation or data.prior
-        part = replace(part, trust=trust, outputs=outputs, prior=prior)
+        part = replace(data.only(data.mask(place.window)), trust=trust, outputs=outputs)
         fit, states = model(self.model, part, place.model), {n: f.state for n, f in outputs.items()}
         return Descent(place._replace(model=fit.state, outputs=states), fit)
 

@@ -1,11 +1,11 @@
-"""A prior that is a function, called wherever a local model needs its mean."""
+"""A prior that is a function, called wherever a model needs its mean."""
 
 from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections import deque
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor
 from kpm.functionals import Functionals, layout
 from kpm.functionals.terms import Term
 from kpm.space.parameters import Array
-from kpm.space.space import Params
+from kpm.surrogates.scaling import Scaling
 from kpm.surrogates.setup import Setup
 
 STEP = 1e-6
@@ -23,33 +23,36 @@ STEP = 1e-6
 EFFORT = 2**20
 """A call counts as so many kernel evaluations, so that a search makes few of them."""
 
-KEPT = 4096
-"""So many of the latest calls are remembered."""
+KEPT, NEIGHBOURS = 2**16, 1024
+"""So many of the latest calls are remembered, and so many can stand in for one that fails."""
 
 
 class Simulation:
-    """A `function` of a setting that returns a value, or a value and its gradient.
+    """A task's function of a setting, which returns a value, or a value and its gradient.
 
     Without a gradient it is differentiated by finite differences. Where it raises or gives no
     finite number, it is continued in a straight line from the nearest point at which it worked.
     """
 
-    def __init__(self, setup: Setup, function: Callable[[Params], Any]) -> None:
-        self._setup, self._space, self._function = setup, setup.space, function
+    def __init__(self, setup: Setup, scaling: Scaling) -> None:
+        self._setup, self._space, self._scaling = setup, setup.space, scaling
         self._calls: dict[bytes, tuple[float, Array | None]] = {}
-        self._warned = False
+        self._worked, self._warned = deque[Array](maxlen=NEIGHBOURS), False
 
     def values(self, x: Array) -> Array:
         """At `n x d` unit points, in the user's units."""
-        return np.array([self._value(point) for point in x])
+        return np.array([self._call(point)[0] for point in x])
 
     def slopes(self, x: Array) -> Array:
         """The `n x d` gradients on the unit cube."""
         return np.reshape([self._slope(point) for point in x], x.shape)
 
     def reads(self, rows: Functionals) -> Tensor:
-        """What `... x m` functionals read of it. Values can be differentiated by torch."""
-        return layout.total(rows, lambda term: term.apply(self._atoms(term)[..., None])[..., 0])
+        """What `... x m` functionals read of it, after the scaling and turned so that more is
+        better. Values can be differentiated by torch."""
+        read = layout.total(rows, lambda term: term.apply(self._atoms(term)[..., None])[..., 0])
+        centred = read - self._scaling.centre * layout.level(rows)
+        return centred * self._setup.sign / self._scaling.divisor
 
     def _atoms(self, term: Term) -> Tensor:
         points, tensor = term.points, term.points.new_tensor
@@ -68,16 +71,8 @@ class Simulation:
         hessians = tensor(np.array(bends)).view(*points.shape, -1)
         return (term.directions[0] @ hessians * term.directions[1]).sum(-1).flatten(-2)
 
-    def _value(self, point: Array) -> float:
-        if math.isfinite(value := self._call(point)[0]) or (near := self._nearest(point)) is None:
-            return value if math.isfinite(value) else 0.0
-        return self._call(near)[0] + float(self._slope(near) @ (point - near))
-
     def _slope(self, point: Array) -> Array:
         value, slope = self._call(point)
-        if not math.isfinite(value):
-            near = self._nearest(point)
-            return 0 * point if near is None else self._slope(near)
         if slope is None:
             slope = np.zeros(len(point))
             for i in np.flatnonzero(self._space.continuous):
@@ -86,13 +81,17 @@ class Simulation:
             self._calls[point.tobytes()] = value, (slope := np.nan_to_num(slope))
         return slope
 
-    def _nearest(self, point: Array) -> Array | None:
-        worked = [np.frombuffer(at) for at, call in self._calls.items() if math.isfinite(call[0])]
-        return min(worked, key=lambda each: float(np.square(each - point).sum()), default=None)
-
     def _call(self, point: Array) -> tuple[float, Array | None]:
-        key = point.tobytes()
-        self._calls[key] = call = self._calls.pop(key, None) or self._evaluated(point)
+        if (call := self._calls.pop(point.tobytes(), None)) is None:
+            if math.isfinite((call := self._evaluated(point))[0]):
+                self._worked.append(point.copy())
+            elif not self._worked:
+                return self._scaling.centre, 0 * point
+            else:
+                near = self._worked[int(np.square(self._worked - point).sum(1).argmin())]
+                slope = self._slope(near)
+                call = self._call(near)[0] + float(slope @ (point - near)), slope
+        self._calls[point.tobytes()] = call
         if len(self._calls) > KEPT:
             del self._calls[next(iter(self._calls))]
         return call
@@ -101,7 +100,7 @@ class Simulation:
         space = self._space
         try:
             with torch.enable_grad():
-                returned = self._function(space.decode(point[None], {})[0])
+                returned = self._setup.task.simulation(space.decode(point[None], {})[0])  # type: ignore[misc]
             if not isinstance(returned, tuple | list):
                 return float(returned), None
             value, told = returned

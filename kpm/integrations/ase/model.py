@@ -68,12 +68,12 @@ class Structure(Surrogate):
             at, told, shares = u[rows], slopes[rows], np.zeros(len(rows))
 
         def cheap(u: Array) -> tuple[float, Array]:
-            assert data.simulation is not None
-            x, reads = data.setup.tensor(_unit(u)[None]), data.simulation.reads
+            assert data.prior is not None
+            x, reads = data.setup.tensor(_unit(u)[None]), data.prior.reads
             return -float(reads(value(x))), -reads(gradient(x)).numpy() / BOX
 
         sites, noise = [kernel.site(each) for each in at], self.noise**2 * shares
-        works = data.simulation is not None and _bends([cheap(each)[1] for each in at[-2:]])
+        works = data.prior is not None and _bends([cheap(each)[1] for each in at[-2:]])
         surface = Surface(kernel, potential, sites, told, noise, cheap if works else None)
         rows = rows[rows >= self.first][-count:]
         return Landscape(data, surface, rows, None if self.noise else slopes)

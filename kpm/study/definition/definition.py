@@ -67,10 +67,9 @@ class Definition(Task):
 
     @property
     def calls_its_prior_alone(self) -> bool:
-        """Whether no table of the prior is needed, neither for a global model nor for its scale."""
+        """Whether the prior needs no table, either for a first setting or for its scale."""
         numbers = any(any(kind.has_units) for kind in self.kinds.values())
-        plain = not self.objective and not self.outputs
-        return self.goal == "local" and numbers and bool(self.simulation) and plain
+        return self.goal == "local" and numbers and self.calls_prior and not self.outputs
 
     def check_columns(self) -> None:
         """For new studies only: a column that a later release adds must not lock out old ones."""

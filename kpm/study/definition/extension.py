@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from kpm.feedback.fields import Field
 from kpm.feedback.offsets import Stencil, widened
@@ -26,11 +27,17 @@ def within(definition: Definition, space: Space, added: Params) -> Definition:
     return replace(
         definition,
         prior=prior,
+        simulation=definition.simulation and partial(_of_some, definition.simulation, old),
         space=space,
         feedback=[kind.with_offsets(widen) for kind in definition.kinds.values()],
         objective=stencil and Stencil(widen(stencil.offsets), stencil.weights),
         start=definition.start and definition.start | start,
     )
+
+
+def _of_some(function: Callable[[Params], Any], space: Space, params: Params) -> Any:
+    """A function that was written for an earlier `space` is given only those parameters."""
+    return function({name: params[name] for name in space.parameters})
 
 
 Shapes = dict[str, list[list[int]]]
