@@ -97,6 +97,10 @@ class Feedback(ABC):
         """If it reads f at offsets from its setting: those, and the doubt about them if any."""
         return None, None
 
+    def _is_unordered(self) -> bool:
+        """Whether its points may be asked in any order."""
+        return False
+
     def _outputs(self) -> list[str]:
         """The outputs that it reads, or none if it reads f."""
         return []

@@ -109,6 +109,9 @@ class _Several(Feedback):
     def _options(self) -> dict[str, Any]:
         return {**super()._options(), "k": self.points}
 
+    def _is_unordered(self) -> bool:
+        return True
+
 
 class Pick(_Several):
     """The best of `query.points`, told by its index, or "tie" if none stands out.

@@ -206,6 +206,9 @@ class Duel(Feedback):
     def _options(self) -> dict[str, Any]:
         return {**super()._options(), **self._choices}
 
+    def _is_unordered(self) -> bool:
+        return self._choices["reward"] == "average"
+
 
 class Screen(Feedback):
     """f at `params + offset`, one number for each row of `offsets`. It is invasive by default.

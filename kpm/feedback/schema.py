@@ -50,7 +50,7 @@ class ResultSchema:
         self.sides = [f"{side}_" for side in SIDES[: self.points]] if self.points > 1 else [""]
         self.noise = self._noises(feedback.noise)
         self.offsets, self.calibration = feedback._view()
-        self.outputs = feedback._outputs()
+        self.outputs, self.is_unordered = feedback._outputs(), feedback._is_unordered()
 
     def noise_of(self, told: Any) -> list[Array | None]:
         """For each field, the standard deviations of a result that was told with this noise."""

@@ -70,9 +70,7 @@ class Task:
             on_cube(self.objective.offsets, self.space)
         if self.downtime is not None:
             self.downtime = number("downtime", self.downtime)
-        elif self.maximize:
-            self.downtime = 0.0
-        elif any(kind.invasive for kind in self.feedback):
+        elif not self.maximize and any(kind.invasive for kind in self.feedback):
             raise ValueError(
                 "when minimising, give downtime=: the objective during an invasive query"
             )

@@ -36,7 +36,8 @@ def groups(readings: Sequence[Readings], prior: Process | None = None) -> list[S
         if whole:
             others = [r for r in readings if all(r is not each for each in whole)]
             return [*([r] for r in whole), *(groups(others, prior) if others else [])]
-        if sum(len(r.functionals) for r in readings) <= FEATURE_ROWS:
+        sloped = any(term.order for r in readings for term in layout.terms(r.functionals))
+        if sloped and sum(len(r.functionals) for r in readings) <= FEATURE_ROWS:
             return [readings]
     if sum(len(r.functionals) for r in readings) <= ROWS or has_few_atoms(readings):
         return [readings]

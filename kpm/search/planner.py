@@ -74,7 +74,12 @@ class Planner:
         why = self._round.why(index, self.method.policy.reason)
         if self.fit.data.exact and notes.is_used_up(self.fit.data):
             why["reason"] = "A repeat: the space is used up, so there is nothing new to ask."
-        return Plan(*self._round.action(index), why)
+        return self._shuffled(Plan(*self._round.action(index), why))
+
+    def _shuffled(self, plan: Plan) -> Plan:
+        """With the favourite in any place, so that a liking for one side cannot confirm it."""
+        unordered = self.task.kinds[plan.feedback].is_unordered
+        return plan._replace(x=self.rng.permutation(plan.x)) if unordered else plan
 
     def _spread(self, name: str, reason: str) -> Plan:
         busy = self.task.space.encode([p for each in self.situation.pending for p in each.points])
@@ -118,7 +123,7 @@ class Planner:
         for index in () if gains is None else np.argsort(-gains, kind="stable").tolist():
             name, x = self._round.action(index)
             if len(plans) < count and not self.region.same(x, taken).any():
-                plans.append(Plan(name, x, why))
+                plans.append(self._shuffled(Plan(name, x, why)))
                 taken = np.vstack([taken, x])
         return plans
 

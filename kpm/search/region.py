@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+import torch
 from scipy.spatial.distance import cdist
-from scipy.stats import qmc
+from torch.quasirandom import SobolEngine
 
 from kpm.feedback.task import Task
 from kpm.search.limits import Limits
@@ -188,4 +189,6 @@ def _shifted_sobol(dimension: int, count: int, rng: np.random.Generator) -> Arra
 
 @lru_cache(8)
 def _sobol(dimension: int, exponent: int) -> Array:
-    return qmc.Sobol(dimension, seed=0).random_base2(exponent)
+    """By torch, since importing SciPy's statistics would slow each command by a tenth."""
+    engine = SobolEngine(dimension, scramble=True, seed=0)
+    return engine.draw_base2(exponent, dtype=torch.float64).cpu().numpy()

@@ -38,11 +38,15 @@ def regret(fit: Fit, point: Array, region: Region, rng: np.random.Generator, loc
         x = _pool(member, point, region, rng)
         x = x[candidates.limits_of(member).probability(x) >= POSSIBLE]
         found.append(candidates.rivals(member, np.vstack([point, x]), RIVALS // len(members), rng))
-    values = fit.data.setup.sign * fit.sample(distinct(np.vstack(found)), SAMPLES, rng)
-    expected = float((values.max(1) - values[:, 0]).mean())
+    some = distinct(np.vstack([x[: -(-len(x) // 4)] for x in found]))
+    values = fit.data.setup.sign * fit.sample(distinct(np.vstack([some, *found])), SAMPLES, rng)
+    leads = values - values[:, :1]
+    fewer, expected = leads[:, : len(some)].max(1).mean(), leads.max(1).mean()
+    if region.space.size > RIVALS:  # four times as many again would add about as much again
+        expected += expected - fewer
     if local or not members[-1].overconfident or not region.space.continuous.any():
-        return expected
-    return max(expected, _unexplored(fit, point, region, rng))
+        return float(expected)
+    return max(float(expected), _unexplored(fit, point, region, rng))
 
 
 def _unexplored(fit: Fit, point: Array, region: Region, rng: np.random.Generator) -> float:

@@ -73,6 +73,8 @@ class Core:
         stored = database.get("definition")
         self.history = History(database, Space.restore(stored["space"]), stored["identity"])
         then = self.history.definitions.get(len(definition.space.parameters), stored)
+        if definition.downtime is None and then["downtime"] == 0:  # formats 1 and 2 store None so
+            definition = replace(definition, downtime=0.0)
         given = definition.describe()
         if then["policy"] is None and given["policy"] and is_default_policy(given["policy"]):
             given["policy"] = None  # formats 1 and 2 store IDS() so

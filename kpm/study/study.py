@@ -64,8 +64,8 @@ class Study:
             and "local" for the optimum whose basin holds the `start`, in few queries. In a finite
             space, "ranking" learns the whole order and `Top(k)` the best k. Or a
             `kpm.search.Goal` of your own.
-        downtime: What the objective counts as during an invasive query. When maximising it is 0
-            by default.
+        downtime: What the objective counts as during an invasive query. When maximising, the
+            default is 0, or the lowest value in sight if that is negative.
         policy: `IDS(...)`, `UCB(...)` or any `kpm.acquisition.Policy`.
         model: A `kpm.surrogates.Surrogate`, in place of the one that kpm would choose.
         kernel: A GPyTorch kernel on the unit cube. The study works on a copy.

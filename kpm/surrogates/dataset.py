@@ -215,11 +215,11 @@ class Dataset:
         """With the rows of only the results of this mask. All keep their positions."""
         return self if results.all() else replace(self, fields=restricted(self.fields, results))
 
-    def thinned(self) -> Dataset:
-        """With evenly spread results of so few rows that their evidence is exact and quick."""
-        if self.rows <= ROWS:
+    def thinned(self, rows: int = ROWS) -> Dataset:
+        """If it has more than so many `rows`, with evenly spread results of half as many."""
+        if self.rows <= rows:
             return self
-        return self.only(np.arange(self.told)[::-1] % -(-2 * self.rows // ROWS) == 0)
+        return self.only(np.arange(self.told)[::-1] % -(-2 * self.rows // rows) == 0)
 
     def value_at(self, x: Array) -> Array:
         """The latest value that was read at each of `... x d` unit points, or NaN."""

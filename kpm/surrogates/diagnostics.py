@@ -78,7 +78,7 @@ def cross_validated(fit: Gaussian, results: list[int]) -> LeftOut | None:
     found, wanted = np.zeros((4, len(results))), np.isin(owners, results)
     votes, rows = np.flatnonzero(wanted & ~numeric), np.flatnonzero(wanted & numeric)
     if len(votes):
-        log_p = validation.forecast(votes).log_p
+        log_p = validation.log_p(votes)
         found[0] = np.bincount(owners[votes], log_p, max(results) + 1)[results]
     if len(rows):
         precision, weights = validation.precision(rows), validation.weights[rows]

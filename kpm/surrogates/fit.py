@@ -191,7 +191,7 @@ class Member(Fit):
 
     def mean(self, x: Array) -> Array:
         """The objective's mean at `n x d` points, in its own units."""
-        return self.data.setup.sign * self.expected(x) / self.unit
+        return self.to_model(self.expected(x))
 
     def mean_and_slope(self, x: Array) -> tuple[Array, Array]:
         """The means at `n x d` points in its own units, and their `n x d` gradients."""
@@ -208,13 +208,27 @@ class Member(Fit):
         mean, std = self.moments(x, x[:1].repeat(len(x), 0))
         return self.data.setup.sign * mean / self.unit, std / self.unit
 
+    def to_model(self, value: Array) -> Array:
+        """The objective, from the user's units to its own."""
+        return self.data.setup.sign * value / self.unit
+
+    def downtime(self, contenders: Array) -> float:
+        """What an invasive query earns, in its own units. Unless that was given, it is no more
+        than the worst of `k x d` contenders and the settings tried, so stopping is never a gain."""
+        task = self.data.setup.task
+        given = float(self.to_model(np.array(task.downtime or 0.0)))
+        if task.downtime is not None or not any(kind.invasive for kind in task.feedback):
+            return given
+        seen = np.vstack([contenders, self.data.tried[-AT_ONCE:]])
+        return min(given, float(self.mean(seen).min()))
+
     def belief(self, contenders: Array, sets: Sets) -> Belief:
         """The game of these queries at `k x d` contenders, the best first."""
         if any(each.shape[1] > 1 for each in sets.values()):
             raise ValueError(f"{type(self).__name__} needs a belief() to weigh comparisons")
         factor, weight = self.data.setup.sign / self.unit, np.full(DRAWS, 1 / DRAWS)
         values = factor * self.sample(contenders, DRAWS, np.random.default_rng(self.data.told))
-        tops, stopped = values.max(1), factor * (self.data.setup.task.downtime or 0.0)
+        tops, stopped = values.max(1), self.downtime(contenders)
         return SampledGame(
             self.data, contenders, sets, values, tops, weight, stopped, self.value_noise
         )

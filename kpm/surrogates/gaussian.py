@@ -258,7 +258,6 @@ class GaussianFit(Member):
         return (rows.mean - rows.mean[0]).cpu().numpy(), variance.clamp_min(0).sqrt().cpu().numpy()
 
     def to_model(self, value: Array) -> Array:
-        """The objective, from the user's units to the model's."""
         return (self.warp(value) - self.offset) / self.signed_unit
 
     def measurements(self, kind: str, x: Tensor) -> list[Measurement]:
@@ -271,9 +270,8 @@ class GaussianFit(Member):
         setup, batches = self.setup, []
         for name, at in sets.items():
             kind, reward = setup.task.kinds[name].feedback, setup.observation_models[name].reward
-            stopped = float(self.to_model(np.array(setup.task.downtime or 0.0)))
             points, measure = setup.tensor(contenders[at]), partial(self.measurements, name)
-            earned = stopped if kind.invasive else reward
+            earned = self.downtime(contenders) if kind.invasive else reward
             batches.append(Actions(setup.tensor(at), points, earned, measure, kind.cost))
         return KernelBelief(self.model, self.objective(contenders), batches, setup.observes_level)
 

@@ -25,8 +25,9 @@ GROWTH = 1.3
 STEPS, FIRST_STEPS = 5, 30
 """The steps of a refit, and of one for which the results have doubled."""
 
-MANY = 20
-"""A fit to this many results at once, as after an import, also tries a second start."""
+MANY, SAMPLE = 20, 280
+"""A fit to so many results at once, as after an import, also tries a second start. Beyond so many
+rows, it begins on a sample of them."""
 
 DISCREPANCY = 0.3
 """The share of its own variation by which a study's prior is at first expected to be off."""
@@ -128,12 +129,19 @@ class GP(Surrogate):
         fit = rescaled.changed()
         if not fit.fields or not fit.scaling.scale:
             return fit
-        if doubled := count >= max(2 * fitted, MANY if self.metric else 4):
-            fit = _best_start(fit)
+        doubled, steps = count >= max(2 * fitted, MANY if self.metric else 4), STEPS
+        if doubled:
+            some = data.thinned(SAMPLE)
+            some = some if some.held.sum() >= MANY else data
+            start = _best_start(fit if some is data else fit.varied(some))
+            if some is data:
+                fit, steps = start, STEPS * self.metric
+            else:
+                fit, steps = fit.changed(parameters=start.own.values()), 2 * STEPS
         for _ in range((1 if fitted else 3) if self.metric else 0):
             fit = fit.changed(metric=pack(_metric(fit)))
-        if self.metric or not doubled:
-            refit(fit.model, STEPS)
+        if steps:
+            refit(fit.model, steps)
         fit = weighed(fit)
         fit.learned = fit.settled(fitted=count)
         return fit
@@ -207,16 +215,18 @@ class Likeliest(Surrogate):
     def fit(self, data: Dataset, state: State) -> Fit:
         state = state or {"leader": 0, "compared": 0, "each": [None] * len(self.surrogates)}
         leader, compared, each = state["leader"], state["compared"], list(state["each"])
-        fit = self.surrogates[leader].fit(data, each[leader])
-        each[leader] = fit.state
-        if data.informative >= max(2 * compared, 4) and fit.ready:
-            compared, scores = data.informative, []
-            for i, surrogate in enumerate(self.surrogates):
-                rival = fit if i == leader else surrogate.fit(data.thinned(), each[i])
-                each[i] = rival.state
-                scores.append(next(rival.members({})).evidence - (SWITCH if i else 0))
-            if (best := int(np.argmax(scores))) != leader:
-                whole = data.thinned() is data  # or else it has only been fitted to a sample
-                leader, fit = best, self.surrogates[best].fit(data, each[best] if whole else None)
-                each[leader] = fit.state
-        return fit.with_state({"leader": leader, "compared": compared, "each": each})
+        due = data.informative >= max(2 * compared, 4)
+        some = data.thinned() if due else data
+        fit = self.surrogates[leader].fit(some, each[leader])
+        if due and fit.ready:
+            pairs = enumerate(zip(self.surrogates, each, strict=True))
+            fits = [fit if i == leader else one.fit(some, own) for i, (one, own) in pairs]
+            scores = [next(f.members({})).evidence - SWITCH * bool(i) for i, f in enumerate(fits)]
+            best, each = int(np.argmax(scores)), [f.state for f in fits]
+            fit, compared = fits[best], data.informative
+        else:
+            best = leader
+        if some is not data:  # it has only been fitted to a sample
+            fit = self.surrogates[best].fit(data, state["each"][best] if best == leader else None)
+        each[best] = fit.state
+        return fit.with_state({"leader": best, "compared": compared, "each": each})

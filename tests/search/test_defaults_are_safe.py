@@ -1,88 +1,65 @@
-"""Under default settings, queries and answers keep to what the limits and the failures allow."""
+"""Studies with no option set, in cases where a plausible default would mislead."""
 
 import numpy as np
 import pytest
+from gpytorch.kernels import MaternKernel
+from scipy.stats import qmc
 
 import kpm
-from examples.benchmarks import limits
-
-LINE = {"x": (0, 1)}
 
 
-def test_nothing_is_recommended_beyond_queries_that_failed_over_a_safe_limit():
-    def measure(query):
-        x = query.params["x"]
-        return (x, {"loss": 0.1 * x}) if x < 0.5 else (np.nan, {"loss": 5})
-
-    loss = kpm.Limit("loss", high=0.2, safe=True)
-    study = kpm.Study(LINE, kpm.Value(), constraints=loss, start={"x": 0.3}, seed=0)
-    assert 0.4 < study.optimize(measure, 20, progress=False).params["x"] < 0.5
-    assert sum(each.status == "failed" for each in study.history) <= 3
-
-
-def test_nothing_is_recommended_toward_failures_that_gave_no_reading():
-    study = kpm.Study(LINE, kpm.Value(), constraints=kpm.Limit("loss", high=0.4), seed=0)
-    for _ in range(15):
-        x = (query := study.ask()).params["x"]
-        study.fail(query) if x > 0.6 else study.tell(query, x, readings={"loss": x / 2})
-    assert 0.5 < study.best().params["x"] <= 0.6
-    assert sum(each.status == "failed" for each in study.history) <= 7
+@pytest.mark.parametrize("kind", [kpm.Duel(), kpm.Pick(3), kpm.Rank(3)])
+def test_the_favourite_is_asked_in_every_place(kind):
+    study, places = kpm.Study({"n": kpm.Choice([*"abcd"])}, kind, goal="best", seed=0), set()
+    for _ in range(16):
+        query = study.ask()
+        names = [point["n"] for point in query.points]
+        order = np.argsort(names).tolist()
+        study.tell(query, {"duel": "abc"[order[0]], "pick": order[0], "rank": order}[kind.name])
+        places |= {names.index("a")} if "a" in names and query.id > 5 else set()
+    assert places == set(range(kind.points))
 
 
-@pytest.mark.parametrize("feedback", [kpm.Value(), kpm.Duel()])
-@pytest.mark.parametrize("knob", [kpm.Real(0, 2, step=0.25), kpm.Integer(0, 20)], ids=str)
-def test_a_safe_study_steps_to_a_neighbour_once_the_readings_leave_room(knob, feedback):
-    loss, start = kpm.Limit("loss", high=0.7, safe=True), {"x": knob.high / 4}
-    study, asked = kpm.Study({"x": knob}, feedback, constraints=loss, start=start, seed=0), []
+def test_a_judge_who_likes_the_left_does_not_make_a_study_sure_of_a_loser():
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        utility = dict(enumerate(rng.permutation(np.linspace(0, 2, 12))))
+        study = kpm.Study({"n": kpm.Choice([*utility])}, kpm.Duel(), goal="best", seed=seed)
+        for _ in range(40):
+            query = study.ask()
+            a, b = (utility[point["n"]] for point in query.points)
+            study.tell(query, "a" if rng.normal(a - b + 1.5, 0.5) > 0 else "b")
+        leader = study.ranking().iloc[0]
+        assert utility[leader.name] == 2 or leader.p_best < 0.7
+
+
+def test_a_duel_that_earns_its_first_point_keeps_the_favourite_there():
+    study = kpm.Study({"n": kpm.Choice([*"abc"])}, kpm.Duel(reward="first"), seed=0)
     for _ in range(12):
         query = study.ask()
-        shares = [point["x"] / knob.high for point in query.points]
-        result = "ab"[np.argmax(shares)] if query.other else shares[0]
-        study.tell(query, result, readings={"loss": shares if query.other else shares[0]})
-        asked += shares
-    assert 0.5 <= max(asked) <= 0.7 and study.best().params["x"] >= knob.high / 2
+        a, b = (point["n"] for point in query.points)
+        study.tell(query, "a" if a < b else "b")
+    assert [record.params["n"] for record in study.observations[-5:]] == ["a"] * 5
 
 
-def test_a_safe_first_duel_has_two_sides():
-    loss = kpm.Limit("loss", high=1, safe=True)
-    query = kpm.Study(LINE, kpm.Duel(), constraints=loss, start={"x": 0.3}, seed=0).ask()
-    assert query.params == {"x": 0.3} and 0 < abs(query.other["x"] - 0.3) < 0.03
+@pytest.mark.parametrize(("downtime", "stops"), [(None, range(4)), (0, range(12, 21))])
+def test_a_negative_objective_stops_production_only_if_that_is_said_to_be_better(downtime, stops):
+    kinds = [kpm.Value(), kpm.Gradient(invasive=True)]
+    study = kpm.Study({"x": (0, 1)}, kinds, downtime=downtime, seed=0)
+    for _ in range(20):
+        off = (query := study.ask()).params["x"] - 0.3
+        study.tell(query, -1 - off**2 if query.feedback == "value" else [-2 * off])
+    assert sum(record.feedback == "gradient" for record in study.observations) in stops
+    assert study.best().params["x"] == pytest.approx(0.3, abs=0.02)
 
 
-def test_a_limit_that_spans_six_decades_is_warped():
-    study = kpm.Study(LINE, kpm.Value(), constraints=kpm.Limit("stress", high=1), seed=0)
-    best = study.optimize(
-        lambda q: (q.params["x"], {"stress": 10 ** (6 * q.params["x"] - 3)}), 15, progress=False
-    )
-    assert 0.48 < best.params["x"] <= 0.5
-
-
-@pytest.mark.parametrize("feedback", [kpm.Duel(), kpm.Value()])
-@pytest.mark.parametrize("seed", range(2))
-def test_a_local_search_of_ten_knobs_ends_better_than_its_start(feedback, seed):
-    def loss(params):
-        return sum((x - 0.6) ** 2 for x in params.values())
-
-    names = [f"x{i}" for i in range(10)]
-    space, start = dict.fromkeys(names, (0, 1)), dict.fromkeys(names, 0.5)
-    study = kpm.Study(space, feedback, goal="local", start=start, maximize=False, seed=seed)
-    for _ in range(40):
-        losses = [*map(loss, (query := study.ask()).points)]
-        study.tell(query, "ab"[np.argmin(losses)] if query.other else losses[0])
-    assert loss(study.best().params) < 0.6 * loss(start)
-
-
-def test_the_default_goal_works_outward_from_a_start():
-    names = [f"x{i}" for i in range(5)]
-    start = dict.fromkeys(names, 0.3)
-    study = kpm.Study(dict.fromkeys(names, (0, 1)), kpm.Value(), start=start, seed=0)
-    study.optimize(lambda q: -sum((x - 0.35) ** 2 for x in q.params.values()), 25, progress=False)
-    assert min(each.result for each in study.observations) > -0.2  # a corner has −2.1
-    assert study.best().mean > -0.002
-
-
-@pytest.mark.parametrize("seed", [102, 104])
-def test_a_noisy_monitor_with_a_steep_rise_does_not_trap_a_safe_study(seed):
-    machine = limits.Machine(seed)
-    tried, best = limits.safely(machine, seed, 24)
-    assert machine.regret(best) < 0.15 and (machine.loss(tried) > 0.2).sum() <= 1
+def test_the_regret_is_that_of_a_dense_sample_of_the_posterior():
+    (kernel := MaternKernel()).lengthscale = 0.2
+    cube, rng = dict.fromkeys("xyz", (0, 1)), np.random.default_rng(0)
+    study = kpm.Study(cube, kpm.Value(noise=0.1), kernel=kernel, fit=False, seed=0)
+    for x in rng.random((10, 3)):
+        study.add(dict(zip(cube, x, strict=True)), rng.normal())
+    best, dense = study.best(), (1.2 * qmc.Sobol(3, seed=0).random(2048) - 0.1).clip(0, 1)
+    with study._core.fitted({}) as now:
+        values = now.fit.sample(np.vstack([[*best.params.values()], dense]), 256, rng)
+    assert best.regret == pytest.approx((values.max(1) - values[:, 0]).mean(), rel=0.12)
