@@ -78,7 +78,7 @@ def _optimum(view: View, best: Best) -> Answer:
         )
     if view.has_units and best.regret:
         gap = summary.rounded(best.regret, best.regret)
-        which = "best setting nearby" if view.definition.goal == "local" else "true best"
+        which = "best setting nearby" if view.goal.local else "true best"
         sure.append(f"The {which} is expected to be {gap} {_better(view)} than this.")
     if view.ranking is None and (tried := summary.tried(view.core, best)) and tried != best.params:
         sure.append(

@@ -54,16 +54,7 @@ def progress(study: Study, ax: Axes | None = None, *, context: Params | None = N
 def gap(study: Study, ax: Axes | None = None, *, context: Params | None = None) -> Axes:
     """What each query was expected to lose when it was asked, beside the recommendation's gap.
 
-    Args:
-        study: What to draw.
-        ax: Where to draw. By default, on a new figure.
-        context: The value of each `Context`. By default, those of the latest query.
-
-    Returns:
-        The axes.
-
-    Raises:
-        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+    The arguments, the result and the errors are those of `progress`.
 
     Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
@@ -79,16 +70,7 @@ def tradeoff(study: Study, ax: Axes | None = None, *, context: Params | None = N
 
     Nothing is asked or stored.
 
-    Args:
-        study: What to draw.
-        ax: Where to draw. By default, on a new figure.
-        context: The value of each `Context`. By default, those of the latest query.
-
-    Returns:
-        The axes.
-
-    Raises:
-        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+    The arguments, the result and the errors are those of `progress`.
 
     Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())
@@ -104,16 +86,7 @@ def relevance(study: Study, ax: Axes | None = None, *, context: Params | None = 
 
     These are total Sobol indices: interactions count for every parameter in them.
 
-    Args:
-        study: What to draw.
-        ax: Where to draw. By default, on a new figure.
-        context: The value of each `Context`. By default, those of the latest query.
-
-    Returns:
-        The axes.
-
-    Raises:
-        ValueError: If `ax` is not one Axes, or `context` does not fit the study.
+    The arguments, the result and the errors are those of `progress`.
 
     Examples:
         >>> study = kpm.Study({"x": (0, 1)}, kpm.Value())

@@ -113,7 +113,7 @@ def _query(view: View, record: Observation) -> str:
     voted = record.status == "done" and len(kind.fields) == 1
     chosen = summary.preferred(kind, record.result) if voted else []
     rest = (point for i, point in enumerate(record.points) if i not in chosen)
-    where = " · and ".join(summary.called(view.space, point) for point in rest)
+    where = " · ".join(summary.called(view.space, point) for point in rest)
     where = f"over {where}" if chosen and where else where
     context = summary.brief({name: record.params[name] for name in view.space.contexts})
     where += f" (for {context})" * bool(context)

@@ -63,3 +63,12 @@ def test_a_report_replaces_only_a_report_unless_told_to_and_keeps_the_mode(tmp_p
     assert page.read_text() == "<title>My site</title>"
     assert main(["report", str(file), "--overwrite"]) == main(["report", str(file)]) == 0
     assert "no answer yet" in page.read_text("utf-8") and page.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("goal", ["local", kpm.search.Optimum(local=True)])
+def test_a_local_goal_claims_only_its_own_basin_however_it_was_given(goal, tmp_path):
+    study = kpm.Study({"x": (0, 1)}, kpm.Value(noise=0.1), goal=goal, seed=0)
+    for x in (0.2, 0.3, 0.4):
+        study.add({"x": x}, x)
+    page = kpm.plot.report(study, tmp_path / "page.html").read_text("utf-8")
+    assert "The best setting nearby is expected" in page

@@ -72,7 +72,7 @@ def test_ranks_are_counted_by_pairs_beside_the_rankings_own_columns(read, monkey
     report = read(study)
     assert "sugar 5 of 6 – 1–2" in report["Ranking"] and "<b>Chai 2 of 5" in report["Ranking"]
     assert ("The least sure is <b>Chai, with a chance of 70%" in report["The answer"]) == top
-    assert "2 Chosen: Moroccan mint with extra sugar over Assam · and" in report["Latest queries"]
+    assert "2 Chosen: Moroccan mint with extra sugar over Assam · " in report["Latest queries"]
 
 
 def test_values_list_every_parameter_and_count_exceeded_limits_once(read, window):
