@@ -36,7 +36,7 @@ def best(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Print the recommendation and how sure it is, or compare two settings.
+    """Print the recommendation, or compare two settings.
 
     If the settings can be counted, their ranking follows.
     """

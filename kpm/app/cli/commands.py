@@ -155,9 +155,10 @@ def undo(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Take back the last result, failure or correction, or retract these queries.
+    """Take back the last result, or retract these queries.
 
-    Retracted queries stay in the history, and no longer count.
+    A failure or a correction is taken back too. Retracted queries stay in the history, and no
+    longer count.
     """
     study = Study.load(file)
     core = core_of(study)
@@ -232,7 +233,7 @@ def status(file: File, as_json: Json = False) -> None:
         f"{file}: {'maximise' if definition.maximize else 'minimise'} from "
         f"{', '.join(definition.kinds)}; goal {definition.goal}; seed {study.seed}",
         *(
-            f"  {name}: {short(parameter)}{' (context)' * (name in space.contexts)}"
+            f"  {name}: {summary.extent(parameter)}{' (context)' * (name in space.contexts)}"
             for name, parameter in space.parameters.items()
         ),
         *(

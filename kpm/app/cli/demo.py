@@ -25,7 +25,7 @@ def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the pictures.")] = Path("kpm-demo"),
     seed: Annotated[int, typer.Option(min=0, max=2**63, help="The first of five in a row.")] = 0,
 ) -> None:
-    """Optimise from gradients, duels and invasive measurements, on simulated problems."""
+    """Run and draw each of the three jobs, simulated."""
     out = out.expanduser()
     out.mkdir(parents=True, exist_ok=True)
     from kpm.app.scenarios import SCENARIOS

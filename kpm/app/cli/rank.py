@@ -33,7 +33,7 @@ def rank(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Print a leaderboard with rank intervals, from a table of votes."""
+    """Print a leaderboard from a table of votes."""
     if save is not None and save.expanduser().exists():
         raise ValueError(f"{save} exists already: choose another name for the study")
     votes = published.read(table, pairs(rename), sheet, encoding)

@@ -19,7 +19,7 @@ def report(
         bool, typer.Option("--overwrite", help="Replace PAGE even if it is not kpm's report.")
     ] = False,
 ) -> None:
-    """Write a study's answer, evidence and charts as one self-contained HTML page."""
+    """Write the answer, evidence and charts as one HTML page."""
     study = kpm.Study.load(file)
     page = out or file.with_suffix(".html")
     print(

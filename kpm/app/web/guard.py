@@ -63,7 +63,7 @@ class Guard:
         if "transfer-encoding" in headers:
             return 411, "A request must state its length."
         if int(headers.get("content-length", 0)) > self.limit:
-            return 413, f"This answer is past the limit of {self.limit:,} bytes."
+            return 413, f"This answer exceeds the limit of {self.limit:,} bytes."
         return None
 
     def _is_ours(self, host: str) -> bool:

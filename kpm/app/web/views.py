@@ -168,16 +168,11 @@ class Views:
         if definition.space.size > MAX_RANKED:
             return None
         table = self.core.ranking(definition.context(context))
-        leaders = []
         settings = table.index[:LEADERS].to_frame().to_dict("records")
-        for params, chance in zip(settings, table["p_best"], strict=False):
-            name = ", ".join(  # a word speaks for itself
-                row["text"]
-                if isinstance(params[row["name"]], str)
-                else "{name} {text}".format(**row)
-                for row in self._rows(params)
-            )
-            leaders.append({"name": name, "chance": chance})
+        leaders = [
+            {"name": summary.called(definition.space, params), "chance": chance}
+            for params, chance in zip(settings, table["p_best"], strict=False)
+        ]
         return {"leaders": leaders, "total": len(table)}
 
     def knobs(self) -> list[str]:

@@ -52,6 +52,11 @@ def as_number(cell: Any, decimal: str | None = None) -> Any:
     return float(re.sub(rf"[^\de+\-{decimal}]", "", text).replace(",", "."))
 
 
+def as_small_number(cell: Any) -> Any:
+    """A probability or a place has no thousands, so a comma in it is the decimal mark."""
+    return as_number(cell, "," if "," in str(cell) else None)
+
+
 def ordinary(row: Sequence[Any], decimal: str | None) -> list[float] | None:
     """The cells as `as_number` reads them, if all are plain finite numbers, as they mostly are."""
     types = set(map(type, row))

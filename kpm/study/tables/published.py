@@ -227,7 +227,7 @@ class _Reader:
         is_chance = bool({*self.header.words[at]} & CHANCE)
 
         def read(cell: Any) -> Result | None:
-            number = cells.as_number(cell, "," if "," in str(cell) else None)
+            number = cells.as_small_number(cell)
             if TIE.fullmatch(fold(cell)) or (number == 0.5 and not is_chance):
                 return "tie"
             if isinstance(number, float) and 0 < number < 1:

@@ -41,10 +41,8 @@ def chosen(cell: Any) -> int | None:
     """1 or 0, or None for a blank."""
     if cells.is_missing(cell):
         return None
-    if (word := fold(label(cells.as_number(cell, ",") if "," in str(cell) else cell))) in YES | NO:
+    if (word := fold(label(cells.as_small_number(cell)))) in YES | NO:
         return int(word in YES)
-    if (number := cells.as_number(cell)) in (0, 1):
-        return int(number)
     raise ValueError(
         f"write 1 for the option that was chosen and 0 for the rest, not {short(cell)}"
     )
@@ -54,7 +52,7 @@ def place(cell: Any, options: int) -> int | None:
     """A place among so many options, or None for a blank."""
     if cells.is_missing(cell):
         return None
-    number = cells.as_number(cell, "," if "," in str(cell) else None)
+    number = cells.as_small_number(cell)
     if isinstance(number, bool) or number not in range(1, options + 1):
         raise ValueError(f"a place is a whole number from 1 to {options}, not {short(cell)}")
     return int(number)

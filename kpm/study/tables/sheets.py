@@ -109,7 +109,7 @@ def _sheet(first: Sequence[Any], rows: Iterable[Row], separator: str | None, mos
                 f"{separator!r}, or name every column"
             )
         if len(body) == most:
-            raise ValueError(f"the table is past the limit of {most:,} rows")
+            raise ValueError(f"the table exceeds the limit of {most:,} rows")
         body.append((label, [*cells[:width], *[None] * (width - len(cells))]))
     return Sheet(["" if c is None else str(c).strip() for c in first[:width]], body, separator)
 
@@ -138,7 +138,7 @@ def _layouts(table: Any, sheet: str | None, encoding: str | None) -> Iterator[La
 
 def _check_size(size: int) -> None:
     if size > MAX_BYTES:
-        raise ValueError(f"the table is past the limit of {MAX_BYTES // 2**20} MiB: split it")
+        raise ValueError(f"the table exceeds the limit of {MAX_BYTES // 2**20} MiB: split it")
 
 
 def _frame_rows(frame: Any) -> Iterator[Row]:

@@ -24,19 +24,14 @@ def is_vote(kind: ResultSchema) -> bool:
     return len(kind.fields) == 1 and isinstance(kind.fields[0], Outcome)
 
 
-def _number(cell: Any) -> Any:
-    """A probability has no thousands, so a comma in it is the decimal mark."""
-    return cells.as_number(cell, "," if "," in str(cell) else None)
-
-
 def is_probability(cell: Any) -> bool:
     """Whether the cell holds a number strictly between 0 and 1."""
-    return isinstance(number := _number(cell), float) and 0 < number < 1
+    return isinstance(number := cells.as_small_number(cell), float) and 0 < number < 1
 
 
 def outcome(cell: Any, stated: bool) -> Any:
     """A winner's cell as it is told. Only among `stated` probabilities is it clear what 1 means."""
-    if type(number := _number(cell)) not in (int, float):
+    if type(number := cells.as_small_number(cell)) not in (int, float):
         return cell
     if not stated:
         raise ValueError(
@@ -85,7 +80,7 @@ def winners_are_names(rows: Iterable[tuple[Any, Any, Sequence[Any]]]) -> bool:
 
 
 def winner(cell: Any, points: Sequence[Params], name: str, options: Sequence[Any]) -> str:
-    """The side whose parameter `name` the cell spells. or else a word that no option is."""
+    """The side whose parameter `name` the cell spells, or else a word that no option is."""
     names = [point[name] for point in points]
     if named := sides_named(cell, names):
         return named[0] if len(named) == 1 else "tie"  # an item against itself
