@@ -11,7 +11,7 @@ theme:
   highlightjs: false
 nav:
   - index.md
-  - Jobs: [gradients.md, duels.md, invasive.md, laser.md]
+  - Jobs: [gradients.md, atoms.md, duels.md, invasive.md, laser.md]
   - Studies: [spaces.md, storage.md, tables.md, cli.md, web.md, plots.md]
   - Other tools: [integrations.md, botorch.md]
   - Theory: [method.md, games.md, paper.md]

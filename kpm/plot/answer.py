@@ -153,7 +153,7 @@ def _top(view: View) -> Answer | None:
 
 def _order(view: View) -> Answer | None:
     """The answer of a study that looks for the whole order."""
-    if view.ranking is None or view.definition.goal != "ranking":
+    if view.ranking is None or not view.goal.orders:
         return None
     width = float((view.ranking["rank_high"] - view.ranking["rank_low"]).abs().mean())
     sure = (

@@ -29,10 +29,12 @@ class Goal(ABC):
     Attributes:
         cumulative: Whether every query's reward counts, and not only the recommendation.
         local: Whether the study keeps to the basin of its start.
+        orders: Whether the answer is the whole order of the settings, and not one of them.
     """
 
     cumulative = False
     local = False
+    orders = False
 
     @property
     def name(self) -> str | None:

@@ -132,6 +132,8 @@ class Ranking(_Ranks):
         1
     """
 
+    orders = True
+
     @property
     def name(self) -> str | None:
         return "ranking" if type(self) is Ranking else None
