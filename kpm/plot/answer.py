@@ -78,7 +78,7 @@ def _optimum(view: View, best: Best) -> Answer:
         )
     if view.has_units and best.regret:
         gap = summary.rounded(best.regret, best.regret)
-        which = "best setting nearby" if view.goal.local else "true best"
+        which = "best setting nearby" if view.core.goal.local else "true best"
         sure.append(f"The {which} is expected to be {gap} {_better(view)} than this.")
     if view.ranking is None and (tried := summary.tried(view.core, best)) and tried != best.params:
         sure.append(
@@ -153,7 +153,7 @@ def _top(view: View) -> Answer | None:
 
 def _order(view: View) -> Answer | None:
     """The answer of a study that looks for the whole order."""
-    if view.ranking is None or not view.goal.orders:
+    if view.ranking is None or not view.core.goal.orders:
         return None
     width = float((view.ranking["rank_high"] - view.ranking["rank_low"]).abs().mean())
     sure = (

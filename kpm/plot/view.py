@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axis import Axis
@@ -56,11 +56,6 @@ class View:
         self.colours = dict(zip(self.definition.kinds, cycle(KINDS)))
         self.quantity = "difference from the best" if self.relative else "objective"
         self.has_units = any(any(kind.has_units) for kind in self.definition.kinds.values())
-
-    @cached_property
-    def goal(self) -> Any:
-        with self.core.fitted({}) as now:
-            return now.method.goal
 
     @cached_property
     def ranking(self) -> pd.DataFrame | None:

@@ -139,8 +139,10 @@ class Optimum(Goal):
                 if chances[1] >= max(GUESS, chances[0]) and region.is_clear(peak[None])
                 else tried[0]
             )
-        lead, doubt = fit.moments(way, tried.repeat(len(way), 0))
-        worth = np.nan_to_num(fit.data.setup.sign * lead - model.caution * doubt, nan=-np.inf)
+        told, doubt = fit.moments(way, tried.repeat(len(way), 0))
+        lead = model.unit * (model.mean(way) - model.mean(tried))
+        lead = np.where(fit.data.setup.sign * told > 0, lead, lead.clip(max=0))  # as `compare` says
+        worth = np.nan_to_num(lead - model.caution * doubt, nan=-np.inf)
         return way[worth.argmax()] if worth.max() > 0 or chances[0] < PROBABLE else tried[0]
 
     def best_of(self, fit: Fit, region: Region, x: Array, rng: np.random.Generator) -> int:

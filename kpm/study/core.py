@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
     from kpm.search.answers import Answers
     from kpm.search.defaults import Method
+    from kpm.search.goals import Goal
     from kpm.search.situation import Situation
     from kpm.surrogates.fit import Fit, State
     from kpm.surrogates.fitter import Fitter
@@ -98,6 +100,11 @@ class Core:
             if (space := history.space) is not self._given.space:
                 self._given = within(self._given, space, history.added)
             return self._given
+
+    @cached_property
+    def goal(self) -> Goal:
+        """What the study is for."""
+        return self.definition.method(self._device).goal
 
     def add_parameter(self, name: str, spec: Any, value: Any) -> None:
         with self.history.transaction():

@@ -182,7 +182,8 @@ class QueryDispatcher:
             name = self._unprovided(spares)
         if len(spares) < wanted:
             # A round's further questions are chosen for what they tell, whatever they lose.
-            behind = wanted - len(spares) >= 2 * HURRY and self.core.definition.goal == "best"
+            goal = self.core.goal
+            behind = wanted - len(spares) >= 2 * HURRY and not (goal.cumulative or goal.local)
             for number in self._ask(name, HURRY if behind else 1):
                 self._render(number)
         elif bare:

@@ -30,7 +30,7 @@ class Run:
 
     def __init__(self, study: Study, oracle: Oracle, monitors: Monitors, tol: float | None) -> None:
         self.study, self.oracle, self.box, self.core = study, oracle, oracle.box, core_of(study)
-        self.local, self.tol = self.core.definition.goal == "local", tol
+        self.local, self.tol = self.core.goal.local, tol
         self.readings: list[Reading] = []
         self.minimum: Reading | None = None
         self.steps = self._settled = 0
