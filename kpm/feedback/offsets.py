@@ -48,7 +48,7 @@ class Stencil:
             raise ValueError("a stencil's weights must be finite, and not all zero")
         if count > MAX_STENCIL:
             raise ValueError(
-                f"{count} offsets are past the limit of {MAX_STENCIL}: use fewer nodes"
+                f"{count} offsets exceed the limit of {MAX_STENCIL}: use fewer nodes"
             )
 
 
@@ -94,7 +94,7 @@ def checked(offsets: ArrayLike) -> Array:
         raise ValueError("offsets must be rows of finite numbers, and at least one")
     array = array[:, None] if array.ndim == 1 else array
     if array[..., 0].size > MAX_NUMBERS:
-        raise ValueError(f"{array[..., 0].size:,} offsets are past the limit of {MAX_NUMBERS:,}")
+        raise ValueError(f"{array[..., 0].size:,} offsets exceed the limit of {MAX_NUMBERS:,}")
     return array
 
 

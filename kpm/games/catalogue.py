@@ -1,7 +1,7 @@
 """The games of the paper, and the classical ones. Sections and appendices are the paper's.
 
 `arms` is always `k x d`, one row for each, and `noise` is as for `LinearGame`. Every function
-raises ValueError for an argument of the wrong shape or range, or a game past the limits.
+raises ValueError for an argument of the wrong shape or range, or a game that exceeds the limits.
 """
 
 from __future__ import annotations

@@ -32,7 +32,7 @@ def listed(items: Any, what: str, count: int | None = None) -> list[Any]:
         raise ValueError(f"{what} must be a list with one entry for each action, not {items!r:.40}")
     items = list(islice(items, MAX_ACTIONS + 1))
     if len(items) > MAX_ACTIONS:
-        raise ValueError(f"action {MAX_ACTIONS} is past the limit of {MAX_ACTIONS:,} actions")
+        raise ValueError(f"action {MAX_ACTIONS} exceeds the limit of {MAX_ACTIONS:,} actions")
     if count is not None and len(items) != count:
         fault = "has none" if len(items) < count else "does not exist"
         raise ValueError(
@@ -90,7 +90,7 @@ def matrices(operators: Iterable[Any], dimension: int) -> list[Array]:
         entries += len(operator) * max(operator.shape)
         if entries > MAX_ENTRIES:
             raise ValueError(
-                f"action {action}'s operator takes the game past the limit: with m readings in "
+                f"action {action}'s operator makes the game exceed the limit: with m readings in "
                 f"d dimensions, m · max(m, d) may sum to {MAX_ENTRIES:,} over the actions"
             )
         result.append(operator)

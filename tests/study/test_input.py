@@ -67,7 +67,7 @@ def items(**columns):
         (lambda: kpm.Duel(reward="both"), "'average' or 'first'"),
         (lambda: kpm.Duel(likelihood="logit"), "'probit' or"),
         (lambda: kpm.Screen([[0, 1], [0]]), "all of one length"),
-        (lambda: kpm.Screen(np.zeros((1100, 1100, 1))), "past the limit"),
+        (lambda: kpm.Screen(np.zeros((1100, 1100, 1))), "exceed the limit"),
         (lambda: kpm.Stencil([[0], [1]], [1]), "one weight for each row"),
     ],
 )

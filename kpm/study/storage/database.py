@@ -326,4 +326,4 @@ def _check_path(path: Path, create: bool) -> None:
     elif path.stat().st_size == 1:  # SQLite would take it for an empty file
         raise ValueError(f"{path} is not a kpm study")
     elif path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is past the limit of {MAX_BYTES / 2**30:g} GiB for a study")
+        raise ValueError(f"{path} exceeds the limit of {MAX_BYTES / 2**30:g} GiB for a study")

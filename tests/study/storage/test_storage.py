@@ -198,7 +198,7 @@ def test_a_study_stops_growing_at_its_limits_and_still_opens(path, monkeypatch):
         study.add(POINT, 1)
     assert study.pending == kpm.Study.load(path).pending == [query]
     monkeypatch.setattr(database, "MAX_BYTES", 1)
-    with pytest.raises(ValueError, match="past the limit"):
+    with pytest.raises(ValueError, match="exceeds the limit"):
         kpm.Study.load(path)
 
 
