@@ -38,7 +38,7 @@ class BenchTrial(LaserTrial):
 
     @property
     def now(self) -> dict[str, float]:
-        moves = self.problem.drift if isinstance(self.problem, Bench) else self.problem.jumps
+        moves = any(getattr(self.problem, name, None) for name in ("drift", "jumps"))
         return {"time": len(self.queries)} if moves else {}
 
     def read(self, feedback: str, params: dict[str, float]) -> Any:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import ndtr
 
 from kpm.space.parameters import Array
 from kpm.space.space import Space
-from kpm.surrogates.beam import dynamics
+from kpm.surrogates.beam import dynamics, form
 from kpm.surrogates.beam.mixture import Mixture, nodes, root
 from kpm.surrogates.beam.rig import Rig
-from kpm.surrogates.beam.spots import Spot
+from kpm.surrogates.beam.spots import SHAPE_ERROR, Spot
 
 FLANKS, SKIRTS = 0.1, 0.02
 """As shares of its peak, how far a real beam departs from a Gaussian on its flanks and beyond."""
@@ -49,21 +50,54 @@ INSTANT = 1e-3
 """Times that differ by less than this share of a tick differ by rounding alone."""
 
 
+GUESSED_WIDTH = 0.1
+"""Until a spot is seen, its width is taken as this share of the view."""
+
+DIM = 0.25
+"""A spot below this share of the least height expected is a side lobe or a tail, not the beam."""
+
+
 class Scales(NamedTuple):
-    """What the images have shown of the beam's size, and the readings of the pace of time.
+    """What the results have shown of sizes. Here and below, more is better.
 
     Attributes:
-        shape: The covariance of the spots, block by block.
-        error: And that with which an image places them.
-        height: The brightest spot above its `floor`. It is negative when minimising.
+        models: For each screen that has shown the beam, a spot and the unit setting that gave it.
+            Widths and heights are counted as multiples of that spot's.
+        meter: About the most that the meter has read.
         tick: The usual time between readings.
+        found: Whether an image has shown the beam well enough to tell its size.
     """
 
-    shape: Array
-    error: Array
-    height: float
-    floor: float
+    models: dict[str, tuple[Spot, Array]]
+    meter: float
     tick: float
+    found: bool
+
+
+class Sizes:
+    """What follows from a rig's `Scales`.
+
+    Attributes:
+        shape: The covariance of the model spots, block by block.
+        root: R, such that the objective falls as exp(−|u R|²/2). Screens that overlap share it.
+        units, floors: Those of the objective: first as the images have it, then the meter.
+        anchors: For each width and the height, the features at which it is the model spot's.
+    """
+
+    def __init__(self, rig: Rig, scales: Scales) -> None:
+        shapes, self.anchors = [], np.zeros((rig.size + 1, rig.form.stop - rig.height))
+        self.units, self.floors = np.ones(2), np.zeros(2)
+        for name, view in rig.views.items():
+            spot, x = scales.models.get(name, (None, np.full(len(rig.free), 0.5)))
+            guess = np.diag(GUESSED_WIDTH * (view.camera.high - view.camera.low)) ** 2
+            shapes.append(spot.shape if spot else guess)
+            self.anchors[view.part, 1:] = rig.features(x)[1:]
+        self.anchors[-1] = self.anchors[0]
+        for name, (spot, _) in sorted(scales.models.items(), key=lambda each: each[1][0].light):
+            self.anchors[-1] = self.anchors[rig.views[name].part.start]
+            self.units[:], self.floors[0] = (spot.height, scales.meter or spot.height), spot.floor
+        self.shape = block_diag(*shapes)
+        self.root = root(np.linalg.inv(self.shape) * len(rig.steering) / rig.size)
 
 
 @dataclass(frozen=True)
@@ -72,44 +106,81 @@ class Beam:
 
     Attributes:
         time: That of the latest result.
-        past: The belief at each earlier time, as one Gaussian.
         unexplained: For each result so far, whether the belief had no place for it.
-        found: Whether an image has shown the beam well enough to tell its size.
+        past: The belief at each earlier time, as one Gaussian.
+        earlier: If it was restored, the beam that has the past until then, which takes a replay.
     """
 
     rig: Rig
     scales: Scales
+    sizes: Sizes
     belief: Mixture
-    found: bool
     time: float | None = None
-    past: tuple[tuple[float, Mixture], ...] = ()
     unexplained: tuple[bool, ...] = ()
+    past: tuple[tuple[float, Mixture], ...] = ()
+    earlier: Callable[[], Beam] | None = None
 
     @cached_property
-    def root(self) -> Array:
-        """R, such that the objective falls as exp(−|u R|²/2). Screens that overlap share it."""
-        precision = np.linalg.inv(self.scales.shape) * self.rig.knobs / self.rig.size
-        return root(precision)
+    def scaled(self) -> int:
+        """1 if the meter probably has units of its own, and else 0. Answers take that as sure."""
+        return int(self.chance(dynamics.SCALED) > 0.5)
+
+    @property
+    def level(self) -> tuple[float, float]:
+        """The objective's floor and unit."""
+        return self.sizes.floors[self.scaled], self.sizes.units[self.scaled]
 
     def at(self, time: float | None) -> Mixture:
         """The belief about that time, from the results until then."""
         if time is None or self.time is None:
             return self.belief
         tick = self.scales.tick if np.isfinite(self.scales.tick) else abs(time - self.time) or 1
-        if (ticks := (time - self.time) / tick) < -INSTANT and self.past:
+        if (ticks := (time - self.time) / tick) < -INSTANT:
             index = bisect_right(self.past, time + INSTANT * tick, key=lambda each: each[0])
-            return self.past[max(index - 1, 0)][1]
-        return dynamics.later(self.rig, self.scales.shape, self.belief, ticks)
+            if self.earlier and not index:
+                return self.earlier().at(time)
+            return self.past[max(index - 1, 0)][1] if self.past else self.belief
+        return dynamics.later(self.rig, self.sizes.shape, self.belief, ticks)
+
+    def likely(self, belief: Mixture) -> Mixture:
+        """Those of its components that have the objective in the likelier units."""
+        kept = dynamics.SCALED[belief.label[:, 0]] == self.scaled
+        return belief.only(kept) if kept.any() else belief
 
     def moved_to(self, time: float | None) -> Beam:
         if time == self.time:
             return self
-        past = self.past if self.time is None else (*self.past, (self.time, self.belief.merged()))
+        past = self.past
+        if self.time is not None:
+            each = (self.belief.only(dynamics.SCALED[self.belief.label[:, 0]] == s) for s in (0, 1))
+            past = (*past, (self.time, Mixture.joined([m.merged() for m in each if len(m.weight)])))
         return replace(self, belief=self.at(time), time=time, past=past)
 
+    def form_rows(self, unit_x: Array, name: str | None = None) -> Array:
+        """`... x (k + 1) x count`: what gives the logarithms of k widths and the height, as
+        multiples of the model spot's, on one screen or else for the objective."""
+        rig, anchors, outputs = self.rig, self.sizes.anchors, np.eye(self.rig.size + 1)
+        if name is not None:
+            part = rig.views[name].part
+            anchors, outputs = anchors[part.start], np.vstack([outputs[part], outputs[-1]])
+        blocks = outputs[..., None] * (rig.features(unit_x)[..., None, :] - anchors)[..., None, :, :]
+        rows = np.zeros((*blocks.shape[:-2], rig.count))
+        rows[..., rig.form] = blocks.reshape(*blocks.shape[:-2], -1)
+        return rows
+
     def after_spot(self, name: str, unit_x: Array, spot: Spot) -> Beam:
-        view = self.rig.views[name]
-        new = self.belief.given(self.rig.rows(unit_x)[view.part], spot.centre, spot.error)
+        """Its widths and height are passed over if they are far from all that was expected."""
+        view, model = self.rig.views[name], self.scales.models[name][0]
+        rows, whole = self.form_rows(unit_x, name), self.belief.merged()
+        least = whole.mean[0] @ rows[-1] - 2 * np.sqrt(rows[-1] @ whole.covariance[0] @ rows[-1])
+        if spot.light < DIM * model.light * np.exp(least):
+            return self.after_blank(name, unit_x)
+        widths = np.sqrt(spot.shape.diagonal() / model.shape.diagonal())
+        doubt = np.trace(np.linalg.solve(spot.shape, spot.error)) * np.eye(len(rows))
+        logs = np.log([*widths, spot.height / model.height])
+        formed = self.belief.given(rows, logs, form.error(len(widths)) + doubt)
+        new = formed.times(1 / total) if (total := formed.weight.sum()) > WILD else self.belief
+        new = new.given(self.rig.rows(unit_x)[view.part], spot.centre, spot.error)
         return self._taking(new, WILD / np.prod(view.camera.high - view.camera.low))
 
     def after_blank(self, name: str, unit_x: Array) -> Beam:
@@ -120,21 +191,31 @@ class Beam:
         return self._taking(new, 2 * OVERLOOKED)
 
     def after_value(self, unit_x: Array, value: float, noise: float | None) -> Beam:
-        """The reading is linear in the height, so only the other unknowns need nodes."""
-        rig, scales = self.rig, self.scales
-        rows = np.vstack([rig.rows(unit_x, aimed=True), np.eye(rig.count)[rig.width :]])
+        """At each node of the other unknowns, the reading is linearised in the logarithm of the
+        peak, about the likeliest."""
+        rig, sizes, eye = self.rig, self.sizes, np.eye(self.rig.count)
+        *widths, height = self.form_rows(unit_x)
+        rows = np.vstack([rig.rows(unit_x, True), *widths, eye[rig.noise], height + eye[rig.gain]])
         (mean, lower), z = self.belief.along(rows), nodes(len(rows) - 1)
-        drawn = mean[:, None] + z @ lower[..., :-1].swapaxes(1, 2)
-        share = self._share(drawn[..., :-3], drawn[..., -3])
-        slope, variance = share * lower[:, -1:, -1], self.variance(share, drawn[..., -2], noise)
-        error = (value - scales.floor) / scales.height - share * drawn[..., -1]
-        total = variance + slope**2
+        drawn, doubt = mean[:, None] + z @ lower[..., :-1].swapaxes(1, 2), lower[:, -1:, -1]
+        scaled = dynamics.SCALED[self.belief.label[:, :1]].astype(int)
+        unit, log_peak = sizes.units[scaled], drawn[..., -1]
+        read = (value - sizes.floors[scaled]) / unit
+        share = self._share(drawn[..., : rig.size], drawn[..., rig.size : -2]) + 1e-30
+        told = None if noise is None else noise / unit
+        variance = self.variance(share, np.exp(log_peak), drawn[..., -2], told)
+        bright = np.maximum(read**2, variance)
+        step = (np.log(bright) / 2 - np.log(share) - log_peak) / (1 + variance / bright / doubt**2)
+        expected = share * np.exp(log_peak + step)
+        slope, error = expected * doubt, read - expected * (1 - step)
+        total, wild = variance + slope**2, WILD / (1 + np.abs(read))
         density = np.exp(-(error**2) / total / 2) / np.sqrt(2 * np.pi * total)
-        tame = density / (density + WILD)
+        tame = density / (density + wild)
         last = tame * slope * error / total
         rest = 1 - tame * slope**2 / total + tame * (1 - tame) * (slope * error / total) ** 2
         z = np.dstack([np.broadcast_to(z, (len(mean), *z.shape)), last])
-        return self._taking(self.belief.reweighed(rows, z, density + WILD, rest), 2 * WILD)
+        new = self.belief.reweighed(rows, z, (density + wild) / unit, rest)
+        return self._taking(new, 2 * self.belief.weight @ (wild / unit)[:, 0])
 
     def _taking(self, new: Mixture, least: float) -> Beam:
         """A reading whose likelihood is below the `least` is passed over."""
@@ -146,37 +227,29 @@ class Beam:
         """The chance that a screen shows spots at `... x k` places: half a width past its edge."""
         view = self.rig.views[name]
         outside = np.maximum(view.camera.low - spots, spots - view.camera.high)
-        return ndtr(1 - 2 * outside / np.sqrt(self.scales.shape.diagonal()[view.part])).prod(-1)
+        return ndtr(1 - 2 * outside / np.sqrt(self.sizes.shape.diagonal()[view.part])).prod(-1)
 
     def spot_error(self, name: str) -> Array:
         """The covariance of the place of a spot that is yet to be seen."""
         part = self.rig.views[name].part
-        return self.scales.error[part, part]
+        return SHAPE_ERROR**2 * self.sizes.shape[part, part]
 
-    def variance(self, share: Array, log_noise: Array, told: float | None) -> Array:
-        """That of the meter at this share of the peak, in units of the height."""
-        learned = np.exp(2 * log_noise) * (DARK_NOISE + (1 - DARK_NOISE) * share)
-        noise = learned if told is None else (told / self.scales.height) ** 2
-        return noise + (1 - share) * (FLANKS**2 * share + SKIRTS**2) + dynamics.NEGLIGIBLE
+    def variance(self, share: Array, peak: Array, log_noise: Array, told: Any) -> Array:
+        """That of the meter at this share of this peak. The noise is learned unless `told`."""
+        learned = np.exp(2 * log_noise) * (DARK_NOISE + (1 - DARK_NOISE) * share * peak)
+        departure = peak**2 * (1 - share) * (FLANKS**2 * share + SKIRTS**2)
+        return (learned if told is None else told**2) + departure + dynamics.NEGLIGIBLE
 
-    def _share(self, spots: Array, log_width: Array) -> Array:
-        return np.exp(-np.square(spots @ self.root).sum(-1) * np.exp(-2 * log_width) / 2)
+    def _share(self, spots: Array, log_widths: Array) -> Array:
+        return np.exp(-np.square((spots * np.exp(-log_widths)) @ self.sizes.root).sum(-1) / 2)
 
-    def shares(self, unknowns: Array, unit_x: Array) -> Array:
-        """`N x n`: the share of its peak that each draw gives at `n` or `N x n` settings."""
-        rig = self.rig
-        place = unknowns[:, None, : rig.size] - unknowns[:, None, rig.aim]
-        spots = place - (unit_x[..., rig.free] - 0.5) @ rig.responses(unknowns)
-        return self._share(spots, unknowns[:, rig.width, None])
-
-    def peaks(self, unknowns: Array) -> Array:
-        """`N x columns`: the best unit setting of each draw, which may lie outside the cube."""
-        rig, peaks = self.rig, np.zeros((len(unknowns), len(self.rig.free)))
-        place = (unknowns[:, None, : rig.size] - unknowns[:, None, rig.aim]) @ self.root
-        peaks[:, rig.free] = (
-            0.5 + (place @ np.linalg.pinv(rig.responses(unknowns) @ self.root))[:, 0]
-        )
-        return peaks
+    def light(self, unknowns: Array, unit_x: Array) -> tuple[Array, Array]:
+        """`N x n` twice: each draw's peak at `n` or `N x n` settings, and the share on target."""
+        rig, anchors = self.rig, self.sizes.anchors
+        weights = unknowns[:, rig.form].reshape(-1, *anchors.shape)
+        logs = rig.features(unit_x) @ weights.swapaxes(1, 2) - (weights * anchors).sum(2)[:, None]
+        share = self._share(rig.spots(unknowns, unit_x), logs[..., :-1])
+        return np.exp(logs[..., -1] + unknowns[:, rig.gain, None]), share
 
     def values(self, unit_x: Array, space: Space) -> Array:
         """`SAMPLES x n`: draws of the objective at `n x d` points, in the user's units.
@@ -188,17 +261,16 @@ class Beam:
             step = np.ptp(times) / TIMES
             times = times.min() + step * ((times - times.min()) / step).round()
         for time in [None] if times is None else np.unique(times).tolist():
-            unknowns = self.at(time).draw(SAMPLES, rng := np.random.default_rng(0))[0]
+            unknowns = self.likely(self.at(time)).draw(SAMPLES, rng := np.random.default_rng(0))[0]
             rows = np.arange(len(unit_x)) if time is None else np.flatnonzero(times == time)
-            shares, z = self.shares(unknowns, unit_x[rows]), rng.normal(size=(SAMPLES // 2, 1))
-            departure = np.sqrt(self.variance(shares, np.zeros(1), 0.0).mean(0))
-            result[:, rows] = unknowns[:, self.rig.height, None] * shares
-            result[:, rows] += np.hstack([z, -z]).reshape(-1, 1) * departure
-        return self.scales.floor + self.scales.height * result
+            (peak, share), z = self.light(unknowns, unit_x[rows]), rng.normal(size=SAMPLES // 2)
+            departure = np.sqrt(self.variance(share, peak, np.zeros(1), 0.0).mean(0))
+            result[:, rows] = peak * share + np.outer(np.c_[z, -z], departure)
+        return self.level[0] + self.level[1] * result
 
     def notes(self, loss: float) -> Iterator[str]:
         """Why a setting that is expected to lose this share of the peak deserves doubt."""
-        if not self.found:
+        if not self.scales.found:
             yield "No image has shown the whole beam yet."
             return
         if loss > UNSETTLED:
@@ -210,13 +282,13 @@ class Beam:
                     f"The readings contradict the offsets of {name!r}: is an axis flipped or "
                     "swapped? The map that calibration() gives is used in their place."
                 )
-        if self.chance(dynamics.MISAIMED) > 0.5:
+        if self.chance(dynamics.AIMS > 1) > 0.5:
             yield "The meter contradicts the images: it does not peak where they centre the beam."
         if any(self.unexplained[-3:]):
             yield "One of the latest results contradicts the rest, and is left out."
 
-    def chance(self, mountings: list[int]) -> float:
-        return float(self.belief.weight[np.isin(self.belief.label[:, 0], mountings)].sum())
+    def chance(self, mountings: np.ndarray) -> float:
+        return float(self.belief.weight @ mountings[self.belief.label[:, 0]])
 
     def map(self, name: str) -> Array:
         """What takes a screen's offsets on the unit cube to the true ones, by the likeliest."""

@@ -19,28 +19,28 @@ class Mounting(NamedTuple):
     Attributes:
         remounted: The offsets say nothing of the directions, whatever their calibration.
         aim: In widths, the doubt that the objective peaks where they centre the spot's top.
-        height: The relative doubt that it is as high as the spot.
-        chance: That of this `aim` and `height`.
+        scaled: The meter has units of its own, in which darkness reads 0.
+        chance: That of this `aim` and these units.
     """
 
     remounted: bool
     aim: float
-    height: float
+    scaled: bool
     chance: float
 
 
 MOUNTINGS = (
-    Mounting(False, 0.05, 0.1, 0.95),
-    Mounting(True, 0.05, 0.1, 0.95),
-    Mounting(False, 0.05, 1.0, 0.05),
-    Mounting(True, 0.05, 1.0, 0.05),
-    Mounting(False, 2.0, 0.3, 0.002),
+    Mounting(False, 0.05, False, 1.0),
+    Mounting(True, 0.05, False, 1.0),
+    Mounting(False, 0.05, True, 0.02),
+    Mounting(True, 0.05, True, 0.02),
+    Mounting(False, 2.0, False, 0.002),
+    Mounting(False, 2.0, True, 0.00004),
 )
 """As a rule the meter agrees with the images. The chances that it is scaled otherwise, or peaks
 elsewhere, are small, so that they cost no output until the readings call for them."""
 
-REMOUNTED = [i for i, each in enumerate(MOUNTINGS) if each.remounted]
-MISAIMED = [i for i, each in enumerate(MOUNTINGS) if each.aim > 1]
+REMOUNTED, AIMS, SCALED, _ = map(np.array, zip(*MOUNTINGS, strict=True))
 
 REMOUNTING = 0.02, 0.5
 """The chance that a screen is remounted is the doubt about its calibration, within these limits."""
@@ -48,8 +48,8 @@ REMOUNTING = 0.02, 0.5
 PLACE = 0.25
 """The standard deviation of the best setting about the middle of the unit cube."""
 
-WIDTH = 0.15
-"""The relative doubt that the objective is as wide as the spot."""
+GAINS = 0.1, 1.0
+"""The doubt about the logarithm of the meter's gain: in the images' units, and in its own."""
 
 NOISE = 0.03, 0.8
 """The meter's noise as a share of the peak, and the doubt about its logarithm."""
@@ -86,11 +86,11 @@ def prior(rig: Rig, shape: Array) -> Mixture:
     remounting, parts = float(np.clip(doubts.max(), *REMOUNTING)), []
     gram = rig.nominal.T @ rig.nominal
     alone = np.diag(gram.diagonal())
-    for mounting, (remounted, aim, height, chance) in enumerate(MOUNTINGS):
+    for mounting, (remounted, aim, scaled, chance) in enumerate(MOUNTINGS):
         weight = chance * (remounting if remounted else 1 - remounting)
         mean, covariance = np.zeros(rig.count), np.zeros((rig.count, rig.count))
         if remounted:
-            place, response = alone, alone / rig.knobs
+            place, response = alone, alone / len(rig.steering)
         else:
             mean[rig.response] = rig.nominal.ravel()
             response = alone * np.maximum(doubts, 1e-4) ** 2  # a covariance needs a root
@@ -98,9 +98,9 @@ def prior(rig: Rig, shape: Array) -> Mixture:
         covariance[: rig.size, : rig.size] = PLACE**2 * place
         covariance[rig.response, rig.response] = np.kron(np.eye(rig.knobs), response)
         covariance[rig.aim, rig.aim] = shape * aim**2
-        meter = [rig.width, rig.noise, rig.height]
-        mean[meter] = 0, np.log(NOISE[0]), 1
-        covariance[meter, meter] = np.square([WIDTH, NOISE[1], height])
+        mean[rig.form], covariance[rig.form, rig.form] = rig.form_prior
+        meter, mean[rig.noise] = [rig.noise, rig.gain], np.log(NOISE[0])
+        covariance[meter, meter] = np.square([NOISE[1], GAINS[scaled]])
         for pace, (speed, course, _) in enumerate(PACES if rig.clock else PACES[:1]):
             if rig.clock:
                 rates = slice(rig.size, rig.motion.stop)
@@ -134,20 +134,22 @@ def later(rig: Rig, shape: Array, belief: Mixture, ticks: float) -> Mixture:
 
 
 def pruned(belief: Mixture) -> Mixture:
-    """With weights that sum to 1."""
-    belief = belief.times(1 / belief.weight.sum())
+    """With weights that sum to 1, and covariances that are exactly symmetric."""
+    covariance = (belief.covariance + belief.covariance.swapaxes(1, 2)) / 2
+    belief = belief._replace(covariance=covariance).times(1 / belief.weight.sum())
     mountings = belief.label[:, 0]
     return belief.only(np.bincount(mountings, belief.weight)[mountings] > NEGLIGIBLE)
 
 
 def _drifted(rig: Rig, shape: Array, belief: Mixture, pace: int, ticks: float) -> Mixture:
     step, noise = _transition(pace, ticks)
-    move = np.eye(rig.count)
-    move[rig.motion, rig.motion] = np.kron(step, np.eye(rig.size))
-    covariance = move @ belief.covariance @ move.T
+    move, mean, covariance = np.kron(step, np.eye(rig.size)), *map(np.copy, belief[1:3])
+    mean[:, rig.motion] = mean[:, rig.motion] @ move.T
+    covariance[:, rig.motion] = move @ covariance[:, rig.motion]
+    covariance[..., rig.motion] = covariance[..., rig.motion] @ move.T
     covariance[:, rig.motion, rig.motion] += np.kron(noise, shape)
     covariance[:, rig.height, rig.height] += FADING**2 * ticks
-    return belief._replace(mean=belief.mean @ move.T, covariance=covariance)
+    return belief._replace(mean=mean, covariance=covariance)
 
 
 @lru_cache(256)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
 from kpm.space.parameters import Array
+from kpm.surrogates.hyperparameters import pack, unpack
 
 NODES = 512
 """A likelihood that is not Gaussian is integrated over this many points of each component."""
@@ -36,6 +37,19 @@ class Mixture(NamedTuple):
     def joined(cls, parts: Sequence[Mixture]) -> Mixture:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def packed(self) -> list[Any]:
+        """JSON, which has one half of each covariance."""
+        half = self.covariance[:, *np.tril_indices(self.mean.shape[1])]
+        return [self.weight.tolist(), pack(self.mean), pack(half), self.label.tolist()]
+
+    @classmethod
+    def unpacked(cls, packed: list[Any]) -> Mixture:
+        weight, label = np.array(packed[0]), np.array(packed[3])
+        mean, half = (unpack(text, len(weight)) for text in packed[1:3])
+        covariance, (i, j) = np.zeros((*mean.shape, mean.shape[1])), np.tril_indices(mean.shape[1])
+        covariance[:, i, j] = covariance[:, j, i] = half
+        return cls(weight, mean, covariance, label)
+
     def only(self, which: np.ndarray) -> Mixture:
         return Mixture(*(part[which] for part in self))
 
@@ -56,8 +70,7 @@ class Mixture(NamedTuple):
         cross = self.covariance @ rows.T
         total = rows @ cross + noise
         gain = cross @ (inverse := np.linalg.inv(total))
-        covariance = self.covariance - gain @ cross.swapaxes(1, 2)
-        new = self._replace(covariance=(covariance + covariance.swapaxes(1, 2)) / 2)
+        new = self._replace(covariance=self.covariance - gain @ cross.swapaxes(1, 2))
         if value is None:
             return new
         error = value - self.mean @ rows.T

@@ -10,14 +10,19 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
 
 from kpm.feedback.offsets import on_cube
 from kpm.feedback.task import Task
 from kpm.space.parameters import Array
+from kpm.surrogates.beam import form
 from kpm.surrogates.beam.spots import Camera
 
 FLAT = 1e-6
 """Offsets that extend less than this share of their most along a direction do not reach it."""
+
+SPARE = 4
+"""With more knobs than this beyond those that steer, most of the problem is not the spot's."""
 
 
 class View(NamedTuple):
@@ -36,15 +41,16 @@ class View(NamedTuple):
 
 
 class Rig:
-    """The unknowns are the place, with a clock its two derivatives, the response, and the meter's.
+    """The unknowns are the place, with a clock its two derivatives, the response, and these.
 
     Attributes:
-        size: How many coordinates the spots have together.
         aim: Where the spots lie when the objective is at its best. The offsets say 0.
-        width: The logarithm of the objective's width over the spots'.
-        noise: That of the meter's noise, where it is not told.
-        height: The objective's peak above its floor, in units of the brightest spot.
-        nominal: The response according to the offsets.
+        form: The weights of the features, for each coordinate's width and then for the height.
+        noise: The logarithm of the meter's noise, where it is not told.
+        gain: That of the meter's reading over the spot's height.
+
+    The spots have `size` coordinates together, and `nominal` is their response according to the
+    offsets. The `steering` columns of the unit cube suffice to centre them, and the rest are `spare`.
     """
 
     def __init__(self, task: Task) -> None:
@@ -59,14 +65,22 @@ class Rig:
                 part = slice(self.size, self.size + len(axes))
                 self.views[name] = View(Camera(offsets @ axes.T), axes, part, kind.calibration or 0)
                 self.size = part.stop
-        self.axes = np.vstack([view.axes for view in self.views.values()])
-        self.complete = np.linalg.matrix_rank(self.axes, FLAT) == self.knobs
-        self.square = self.complete and self.size == self.knobs
-        self.nominal = np.linalg.inv(self.axes) if self.square else self.axes.T
+        axes = np.vstack([view.axes for view in self.views.values()])
+        self._span, self._columns = spanned(axes), np.flatnonzero(self.free)
+        order = qr(axes, mode="r", pivoting=True)[1]
+        self._steering, self._spare = map(np.sort, np.split(order, [len(self._span)]))
+        self.steering, self.spare = self._columns[self._steering], self._columns[self._spare]
+        self._apart = self.size == len(self.steering)
+        self.nominal = np.linalg.pinv(axes) if self._apart else axes.T
+        self.form_prior = form.prior(self.knobs, self._spare, self.size)
         sizes = self.size * (3 if self.clock else 1), self.knobs * self.size, self.size
-        ends = list(accumulate(sizes))
-        self.motion, self.response, self.aim = map(slice, [0, *ends], ends)
-        self.width, self.noise, self.height, self.count = range(ends[-1], ends[-1] + 4)
+        ends = list(accumulate([*sizes, len(self.form_prior[0])]))
+        self.motion, self.response, self.aim, self.form = map(slice, [0, *ends], ends)
+        self.noise, self.gain, self.count = range(ends[-1], ends[-1] + 3)
+        self.height = self.form.stop - len(self.form_prior[0]) // (self.size + 1)
+
+    def features(self, unit_x: Array) -> Array:
+        return form.features(unit_x[..., self.free], self._spare)
 
     def rows(self, unit_x: Array, aimed: bool = False) -> Array:
         """`... x size x count`: what gives the spots at these settings, less the aim if `aimed`."""
@@ -80,13 +94,25 @@ class Rig:
         """`... x knobs x size`."""
         return unknowns[..., self.response].reshape(*unknowns.shape[:-1], self.knobs, self.size)
 
+    def spots(self, unknowns: Array, unit_x: Array) -> Array:
+        """`N x n x size`: how far each draw's spots are from its aim at `n` or `N x n` settings."""
+        place = unknowns[:, None, : self.size] - unknowns[:, None, self.aim]
+        return place - (unit_x[..., self.free] - 0.5) @ self.responses(unknowns)
+
+    def turns(self, unknowns: Array, root: Array) -> Array:
+        """`N x size x columns`: the steering that takes out each coordinate, weighed by `root`."""
+        turns = np.zeros((len(unknowns), self.size, len(self.free)))
+        responses = self.responses(unknowns)[:, self._steering]
+        turns[..., self.steering] = root @ np.linalg.pinv(responses @ root)
+        return turns
+
     def map(self, name: str, response: Array) -> Array:
         """`knobs x knobs`, which takes a screen's offsets on the unit cube to the true ones."""
-        view = self.views[name]
+        view, response = self.views[name], self._span @ response
         true = np.linalg.pinv(response)[view.part]
-        if not self.square:
+        if not self._apart:
             true = np.linalg.pinv(response[:, view.part])
-        return np.eye(self.knobs) + view.axes.T @ (true - view.axes)
+        return np.eye(self.knobs) + view.axes.T @ (true @ self._span - view.axes)
 
 
 def spanned(offsets: Array) -> Array:
@@ -112,9 +138,9 @@ def rig_of(task: Task, meters: set[str], obstacle: str) -> tuple[Rig | None, str
     if not any(kind.calibration is not None or task.space.clock for kind in screens):
         return None, "offsets in the shape of an image, calibration= or a Clock"
     if not (obstacle := obstacle or _obstacle(task, meters)):
-        if (rig := Rig(task)).complete and all(len(v.axes) for v in rig.views.values()):
+        if len((rig := Rig(task)).spare) <= SPARE:
             return rig, ""
-        obstacle = "screens whose offsets together move every parameter"
+        obstacle = f"screens whose offsets together move all parameters but {SPARE} at most"
     if any(kind.options().get("calibration") for kind in screens):
         raise ValueError(f"calibration= needs {obstacle}")
     return None, obstacle
@@ -133,4 +159,6 @@ def _obstacle(task: Task, meters: set[str]) -> str:
         meter = kind.name in meters and len(kind.fields) == 1
         if kind.points > 1 or (kind.offsets is None and kind.fields and not meter):
             return f"kinds that read an image, the objective or nothing, unlike {kind.name!r}"
+        if kind.offsets is not None and not on_cube(kind.offsets, space).any():
+            return f"screens whose offsets move a parameter, unlike {kind.name!r}"
     return ""

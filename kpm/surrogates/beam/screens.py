@@ -57,19 +57,24 @@ class Screens(Surrogate):
         self.otherwise.check(setup)
 
     def describe(self) -> str:
-        beam = "a beam whose spot moves linearly with the knobs, while the images show one; else "
+        beam = "a spot's place, widths and height, while the images show one; else "
         return (beam if self.tracker else "") + self.otherwise.describe()
 
     def restore(self, data: Dataset, state: State) -> Fit:
-        return self._fit(data, state, self.otherwise.restore if state else self.otherwise.fit)
+        return self._fit(data, state, self.otherwise.restore)
 
     def fit(self, data: Dataset, state: State) -> Fit:
         return self._fit(data, state, self.otherwise.fit)
 
     def _fit(self, data: Dataset, state: State, other: Callable[[Dataset, State], Fit]) -> Fit:
-        if self.tracker and (beam := self.tracker.track(data.results)):
-            return BeamFit(beam, data, cache(lambda: self.otherwise.fit(data, None)))
-        return Crosschecked(other(data, state))
+        beam, kept = None, None
+        if self.tracker:
+            beam, kept = self.tracker.track(data.results, state)
+            state = state and state.get("otherwise")
+        if beam:
+            return BeamFit(beam, data, cache(lambda: self.otherwise.fit(data, None))).with_state(kept)
+        fit = Crosschecked((other if state else self.otherwise.fit)(data, state))
+        return fit.with_state(kept | {"otherwise": fit.state}) if kept else fit
 
 
 class BeamFit(Fit):
@@ -106,17 +111,18 @@ class BeamFit(Fit):
     def notes(self, point: Array) -> Iterator[str]:
         space = self.data.setup.space
         context = {space.clock: float(space.times(point[None])[0])} if space.clock else {}  # type: ignore[index]
-        if not self.beam.found and (missed := _missed(self.data)):
+        if not self.beam.scales.found and (missed := _missed(self.data)):
             return iter([missed])
         return next(self.members(context)).notes(point)
 
     def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
-        height, floor = self.beam.scales.height, self.beam.scales.floor
-        told = np.concatenate([[floor], *readings])
+        sign, scaled = self.data.setup.sign, self.beam.scaled * (kind not in self.beam.rig.views)
+        floor, unit = self.beam.sizes.floors[scaled], self.beam.sizes.units[scaled]
+        told = np.concatenate([[floor], *(sign * each for each in readings)])
         worst = told[np.nanargmax(np.abs(told - floor))]
-        if not self.beam.found or abs(worst - floor) <= FAR_OFF * abs(height):
+        if not self.beam.scales.found or abs(worst - floor) <= FAR_OFF * unit:
             return ""
-        return f"{kind} is {worst:.6g}, where the peak is {floor + height:.3g}."
+        return f"{kind} is {sign * worst:.6g}, where the peak is {sign * (floor + unit):.3g}."
 
     def calibration(self) -> tuple[dict[str, Array], str]:
         """Aligning may need only a part of a map, so the rest can be little more than a guess."""

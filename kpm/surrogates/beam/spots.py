@@ -67,6 +67,11 @@ class Spot(NamedTuple):
     floor: float
     seen: float
 
+    @property
+    def light(self) -> float:
+        """Its height, without what is extrapolated beyond the view."""
+        return self.height * min(2 * self.seen, 1)
+
 
 class Camera:
     """Finds the spot among `n x k` pixels."""
