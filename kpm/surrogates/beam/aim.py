@@ -62,7 +62,9 @@ class Draws(Member):
         self.turns = rig.turns(self.draws, beam.sizes.root)
         self.peaks = self._peaks()
         self.weight = softmax(_inside(self.peaks))
-        self.unit, self.untested = beam.level[1], not beam.scales.found
+        images = sum(each.feedback in rig.views for each in data.results)
+        unchecked = beam.scaled and images <= len(rig.views)  # the meter cannot confirm the offsets
+        self.unit, self.untested = beam.level[1], bool(unchecked) or not beam.scales.found
 
     def centred(self, x: Array) -> Array:
         """`draws x n x d`: `n` or `draws x n` settings, steered so as to centre each draw's spots."""

@@ -169,17 +169,17 @@ class Beam:
         return rows
 
     def after_spot(self, name: str, unit_x: Array, spot: Spot) -> Beam:
-        """Its widths and height are passed over if they are far from all that was expected."""
         view, model = self.rig.views[name], self.scales.models[name][0]
         rows, whole = self.form_rows(unit_x, name), self.belief.merged()
-        least = whole.mean[0] @ rows[-1] - 2 * np.sqrt(rows[-1] @ whole.covariance[0] @ rows[-1])
+        least = whole.mean[0] @ rows[-1] - 4 * np.sqrt(rows[-1] @ whole.covariance[0] @ rows[-1])
         if spot.light < DIM * model.light * np.exp(least):
             return self.after_blank(name, unit_x)
         widths = np.sqrt(spot.shape.diagonal() / model.shape.diagonal())
         doubt = np.trace(np.linalg.solve(spot.shape, spot.error)) * np.eye(len(rows))
         logs = np.log([*widths, spot.height / model.height])
         formed = self.belief.given(rows, logs, form.error(len(widths)) + doubt)
-        new = formed.times(1 / total) if (total := formed.weight.sum()) > WILD else self.belief
+        weight = formed.weight + WILD * self.belief.weight  # only its place makes a spot wild
+        new = formed._replace(weight=weight / weight.sum())
         new = new.given(self.rig.rows(unit_x)[view.part], spot.centre, spot.error)
         return self._taking(new, WILD / np.prod(view.camera.high - view.camera.low))
 

@@ -48,6 +48,9 @@ REMOUNTING = 0.02, 0.5
 PLACE = 0.25
 """The standard deviation of the best setting about the middle of the unit cube."""
 
+STRAY = 0.2
+"""The doubt about how far a spare knob moves a spot, as a share of how far a steering one does."""
+
 GAINS = 0.1, 1.0
 """The doubt about the logarithm of the meter's gain: in the images' units, and in its own."""
 
@@ -98,6 +101,7 @@ def prior(rig: Rig, shape: Array) -> Mixture:
         covariance[: rig.size, : rig.size] = PLACE**2 * place
         covariance[rig.response, rig.response] = np.kron(np.eye(rig.knobs), response)
         covariance[rig.aim, rig.aim] = shape * aim**2
+        covariance[rig.response, rig.response] += np.kron(rig.untold, STRAY**2 * alone)
         mean[rig.form], covariance[rig.form, rig.form] = rig.form_prior
         meter, mean[rig.noise] = [rig.noise, rig.gain], np.log(NOISE[0])
         covariance[meter, meter] = np.square([NOISE[1], GAINS[scaled]])

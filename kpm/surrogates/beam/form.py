@@ -20,7 +20,7 @@ BOWL, TWIST = 4.0, 2.0
 """The height is expected to fall as the first times the square of a spare knob's distance from its
 best. The second is the doubt about that, and about the product of two knobs."""
 
-WAVES = 0.4 * np.arange(1, 9) ** -1.5
+WAVES = 0.5 * np.arange(1, 9) ** -1.2
 """The doubts about cosines of 1, 2 and more half turns along a spare knob."""
 
 LIGHT = 0.3

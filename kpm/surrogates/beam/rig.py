@@ -70,6 +70,7 @@ class Rig:
         order = qr(axes, mode="r", pivoting=True)[1]
         self._steering, self._spare = map(np.sort, np.split(order, [len(self._span)]))
         self.steering, self.spare = self._columns[self._steering], self._columns[self._spare]
+        self.untold = np.eye(self.knobs) - self._span.T @ self._span
         self._apart = self.size == len(self.steering)
         self.nominal = np.linalg.pinv(axes) if self._apart else axes.T
         self.form_prior = form.prior(self.knobs, self._spare, self.size)
