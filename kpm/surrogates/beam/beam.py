@@ -19,11 +19,8 @@ from kpm.surrogates.beam.mixture import Mixture, nodes, root
 from kpm.surrogates.beam.rig import Rig
 from kpm.surrogates.beam.spots import SHAPE_ERROR, Spot
 
-FLANKS, SKIRTS = 0.1, 0.02
-"""As shares of its peak, how far a real beam departs from a Gaussian on its flanks and beyond."""
-
-DARK_NOISE = 0.25
-"""The share of an untold noise's variance that remains without light."""
+FLANKS = 0.05
+"""As a share of its peak, how far a real beam departs from a Gaussian away from its top."""
 
 WILD = 1e-3
 """The chance that a reading has nothing to do with the beam."""
@@ -236,9 +233,8 @@ class Beam:
 
     def variance(self, share: Array, peak: Array, log_noise: Array, told: Any) -> Array:
         """That of the meter at this share of this peak. The noise is learned unless `told`."""
-        learned = np.exp(2 * log_noise) * (DARK_NOISE + (1 - DARK_NOISE) * share * peak)
-        departure = peak**2 * (1 - share) * (FLANKS**2 * share + SKIRTS**2)
-        return (learned if told is None else told**2) + departure + dynamics.NEGLIGIBLE
+        noise = np.exp(log_noise) if told is None else told
+        return noise**2 + (FLANKS * peak) ** 2 * (1 - share) + dynamics.NEGLIGIBLE
 
     def _share(self, spots: Array, log_widths: Array) -> Array:
         return np.exp(-np.square((spots * np.exp(-log_widths)) @ self.sizes.root).sum(-1) / 2)

@@ -25,9 +25,6 @@ SIGNIFICANT = 8.0
 EXPLAINED = 0.75
 """One spot accounts for this share of all that an image shows beyond its noise."""
 
-CORE = 0.4
-"""The top is placed by the pixels above this share of it, since a real beam's skirts are uneven."""
-
 SHAPE_ERROR, CUT_ERROR = 0.03, 1.5
 """In widths: how far a top is misplaced because it is not Gaussian, and if it is out of view."""
 
@@ -105,7 +102,11 @@ class Camera:
             *pixels[smooth.argmax()],
             *(np.eye(k) / width)[np.tril_indices(k)],
         ]
-        fitted = _fitted(pixels, values, np.array(start))
+        fitted = least_squares(
+            lambda numbers: _gaussian(numbers, pixels) - values, start,
+            lambda numbers: _slopes(numbers, pixels),
+            method="lm", x_scale="jac", max_nfev=EVALUATIONS,
+        ).x  # fmt: skip
         bump, misfit = _bump(fitted, pixels), _gaussian(fitted, pixels) - values
         noise = np.mean((misfit - misfit[near[:, 1]]) ** 2) / 2
         chance = noise * SIGNIFICANT * np.sqrt(2 / len(values))
@@ -129,9 +130,6 @@ class Camera:
         if margin.min() < 0 and (widths > (self.high - self.low) / 2).any():
             return NoSpot.OTHER  # a slope, whose top could be anywhere
         seen = float(ndtr(margin / np.minimum(widths, WIDEST * (self.high - self.low))).prod())
-        if np.count_nonzero(core := bump > CORE) > 4 * len(fitted):
-            top = _fitted(pixels[core], values[core], fitted, keep_floor=True)[2 : 2 + k]
-            centre = top if np.linalg.norm((top - centre) @ root) < 1 else centre
         error = error + shape * (SHAPE_ERROR + CUT_ERROR * (1 - seen) ** 3) ** 2
         return Spot(centre, error, shape, fitted[1] * size, floor + fitted[0] * size, seen)
 
@@ -161,14 +159,3 @@ def _slopes(numbers: Array, pixels: Array) -> Array:
     return np.column_stack([np.ones_like(bump), bump, pull @ root.T, -away[:, i] * pull[:, j]])
 
 
-def _fitted(pixels: Array, values: Array, start: Array, keep_floor: bool = False) -> Array:
-    kept = start[: int(keep_floor)]
-    found = least_squares(
-        lambda free: _gaussian(np.append(kept, free), pixels) - values,
-        start[len(kept) :],
-        lambda free: _slopes(np.append(kept, free), pixels)[:, len(kept) :],
-        method="lm",
-        x_scale="jac",
-        max_nfev=EVALUATIONS,
-    )
-    return np.append(kept, found.x)
