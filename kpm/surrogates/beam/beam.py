@@ -5,8 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -23,77 +22,52 @@ FLANKS = 0.05
 """As a share of its peak, how far a real beam departs from a Gaussian away from its top."""
 
 WILD = 1e-3
-"""The chance that a reading has nothing to do with the beam."""
+"""The chance that a reading has nothing to do with the beam, as when a shutter sticks."""
 
-OVERLOOKED = 0.02
-"""The chance that an image is blank though the beam is in view, as when a shutter sticks."""
+SAMPLES, TIMES = 1024, 128
+"""Draws behind a prediction. One at more times than the second, as for a plot, rounds them."""
 
-SAMPLES = 1024
-"""Draws behind a prediction, so that its mean errs by a few percent of its doubt."""
-
-MAPS = 128
-"""Draws behind the doubt about a map, which is no linear function of the unknowns."""
-
-UNSETTLED = 0.25
-"""An expected loss of this share of the peak means that the beam's place is not known."""
-
-OUTRIGHT = 5.0
-"""A map with an entry so many times its calibration from the identity contradicts the offsets."""
-
-TIMES = 128
-"""A prediction at more times than this, as for a plot, rounds them: each needs its own draws."""
+UNSETTLED, OUTRIGHT = 0.25, 5.0
+"""An expected loss of this share of the peak means that the beam's place is not known. A map so
+many times its calibration from the identity contradicts the offsets."""
 
 INSTANT = 1e-3
 """Times that differ by less than this share of a tick differ by rounding alone."""
 
-
-GUESSED_WIDTH = 0.1
-"""Until a spot is seen, its width is taken as this share of the view."""
-
-DIM = 0.25
-"""A spot below this share of the least height expected is a side lobe or a tail, not the beam."""
+WHOLE, DIM = 0.8, 0.25
+"""A spot with the first share of its light in view tells the beam's size. One below the second
+share of the least height that is plausible is a side lobe or a tail, and not the beam."""
 
 
-class Scales(NamedTuple):
+class Scales:
     """What the results have shown of sizes. Here and below, more is better.
 
-    Attributes:
+    Args:
         models: For each screen that has shown the beam, a spot and the unit setting that gave it.
-            Widths and heights are counted as multiples of that spot's.
+            Widths and heights count as multiples of its own. Until then, it is a tenth of the view.
         meter: About the most that the meter has read.
         tick: The usual time between readings.
-        found: Whether an image has shown the beam well enough to tell its size.
-    """
-
-    models: dict[str, tuple[Spot, Array]]
-    meter: float
-    tick: float
-    found: bool
-
-
-class Sizes:
-    """What follows from a rig's `Scales`.
 
     Attributes:
         shape: The covariance of the model spots, block by block.
         root: R, such that the objective falls as exp(−|u R|²/2). Screens that overlap share it.
-        units, floors: Those of the objective: first as the images have it, then the meter.
+        units: The objective's, above its `floors`: as the images have it, and as the meter has.
         anchors: For each width and the height, the features at which it is the model spot's.
     """
 
-    def __init__(self, rig: Rig, scales: Scales) -> None:
-        shapes, self.anchors = [], np.zeros((rig.size + 1, rig.form.stop - rig.height))
-        self.units, self.floors = np.ones(2), np.zeros(2)
-        for name, view in rig.views.items():
-            spot, x = scales.models.get(name, (None, np.full(len(rig.free), 0.5)))
-            guess = np.diag(GUESSED_WIDTH * (view.camera.high - view.camera.low)) ** 2
-            shapes.append(spot.shape if spot else guess)
-            self.anchors[view.part, 1:] = rig.features(x)[1:]
-        self.anchors[-1] = self.anchors[0]
-        for name, (spot, _) in sorted(scales.models.items(), key=lambda each: each[1][0].light):
-            self.anchors[-1] = self.anchors[rig.views[name].part.start]
-            self.units[:], self.floors[0] = (spot.height, scales.meter or spot.height), spot.floor
-        self.shape = block_diag(*shapes)
+    def __init__(
+        self, rig: Rig, models: dict[str, tuple[Spot, Array]], meter: float, tick: float
+    ) -> None:
+        self.models, self.tick, self.units, self.floors = models, tick, np.ones(2), np.zeros(2)
+        self.found, shapes = any(spot.seen >= WHOLE for spot, _ in models.values()), []
+        self.anchors = np.tile(rig.features(rig.free / 2), (rig.size + 1, 1))
+        for name, (camera, *_) in rig.views.items():
+            guess = np.diag((camera.high - camera.low) / 10) ** 2
+            shapes.append(models[name][0].shape if name in models else guess)
+        for name, (spot, x) in sorted(models.items(), key=lambda each: each[1][0].light):
+            self.anchors[rig.views[name].part] = self.anchors[-1] = rig.features(x)
+            self.units[:], self.floors[0] = (spot.height, meter or spot.height), spot.floor
+        self.shape, self.anchors[:, 0] = block_diag(*shapes), 0
         self.root = root(np.linalg.inv(self.shape) * len(rig.steering) / rig.size)
 
 
@@ -104,28 +78,22 @@ class Beam:
     Attributes:
         time: That of the latest result.
         unexplained: For each result so far, whether the belief had no place for it.
-        past: The belief at each earlier time, as one Gaussian.
+        past: The belief at each earlier time, as one Gaussian for each of the `units`.
         earlier: If it was restored, the beam that has the past until then, which takes a replay.
     """
 
     rig: Rig
     scales: Scales
-    sizes: Sizes
     belief: Mixture
     time: float | None = None
     unexplained: tuple[bool, ...] = ()
     past: tuple[tuple[float, Mixture], ...] = ()
     earlier: Callable[[], Beam] | None = None
 
-    @cached_property
+    @property
     def scaled(self) -> int:
         """1 if the meter probably has units of its own, and else 0. Answers take that as sure."""
         return int(self.chance(dynamics.SCALED) > 0.5)
-
-    @property
-    def level(self) -> tuple[float, float]:
-        """The objective's floor and unit."""
-        return self.sizes.floors[self.scaled], self.sizes.units[self.scaled]
 
     def at(self, time: float | None) -> Mixture:
         """The belief about that time, from the results until then."""
@@ -137,32 +105,29 @@ class Beam:
             if self.earlier and not index:
                 return self.earlier().at(time)
             return self.past[max(index - 1, 0)][1] if self.past else self.belief
-        return dynamics.later(self.rig, self.sizes.shape, self.belief, ticks)
+        return dynamics.later(self.rig, self.scales.shape, self.belief, ticks)
 
-    def likely(self, belief: Mixture) -> Mixture:
-        """Those of its components that have the objective in the likelier units."""
-        kept = dynamics.SCALED[belief.label[:, 0]] == self.scaled
-        return belief.only(kept) if kept.any() else belief
+    def likely(self, time: float | None) -> Mixture:
+        """That part of the belief about that time which has the objective in the likelier units."""
+        return (belief := self.at(time)).only(dynamics.SCALED[belief.label[:, 0]] == self.scaled)
 
     def moved_to(self, time: float | None) -> Beam:
-        if time == self.time:
-            return self
-        past = self.past
-        if self.time is not None:
-            each = (self.belief.only(dynamics.SCALED[self.belief.label[:, 0]] == s) for s in (0, 1))
-            past = (*past, (self.time, Mixture.joined([m.merged() for m in each if len(m.weight)])))
-        return replace(self, belief=self.at(time), time=time, past=past)
+        if time == self.time or self.time is None:
+            return replace(self, time=time)
+        scaled = dynamics.SCALED[self.belief.label[:, 0]]
+        then = Mixture.joined([self.belief.only(scaled == s).merged() for s in np.unique(scaled)])
+        return replace(self, belief=self.at(time), time=time, past=(*self.past, (self.time, then)))
 
     def form_rows(self, unit_x: Array, name: str | None = None) -> Array:
         """`... x (k + 1) x count`: what gives the logarithms of k widths and the height, as
         multiples of the model spot's, on one screen or else for the objective."""
-        rig, anchors, outputs = self.rig, self.sizes.anchors, np.eye(self.rig.size + 1)
+        rig, anchors, outputs = self.rig, self.scales.anchors, np.eye(self.rig.size + 1)
         if name is not None:
             part = rig.views[name].part
             anchors, outputs = anchors[part.start], np.vstack([outputs[part], outputs[-1]])
-        blocks = outputs[..., None] * (rig.features(unit_x)[..., None, :] - anchors)[..., None, :, :]
-        rows = np.zeros((*blocks.shape[:-2], rig.count))
-        rows[..., rig.form] = blocks.reshape(*blocks.shape[:-2], -1)
+        away = rig.features(unit_x)[..., None, None, :] - anchors
+        rows = np.zeros((*unit_x.shape[:-1], len(outputs), rig.count))
+        rows[..., rig.form] = (outputs[..., None] * away).reshape(*rows.shape[:-1], -1)
         return rows
 
     def after_spot(self, name: str, unit_x: Array, spot: Spot) -> Beam:
@@ -184,20 +149,20 @@ class Beam:
         rows = self.rig.rows(unit_x)[self.rig.views[name].part]
         (mean, lower), z = self.belief.along(rows), nodes(len(rows))
         shown = self.visibility(name, mean[:, None] + z @ lower.swapaxes(1, 2))
-        new = self.belief.reweighed(rows, z[None], 1 - (1 - OVERLOOKED) * shown, 0.0)
-        return self._taking(new, 2 * OVERLOOKED)
+        new = self.belief.reweighed(rows, z[None], 1 - (1 - WILD) * shown, 0.0)
+        return self._taking(new, 2 * WILD)
 
     def after_value(self, unit_x: Array, value: float, noise: float | None) -> Beam:
         """At each node of the other unknowns, the reading is linearised in the logarithm of the
         peak, about the likeliest."""
-        rig, sizes, eye = self.rig, self.sizes, np.eye(self.rig.count)
+        rig, scales, eye = self.rig, self.scales, np.eye(self.rig.count)
         *widths, height = self.form_rows(unit_x)
         rows = np.vstack([rig.rows(unit_x, True), *widths, eye[rig.noise], height + eye[rig.gain]])
         (mean, lower), z = self.belief.along(rows), nodes(len(rows) - 1)
         drawn, doubt = mean[:, None] + z @ lower[..., :-1].swapaxes(1, 2), lower[:, -1:, -1]
-        scaled = dynamics.SCALED[self.belief.label[:, :1]].astype(int)
-        unit, log_peak = sizes.units[scaled], drawn[..., -1]
-        read = (value - sizes.floors[scaled]) / unit
+        scaled = dynamics.SCALED[self.belief.label[:, :1]]
+        unit, log_peak = scales.units[scaled], drawn[..., -1]
+        read = (value - scales.floors[scaled]) / unit
         share = self._share(drawn[..., : rig.size], drawn[..., rig.size : -2]) + 1e-30
         told = None if noise is None else noise / unit
         variance = self.variance(share, np.exp(log_peak), drawn[..., -2], told)
@@ -224,12 +189,12 @@ class Beam:
         """The chance that a screen shows spots at `... x k` places: half a width past its edge."""
         view = self.rig.views[name]
         outside = np.maximum(view.camera.low - spots, spots - view.camera.high)
-        return ndtr(1 - 2 * outside / np.sqrt(self.sizes.shape.diagonal()[view.part])).prod(-1)
+        return ndtr(1 - 2 * outside / np.sqrt(self.scales.shape.diagonal()[view.part])).prod(-1)
 
     def spot_error(self, name: str) -> Array:
         """The covariance of the place of a spot that is yet to be seen."""
         part = self.rig.views[name].part
-        return SHAPE_ERROR**2 * self.sizes.shape[part, part]
+        return SHAPE_ERROR**2 * self.scales.shape[part, part]
 
     def variance(self, share: Array, peak: Array, log_noise: Array, told: Any) -> Array:
         """That of the meter at this share of this peak. The noise is learned unless `told`."""
@@ -237,11 +202,11 @@ class Beam:
         return noise**2 + (FLANKS * peak) ** 2 * (1 - share) + dynamics.NEGLIGIBLE
 
     def _share(self, spots: Array, log_widths: Array) -> Array:
-        return np.exp(-np.square((spots * np.exp(-log_widths)) @ self.sizes.root).sum(-1) / 2)
+        return np.exp(-np.square((spots * np.exp(-log_widths)) @ self.scales.root).sum(-1) / 2)
 
     def light(self, unknowns: Array, unit_x: Array) -> tuple[Array, Array]:
         """`N x n` twice: each draw's peak at `n` or `N x n` settings, and the share on target."""
-        rig, anchors = self.rig, self.sizes.anchors
+        rig, anchors = self.rig, self.scales.anchors
         weights = unknowns[:, rig.form].reshape(-1, *anchors.shape)
         logs = rig.features(unit_x) @ weights.swapaxes(1, 2) - (weights * anchors).sum(2)[:, None]
         share = self._share(rig.spots(unknowns, unit_x), logs[..., :-1])
@@ -257,12 +222,12 @@ class Beam:
             step = np.ptp(times) / TIMES
             times = times.min() + step * ((times - times.min()) / step).round()
         for time in [None] if times is None else np.unique(times).tolist():
-            unknowns = self.likely(self.at(time)).draw(SAMPLES, rng := np.random.default_rng(0))[0]
+            unknowns = self.likely(time).draw(SAMPLES, rng := np.random.default_rng(0))[0]
             rows = np.arange(len(unit_x)) if time is None else np.flatnonzero(times == time)
             (peak, share), z = self.light(unknowns, unit_x[rows]), rng.normal(size=SAMPLES // 2)
             departure = np.sqrt(self.variance(share, peak, np.zeros(1), 0.0).mean(0))
             result[:, rows] = peak * share + np.outer(np.c_[z, -z], departure)
-        return self.level[0] + self.level[1] * result
+        return self.scales.floors[self.scaled] + self.scales.units[self.scaled] * result
 
     def notes(self, loss: float) -> Iterator[str]:
         """Why a setting that is expected to lose this share of the peak deserves doubt."""
@@ -278,7 +243,7 @@ class Beam:
                     f"The readings contradict the offsets of {name!r}: is an axis flipped or "
                     "swapped? The map that calibration() gives is used in their place."
                 )
-        if self.chance(dynamics.AIMS > 1) > 0.5:
+        if self.chance(dynamics.MISAIMED) > 0.5:
             yield "The meter contradicts the images: it does not peak where they centre the beam."
         if any(self.unexplained[-3:]):
             yield "One of the latest results contradicts the rest, and is left out."
@@ -291,9 +256,3 @@ class Beam:
         mountings = self.belief.label[:, 0]
         family = self.belief.only(mountings == np.bincount(mountings, self.belief.weight).argmax())
         return self.rig.map(name, self.rig.responses(family.merged().mean[0]))
-
-    def map_error(self, name: str) -> float:
-        """What the worst entry of that map errs by, or less, in nine cases of ten."""
-        responses = self.rig.responses(self.belief.draw(MAPS, np.random.default_rng(0))[0])
-        maps = np.array([self.rig.map(name, response) for response in responses])
-        return float(np.quantile(np.abs(maps - self.map(name)).max((1, 2)), 0.9))

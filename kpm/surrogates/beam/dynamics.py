@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import expm
@@ -12,47 +11,19 @@ from kpm.space.parameters import Array
 from kpm.surrogates.beam.mixture import Mixture
 from kpm.surrogates.beam.rig import Rig
 
+SCALED, REMOUNTED, MISAIMED = np.array([[0, 0, 0, 1, 1, 1], [0, 1, 0] * 2, [0, 0, 1] * 2])
+"""For each mounting: whether the meter has units of its own, in which darkness reads 0, whether the
+offsets say nothing of the directions, and whether the meter peaks elsewhere than the images say."""
 
-class Mounting(NamedTuple):
-    """A hypothesis about the instruments.
+SCALING, REMOUNTING, MISAIMING = 0.02, (0.02, 0.5), 0.002
+"""Their chances, which are small so that they cost no output until the readings call for them. That
+of a remounting is the doubt about the calibration, within these limits."""
 
-    Attributes:
-        remounted: The offsets say nothing of the directions, whatever their calibration.
-        aim: In widths, the doubt that the objective peaks where they centre the spot's top.
-        scaled: The meter has units of its own, in which darkness reads 0.
-        chance: That of this `aim` and these units.
-    """
+AIMS, GAINS = (0.05, 2.0), (0.1, 1.0)
+"""The doubts about the meter's aim in widths and the logarithm of its gain: as a rule, and else."""
 
-    remounted: bool
-    aim: float
-    scaled: bool
-    chance: float
-
-
-MOUNTINGS = (
-    Mounting(False, 0.05, False, 1.0),
-    Mounting(True, 0.05, False, 1.0),
-    Mounting(False, 0.05, True, 0.02),
-    Mounting(True, 0.05, True, 0.02),
-    Mounting(False, 2.0, False, 0.002),
-    Mounting(False, 2.0, True, 0.00004),
-)
-"""As a rule the meter agrees with the images. The chances that it is scaled otherwise, or peaks
-elsewhere, are small, so that they cost no output until the readings call for them."""
-
-REMOUNTED, AIMS, SCALED, _ = map(np.array, zip(*MOUNTINGS, strict=True))
-
-REMOUNTING = 0.02, 0.5
-"""The chance that a screen is remounted is the doubt about its calibration, within these limits."""
-
-PLACE = 0.25
-"""The standard deviation of the best setting about the middle of the unit cube."""
-
-STRAY = 0.2
-"""The doubt about how far a spare knob moves a spot, as a share of how far a steering one does."""
-
-GAINS = 0.1, 1.0
-"""The doubt about the logarithm of the meter's gain: in the images' units, and in its own."""
+PLACE, STRAY = 0.25, 0.2
+"""The doubts about the best unit setting, and about how far a spare knob moves a spot."""
 
 NOISE = 0.03, 0.8
 """The meter's noise as a share of the peak, and the doubt about its logarithm."""
@@ -67,11 +38,8 @@ PACES = (
 """A ladder of drifts, among which the readings choose. Each has a speed in widths a tick, the ticks
 for which it keeps its course, and a random walk in widths a root tick."""
 
-CHANGE = 0.003
-"""The chance in a tick that the drift changes its pace."""
-
-JUMPS, JUMP = 0.01, 2.0
-"""The chance of a jump in a tick, and its standard deviation in widths."""
+CHANGE, JUMPS, JUMP = 0.003, 0.01, 2.0
+"""The chances in a tick of a change of pace and of a jump, and a jump's size in widths."""
 
 FADING = 0.003
 """The random walk of the peak's height in a root tick, so that a dimmer source is not a drift."""
@@ -88,9 +56,10 @@ def prior(rig: Rig, shape: Array) -> Mixture:
     doubts = np.concatenate([[v.calibration] * len(v.axes) for v in rig.views.values()])
     remounting, parts = float(np.clip(doubts.max(), *REMOUNTING)), []
     gram = rig.nominal.T @ rig.nominal
-    alone = np.diag(gram.diagonal())
-    for mounting, (remounted, aim, scaled, chance) in enumerate(MOUNTINGS):
-        weight = chance * (remounting if remounted else 1 - remounting)
+    stray = np.kron(rig.untold, STRAY**2 * (alone := np.diag(gram.diagonal())))
+    for mounting, scaled in enumerate(SCALED):
+        remounted, misaimed = REMOUNTED[mounting], MISAIMED[mounting]
+        weight = SCALING**scaled * MISAIMING**misaimed * (1 - remounting, remounting)[remounted]
         mean, covariance = np.zeros(rig.count), np.zeros((rig.count, rig.count))
         if remounted:
             place, response = alone, alone / len(rig.steering)
@@ -99,9 +68,8 @@ def prior(rig: Rig, shape: Array) -> Mixture:
             response = alone * np.maximum(doubts, 1e-4) ** 2  # a covariance needs a root
             place = gram + rig.knobs * response
         covariance[: rig.size, : rig.size] = PLACE**2 * place
-        covariance[rig.response, rig.response] = np.kron(np.eye(rig.knobs), response)
-        covariance[rig.aim, rig.aim] = shape * aim**2
-        covariance[rig.response, rig.response] += np.kron(rig.untold, STRAY**2 * alone)
+        covariance[rig.aim, rig.aim] = shape * AIMS[misaimed] ** 2
+        covariance[rig.response, rig.response] = np.kron(np.eye(rig.knobs), response) + stray
         mean[rig.form], covariance[rig.form, rig.form] = rig.form_prior
         meter, mean[rig.noise] = [rig.noise, rig.gain], np.log(NOISE[0])
         covariance[meter, meter] = np.square([NOISE[1], GAINS[scaled]])
@@ -111,8 +79,7 @@ def prior(rig: Rig, shape: Array) -> Mixture:
                 covariance[rates, rates] = np.kron(np.diag([1, 3 / course**2]) * speed**2, shape)
             label = np.array([[mounting, pace]])
             parts.append(Mixture(np.array([weight]), mean[None], covariance[None].copy(), label))
-    joined = Mixture.joined(parts)
-    return joined.times(1 / joined.weight.sum())
+    return pruned(Mixture.joined(parts))
 
 
 def later(rig: Rig, shape: Array, belief: Mixture, ticks: float) -> Mixture:
@@ -152,7 +119,7 @@ def _drifted(rig: Rig, shape: Array, belief: Mixture, pace: int, ticks: float) -
     covariance[:, rig.motion] = move @ covariance[:, rig.motion]
     covariance[..., rig.motion] = covariance[..., rig.motion] @ move.T
     covariance[:, rig.motion, rig.motion] += np.kron(noise, shape)
-    covariance[:, rig.height, rig.height] += FADING**2 * ticks
+    covariance[:, rig.heights.start, rig.heights.start] += FADING**2 * ticks
     return belief._replace(mean=mean, covariance=covariance)
 
 

@@ -13,7 +13,7 @@ from kpm.space.parameters import Array
 WIDTH, JITTER = 0.15, 0.07
 """The relative doubt that the objective is as wide as an image's spot, and about its height."""
 
-SLOPES = 0.3, 2.0
+SLOPES = 0.15, 2.0
 """The doubt about the slope on the unit cube of a knob that steers, and of a spare one."""
 
 BOWL, TWIST = 4.0, 2.0
@@ -22,9 +22,6 @@ best. The second is the doubt about that, and about the product of two knobs."""
 
 WAVES = 0.5 * np.arange(1, 9) ** -1.2
 """The doubts about cosines of 1, 2 and more half turns along a spare knob."""
-
-LIGHT = 0.3
-"""A spot that is lower is expected to be wider, but for this share of the doubt about its height."""
 
 
 def features(x: Array, spare: np.ndarray) -> Array:
@@ -36,14 +33,17 @@ def features(x: Array, spare: np.ndarray) -> Array:
 
 
 def prior(knobs: int, spare: np.ndarray, size: int) -> tuple[Array, Array]:
-    """The mean and covariance of the weights: F for each of `size` widths, and for the height."""
+    """The mean and covariance of the weights: F for each of `size` widths, and for the height.
+
+    A spot that is lower is expected to be wider, with as much doubt again.
+    """
     (i, j), slopes = np.triu_indices(len(spare)), np.full(knobs, SLOPES[0])
     slopes[spare] = SLOPES[1]
     doubts = np.concatenate([[0], slopes, np.full(len(i), TWIST), WAVES.repeat(len(spare))])
     mean = np.zeros(len(doubts))
     mean[1 + knobs :][: len(i)] = -BOWL * (i == j)
     shares = np.append(np.full(size, -0.5), 1)
-    coupling = np.outer(shares, shares) + np.diag([LIGHT**2] * size + [0])
+    coupling = np.outer(shares, shares) + np.diag(shares**2 * (shares < 0))
     covariance = np.kron(coupling, np.diag(doubts**2))
     covariance[:: len(doubts), :: len(doubts)] = error(size)
     return np.kron(shares, mean), covariance

@@ -13,20 +13,13 @@ from scipy.stats import qmc
 from kpm.space.parameters import Array
 from kpm.surrogates.hyperparameters import pack, unpack
 
-NODES = 512
-"""A likelihood that is not Gaussian is integrated over this many points of each component."""
-
-JITTER = 1e-10
-"""The share added to each variance, so that a covariance that has lost a direction has a root."""
+NODES, TINY = 512, np.finfo(float).tiny
+"""A likelihood that is not Gaussian is integrated over so many points of each component."""
 
 
 class Mixture(NamedTuple):
-    """K Gaussians over n numbers.
-
-    Attributes:
-        weight: `K`. After a reading, they sum to its likelihood.
-        label: `K x 2`, the hypotheses that each stands for.
-    """
+    """K Gaussians. After a reading, their weights sum to its likelihood. A `label` has the mounting
+    and the pace that each stands for."""
 
     weight: Array
     mean: Array
@@ -58,7 +51,7 @@ class Mixture(NamedTuple):
 
     def merged(self) -> Mixture:
         """One Gaussian with the same moments, and the label of the heaviest."""
-        weight = self.weight + np.finfo(float).tiny
+        weight = self.weight + TINY
         share = weight / weight.sum()
         away = self.mean - (mean := share @ self.mean)
         covariance = np.einsum("k,kij->ij", share, self.covariance) + (share * away.T) @ away
@@ -85,9 +78,7 @@ class Mixture(NamedTuple):
     def reweighed(self, rows: Array, z: Array, likelihood: Array, rest: Array | float) -> Mixture:
         """Each component with the moments that a `K x nodes` likelihood of `rows` gives it.
 
-        Args:
-            z: `K x nodes x q`, the nodes in the standard units of `along`.
-            rest: `K x nodes`, the variance that a node leaves to the last of those.
+        `z` has the nodes in the standard units of `along`. Each leaves the last a variance `rest`.
         """
         total = likelihood.sum(1, keepdims=True)
         share, eye = likelihood / total, np.eye(len(rows))
@@ -113,8 +104,8 @@ class Mixture(NamedTuple):
 
 
 def root(covariance: Array) -> Array:
-    padded = covariance * (1 + JITTER * np.eye(covariance.shape[-1]))
-    return np.asarray(np.linalg.cholesky(padded), float)
+    """Each variance grows by a trifle, so that a covariance that has lost a direction has one."""
+    return np.linalg.cholesky(covariance * (1 + 1e-10 * np.eye(covariance.shape[-1])))
 
 
 @cache

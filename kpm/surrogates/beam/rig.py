@@ -18,21 +18,14 @@ from kpm.space.parameters import Array
 from kpm.surrogates.beam import form
 from kpm.surrogates.beam.spots import Camera
 
-FLAT = 1e-6
-"""Offsets that extend less than this share of their most along a direction do not reach it."""
-
-SPARE = 4
-"""With more knobs than this beyond those that steer, most of the problem is not the spot's."""
+FLAT, SPARE = 1e-6, 4
+"""Offsets that extend less than this share of their most along a direction do not reach it. So many
+directions may be out of their reach: with more, most of the problem is not the spot's."""
 
 
 class View(NamedTuple):
-    """One screen.
-
-    Attributes:
-        axes: `k x knobs`, orthonormal: the directions on the unit cube that its offsets span.
-        part: Its k coordinates among those of all spots.
-        calibration: The doubt about its offsets.
-    """
+    """One screen. Its offsets span `k x knobs` orthonormal `axes` of the unit cube, with a doubt of
+    `calibration`, and its spot has this `part` of all spots' coordinates."""
 
     camera: Camera
     axes: Array
@@ -45,12 +38,13 @@ class Rig:
 
     Attributes:
         aim: Where the spots lie when the objective is at its best. The offsets say 0.
-        form: The weights of the features, for each coordinate's width and then for the height.
+        form: The weights of the features, for each coordinate's width and then the `heights`.
         noise: The logarithm of the meter's noise, where it is not told.
         gain: That of the meter's reading over the spot's height.
 
     The spots have `size` coordinates together, and `nominal` is their response according to the
-    offsets. The `steering` columns of the unit cube suffice to centre them, and the rest are `spare`.
+    offsets. The `steering` columns of the unit cube suffice to centre them, and the rest are
+    `spare`. `untold` projects onto the directions that the offsets do not reach.
     """
 
     def __init__(self, task: Task) -> None:
@@ -65,11 +59,10 @@ class Rig:
                 part = slice(self.size, self.size + len(axes))
                 self.views[name] = View(Camera(offsets @ axes.T), axes, part, kind.calibration or 0)
                 self.size = part.stop
-        axes = np.vstack([view.axes for view in self.views.values()])
-        self._span, self._columns = spanned(axes), np.flatnonzero(self.free)
-        order = qr(axes, mode="r", pivoting=True)[1]
+        axes, columns = np.vstack([v.axes for v in self.views.values()]), np.flatnonzero(self.free)
+        self._span, order = spanned(axes), qr(axes, mode="r", pivoting=True)[1]
         self._steering, self._spare = map(np.sort, np.split(order, [len(self._span)]))
-        self.steering, self.spare = self._columns[self._steering], self._columns[self._spare]
+        self.steering, self.spare = columns[self._steering], columns[self._spare]
         self.untold = np.eye(self.knobs) - self._span.T @ self._span
         self._apart = self.size == len(self.steering)
         self.nominal = np.linalg.pinv(axes) if self._apart else axes.T
@@ -78,7 +71,7 @@ class Rig:
         ends = list(accumulate([*sizes, len(self.form_prior[0])]))
         self.motion, self.response, self.aim, self.form = map(slice, [0, *ends], ends)
         self.noise, self.gain, self.count = range(ends[-1], ends[-1] + 3)
-        self.height = self.form.stop - len(self.form_prior[0]) // (self.size + 1)
+        self.heights = slice(ends[-1] - len(self.form_prior[0]) // (self.size + 1), ends[-1])
 
     def features(self, unit_x: Array) -> Array:
         return form.features(unit_x[..., self.free], self._spare)
@@ -110,17 +103,13 @@ class Rig:
     def map(self, name: str, response: Array) -> Array:
         """`knobs x knobs`, which takes a screen's offsets on the unit cube to the true ones."""
         view, response = self.views[name], self._span @ response
-        true = np.linalg.pinv(response)[view.part]
-        if not self._apart:
-            true = np.linalg.pinv(response[:, view.part])
+        whole, own = np.linalg.pinv(response), np.linalg.pinv(response[..., view.part])
+        true = whole[..., view.part, :] if self._apart else own
         return np.eye(self.knobs) + view.axes.T @ (true @ self._span - view.axes)
 
 
 def spanned(offsets: Array) -> Array:
-    """The directions that offsets reach.
-
-    For an image whose rows and columns are square to each other, the axes are theirs.
-    """
+    """The directions that offsets reach: an image's rows and columns, if they are square."""
     _, extents, axes = np.linalg.svd(offsets, full_matrices=False)
     axes = axes[extents > FLAT * extents[0]]
     steps = np.diff(offsets, axis=0) @ axes.T
@@ -132,8 +121,7 @@ def spanned(offsets: Array) -> Array:
 def rig_of(task: Task, meters: set[str], obstacle: str) -> tuple[Rig | None, str]:
     """The rig of a study that follows a beam, or else what that would need.
 
-    Raises:
-        ValueError: If a calibration was asked for, and cannot be learned.
+    It raises ValueError if a calibration was asked for, and cannot be learned.
     """
     screens = [kind for kind in task.kinds.values() if kind.offsets is not None]
     if not any(kind.calibration is not None or task.space.clock for kind in screens):

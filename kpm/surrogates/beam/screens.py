@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+from kpm.acquisition.belief import Belief
 from kpm.feedback.offsets import on_cube
-from kpm.feedback.records import Voter
 from kpm.models import FunctionalGP
 from kpm.space.parameters import Array
 from kpm.space.space import Params
-from kpm.surrogates.beam.aim import Draws
+from kpm.surrogates.beam.aim import Draws, Game
 from kpm.surrogates.beam.beam import Beam
 from kpm.surrogates.beam.rig import rig_of, spanned
 from kpm.surrogates.beam.spots import Camera, NoSpot
 from kpm.surrogates.beam.tracker import Tracker
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.diagnostics import FAR_OFF
-from kpm.surrogates.fit import Fit, Member, Occasion, State, Surrogate
+from kpm.surrogates.fit import Fit, Member, Occasion, Sets, State, Surrogate
 from kpm.surrogates.gp import GP
 from kpm.surrogates.setup import Setup
 
@@ -72,32 +72,64 @@ class Screens(Surrogate):
             beam, kept = self.tracker.track(data.results, state)
             state = state and state.get("otherwise")
         if beam:
-            return BeamFit(beam, data, cache(lambda: self.otherwise.fit(data, None))).with_state(kept)
+            plain = cache(lambda: self.otherwise.fit(data, None))
+            return BeamFit(beam, data, plain, Occasion({}, {})).with_state(kept)
         fit = Crosschecked((other if state else self.otherwise.fit)(data, state))
         return fit.with_state(kept | {"otherwise": fit.state}) if kept else fit
 
 
-class BeamFit(Fit):
+@dataclass(eq=False)
+class BeamFit(Member):
     """The posterior of a beam. The Gaussian process `other` is only fitted for `Study.model`."""
 
-    def __init__(self, beam: Beam, data: Dataset, other: Callable[[], Fit]) -> None:
-        self.beam, self.data, self._other = beam, data, other
+    beam: Beam
+    data: Dataset
+    other: Callable[[], Fit]
+    occasion: Occasion
+    rng: np.random.Generator | None = None
 
-    def members(self, context: Params) -> Iterator[Draws]:
-        yield Draws(self.beam, self.data, Occasion(context, {}), np.random.default_rng(0))
-
-    def draw(self, rng: np.random.Generator, occasion: Occasion) -> Member:
-        return Draws(self.beam, self.data, occasion, rng)
+    def __post_init__(self) -> None:
+        beam, views = self.beam, self.beam.rig.views
+        images = sum(each.feedback in views for each in self.data.results)
+        unchecked = bool(beam.scaled) and images <= len(views)  # such a meter confirms no offsets
+        self.unit, self.untested = (
+            beam.scales.units[beam.scaled],
+            unchecked or not beam.scales.found,
+        )
 
     @cached_property
-    def _latest(self) -> Draws:
-        return next(self.members({}))
+    def _draws(self) -> Draws:
+        return Draws(self.beam, self.data, self.occasion, self.rng or np.random.default_rng(0))
+
+    def members(self, context: Params) -> Iterator[BeamFit]:
+        yield replace(self, occasion=Occasion(context, {}), rng=None)
+
+    def draw(self, rng: np.random.Generator, occasion: Occasion) -> BeamFit:
+        return replace(self, occasion=occasion, rng=rng)
+
+    def _values(self, x: Array) -> Array:
+        return self.data.setup.sign * self.beam.values(x, self.data.setup.space)
 
     def posterior(self, x: Array) -> tuple[Array, Array]:
-        return self._latest.posterior(x)
+        values = self._values(x.reshape(-1, x.shape[-1])).reshape(-1, *x.shape[:2])
+        away = values - (mean := values.mean(0))
+        return mean, np.einsum("snp,snq->npq", away, away) / len(away)
 
     def sample(self, x: Array, count: int, rng: np.random.Generator) -> Array:
-        return self._latest.sample(x, count, rng)
+        return np.resize(self._values(x), (count, len(x)))
+
+    def mean(self, x: Array) -> Array:
+        return self._draws.weight @ self._draws.rewards(x)
+
+    def leads(self, x: Array) -> tuple[Array, Array]:
+        """A meter tells most on the flanks, where no gain is expected, so all count alike."""
+        return np.zeros(len(x)), np.ones(len(x))
+
+    def proposals(self, rng: np.random.Generator) -> Array:
+        return self._draws.proposals()
+
+    def belief(self, contenders: Array, sets: Sets) -> Belief:
+        return Game(self._draws, contenders, sets)
 
     @property
     def ready(self) -> bool:
@@ -106,18 +138,20 @@ class BeamFit(Fit):
 
     @property
     def model(self) -> FunctionalGP:
-        return self._other().model
+        return self.other().model
 
     def notes(self, point: Array) -> Iterator[str]:
         space = self.data.setup.space
         context = {space.clock: float(space.times(point[None])[0])} if space.clock else {}  # type: ignore[index]
         if not self.beam.scales.found and (missed := _missed(self.data)):
             return iter([missed])
-        return next(self.members(context)).notes(point)
+        draws = next(self.members(context))._draws
+        earned, most = draws.weight @ np.c_[draws.rewards(point[None]), draws.tops]
+        return self.beam.notes(1 - earned / max(most, earned, 1e-100))
 
     def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
         sign, scaled = self.data.setup.sign, self.beam.scaled * (kind not in self.beam.rig.views)
-        floor, unit = self.beam.sizes.floors[scaled], self.beam.sizes.units[scaled]
+        floor, unit = self.beam.scales.floors[scaled], self.beam.scales.units[scaled]
         told = np.concatenate([[floor], *(sign * each for each in readings)])
         worst = told[np.nanargmax(np.abs(told - floor))]
         if not self.beam.scales.found or abs(worst - floor) <= FAR_OFF * unit:
@@ -126,13 +160,17 @@ class BeamFit(Fit):
 
     def calibration(self) -> tuple[dict[str, Array], str]:
         """Aligning may need only a part of a map, so the rest can be little more than a guess."""
-        beam = self.beam
-        names = ", ".join(repr(name) for name in beam.rig.views if beam.map_error(name) > VAGUE)
+        rig, unknowns = self.beam.rig, self.beam.belief.draw(128, np.random.default_rng(0))[0]
+        maps = {name: self.beam.map(name) for name in rig.views}
+        errors = {
+            n: np.abs(rig.map(n, rig.responses(unknowns)) - maps[n]).max((1, 2)) for n in maps
+        }
+        names = ", ".join(repr(name) for name in maps if np.quantile(errors[name], 0.9) > VAGUE)
         doubt = names and (
             f"The map of {names} is not settled, and may be far off. "
             "Add an image that shows the beam after moving each knob."
         )
-        return {name: beam.map(name) for name in beam.rig.views}, doubt
+        return maps, doubt
 
     def describe(self) -> str:
         return "the beam"
@@ -143,6 +181,8 @@ class Crosschecked(Fit):
 
     def __init__(self, fit: Fit) -> None:
         self._fit, self.data, self.state = fit, fit.data, fit.state
+        for name in ("expected", "draw", "voters", "repeat", "surprise", "describe"):
+            setattr(self, name, getattr(fit, name))  # these are the fit's own
 
     @cached_property
     def _contradiction(self) -> tuple[str, float]:
@@ -153,9 +193,6 @@ class Crosschecked(Fit):
         same = (x[:, :, None] == x[:, None]).all(-1)
         return mean, covariance + self._contradiction[1] ** 2 * same
 
-    def expected(self, x: Array) -> Array:
-        return self._fit.expected(x)
-
     def sample(self, x: Array, count: int, rng: np.random.Generator) -> Array:
         values = self._fit.sample(x, count, rng)
         return values + self._contradiction[1] * rng.standard_normal(values.shape)
@@ -163,24 +200,12 @@ class Crosschecked(Fit):
     def members(self, context: Params) -> Iterator[Member]:
         return self._fit.members(context)
 
-    def draw(self, rng: np.random.Generator, occasion: Occasion) -> Member:
-        return self._fit.draw(rng, occasion)
-
     def seen_by(self, voter: str, own: bool) -> Fit:
         return Crosschecked(self._fit.seen_by(voter, own))
-
-    def voters(self) -> list[Voter]:
-        return self._fit.voters()
 
     @property
     def ready(self) -> bool:
         return self._fit.ready
-
-    def repeat(self) -> tuple[int, str] | None:
-        return self._fit.repeat()
-
-    def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
-        return self._fit.surprise(kind, x, readings)
 
     def notes(self, point: Array) -> Iterator[str]:
         kinds = self.data.setup.task.kinds.values()
@@ -190,9 +215,6 @@ class Crosschecked(Fit):
             yield "The results are not those of one spot, so the offsets are taken as they are."
         yield self._contradiction[0]
         yield from self._fit.notes(point)
-
-    def describe(self) -> str:
-        return self._fit.describe()
 
 
 def _missed(data: Dataset) -> str:

@@ -13,11 +13,8 @@ from scipy.special import ndtr
 from kpm.feedback.offsets import binned
 from kpm.space.parameters import Array
 
-CELLS = 1600
-"""More pixels than this are averaged: a spot needs only a few cells across it."""
-
-FEWEST = 25
-"""In fewer pixels than this, noise cannot be told from detail."""
+CELLS, FEWEST = 1600, 25
+"""More pixels than the first are averaged. In fewer than the second, noise looks like detail."""
 
 SIGNIFICANT = 8.0
 """A spot stands so many standard errors above the noise. The best of many by chance reaches 5."""
@@ -49,13 +46,8 @@ class NoSpot(Enum):
 
 
 class Spot(NamedTuple):
-    """A Gaussian on a `floor`, in the coordinates of a screen's pixels.
-
-    Attributes:
-        error: The covariance of its `centre`.
-        shape: Its own covariance: the square of its width.
-        seen: The share of its light that is in view, if it is no wider than `WIDEST`.
-    """
+    """A Gaussian of covariance `shape` on a `floor`, in the coordinates of a screen's pixels. Its
+    `centre` has the covariance `error`, and the share `seen` of its light is in view."""
 
     centre: Array
     error: Array
@@ -96,18 +88,15 @@ class Camera:
             return NoSpot.OTHER
         lit = np.count_nonzero(smooth > smooth.max() / 2) or 1
         width = pitch * max(lit ** (1 / k) / 2, 1)
-        start = [
-            0,
-            smooth.max(),
-            *pixels[smooth.argmax()],
-            *(np.eye(k) / width)[np.tril_indices(k)],
+        start = np.r_[
+            0, smooth.max(), pixels[smooth.argmax()], np.eye(k)[np.tril_indices(k)] / width
         ]
-        fitted = least_squares(
-            lambda numbers: _gaussian(numbers, pixels) - values, start,
-            lambda numbers: _slopes(numbers, pixels),
-            method="lm", x_scale="jac", max_nfev=EVALUATIONS,
-        ).x  # fmt: skip
-        bump, misfit = _bump(fitted, pixels), _gaussian(fitted, pixels) - values
+
+        def misfits(numbers: Array) -> Array:
+            return numbers[0] + numbers[1] * _bump(numbers, pixels)[0] - values
+
+        found = least_squares(misfits, start, x_scale="jac", max_nfev=EVALUATIONS)
+        fitted, misfit, (bump, root) = found.x, found.fun, _bump(found.x, pixels)
         noise = np.mean((misfit - misfit[near[:, 1]]) ** 2) / 2
         chance = noise * SIGNIFICANT * np.sqrt(2 / len(values))
         inside = np.minimum(pixels - self.low, self.high - pixels) / (self.high - self.low)
@@ -120,9 +109,8 @@ class Camera:
         hot = np.count_nonzero(bump > 0.1) <= k  # a pixel or two
         if hot or abs(strength) <= SIGNIFICANT * misfit.std():
             return NoSpot.BLANK if len(values) >= FEWEST else NoSpot.OTHER
-        slopes = _slopes(fitted, pixels)
-        error = misfit.var() * np.linalg.pinv(slopes.T @ slopes)[2 : 2 + k, 2 : 2 + k]
-        if np.linalg.cond(root := _root(fitted, k)) > THINNEST or strength < 0:
+        error = misfit.var() * np.linalg.pinv(found.jac.T @ found.jac)[2 : 2 + k, 2 : 2 + k]
+        if np.linalg.cond(root) > THINNEST or strength < 0:
             return NoSpot.OTHER
         shape = np.asarray(np.linalg.inv(root @ root.T), float)
         centre, widths = fitted[2 : 2 + k], np.sqrt(shape.diagonal())
@@ -134,28 +122,9 @@ class Camera:
         return Spot(centre, error, shape, fitted[1] * size, floor + fitted[0] * size, seen)
 
 
-# A Gaussian's numbers are its floor, height and centre, and a triangular root of its precision.
-
-
-def _root(numbers: Array, k: int) -> Array:
-    root = np.zeros((k, k))
+def _bump(numbers: Array, pixels: Array) -> tuple[Array, Array]:
+    """A Gaussian of height 1, and the triangular root of its precision. Its `numbers` are a floor,
+    a height, its centre and that root."""
+    root = np.zeros((k := pixels.shape[1], k))
     root[np.tril_indices(k)] = numbers[2 + k :]
-    return root
-
-
-def _bump(numbers: Array, pixels: Array) -> Array:
-    k = pixels.shape[1]
-    return np.exp(-np.square((pixels - numbers[2 : 2 + k]) @ _root(numbers, k)).sum(1) / 2)
-
-
-def _gaussian(numbers: Array, pixels: Array) -> Array:
-    return numbers[0] + numbers[1] * _bump(numbers, pixels)
-
-
-def _slopes(numbers: Array, pixels: Array) -> Array:
-    k, bump = pixels.shape[1], _bump(numbers, pixels)
-    root, away, (i, j) = _root(numbers, k), pixels - numbers[2 : 2 + k], np.tril_indices(k)
-    pull = numbers[1] * bump[:, None] * (away @ root)
-    return np.column_stack([np.ones_like(bump), bump, pull @ root.T, -away[:, i] * pull[:, j]])
-
-
+    return np.exp(-np.square((pixels - numbers[2 : 2 + k]) @ root).sum(1) / 2), root

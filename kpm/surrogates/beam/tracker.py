@@ -14,20 +14,15 @@ from kpm.feedback.task import Task
 from kpm.space.clock import tick
 from kpm.space.parameters import Array
 from kpm.surrogates.beam import dynamics
-from kpm.surrogates.beam.beam import Beam, Scales, Sizes
+from kpm.surrogates.beam.beam import WHOLE, Beam, Scales
 from kpm.surrogates.beam.mixture import Mixture
 from kpm.surrogates.beam.rig import Rig
 from kpm.surrogates.beam.spots import NoSpot, Spot
 from kpm.surrogates.fit import State
 
-WHOLE = 0.8
-"""A spot with this share of its light in view tells the beam's size."""
-
-SEARCH = 6
-"""After so many images for each screen, a search for the whole spot is given up."""
-
-GLOWS = 2
-"""Light at the edge of more images than this is a landscape, and not a beam just out of view."""
+SEARCH, GLOWS = 6, 2
+"""After so many images for each screen, a search for the whole spot is given up. Light at the edge
+of more than the second is a landscape, and not a beam just out of view."""
 
 RECENT, LOST = 8, 4
 """If so many of the latest results, or half of all, fit no single beam, the model is given up."""
@@ -104,25 +99,24 @@ class Tracker:
         values = sorted(each.seen for each in readings if isinstance(each.seen, float))
         most = max(values[:-1] if len(values) > 2 else values, default=0)
         meter = float(2 ** np.round(np.log2(most))) if most > 0 else 0.0
-        found = any(spot.seen >= WHOLE for spot, _ in models.values())
-        return Scales(models, meter, tick([each.time or 0 for each in readings]), found)
+        return Scales(self._rig, models, meter, tick([each.time or 0 for each in readings]))
 
     def _key(self, scales: Scales, count: int) -> str:
         """All that the beam after so many readings depends on."""
-        heights = [float(spot.height) for spot, _ in scales.models.values()]
-        return repr([heights, *scales[1:], [each.id for each in self._readings[:count]]])
+        ids = [each.id for each in self._readings[:count]]
+        return repr([scales.units.tolist(), scales.shape.tolist(), scales.tick, ids])
 
     def _resumed(self, scales: Scales, state: State) -> Beam:
         """The beam of the last call or of the `state` if it still holds, and else the prior."""
         if self._last and self._last[0] == self._key(scales, len(self._last[1].unexplained)):
             return self._last[1]
-        sizes, wild = Sizes(self._rig, scales), state.get("unexplained") if state else None
-        prior = Beam(self._rig, scales, sizes, dynamics.prior(self._rig, sizes.shape))
+        prior = Beam(self._rig, scales, dynamics.prior(self._rig, scales.shape))
+        wild = tuple(map(bool, (state or {}).get("unexplained", ())))
         if not wild or state["key"] != self._key(scales, len(wild)):
             return prior
         taken, belief = self._readings[: len(wild)], Mixture.unpacked(state["belief"])
         earlier = cache(lambda: self._after(prior, taken))
-        return Beam(self._rig, scales, sizes, belief, taken[-1].time, (*map(bool, wild),), (), earlier)
+        return Beam(self._rig, scales, belief, taken[-1].time, wild, (), earlier)
 
     @staticmethod
     def _after(beam: Beam, readings: list[Reading]) -> Beam:
