@@ -143,14 +143,15 @@ class Beam:
         weight = formed.weight + WILD * self.belief.weight  # only its place makes a spot wild
         new = formed._replace(weight=weight / weight.sum())
         new = new.given(self.rig.rows(unit_x)[view.part], spot.centre, spot.error)
-        return self._taking(new, WILD / np.prod(view.camera.high - view.camera.low))
+        wild = not new.weight.sum() > WILD / np.prod(view.camera.high - view.camera.low)
+        return self._taking(self.belief if wild else new, wild)
 
     def after_blank(self, name: str, unit_x: Array) -> Beam:
         rows = self.rig.rows(unit_x)[self.rig.views[name].part]
         (mean, lower), z = self.belief.along(rows), nodes(len(rows))
         shown = self.visibility(name, mean[:, None] + z @ lower.swapaxes(1, 2))
         new = self.belief.reweighed(rows, z[None], 1 - (1 - WILD) * shown, 0.0)
-        return self._taking(new, 2 * WILD)
+        return self._taking(new, new.weight.sum() < 2 * WILD)
 
     def after_value(self, unit_x: Array, value: float, noise: float | None) -> Beam:
         """At each node of the other unknowns, the reading is linearised in the logarithm of the
@@ -177,13 +178,10 @@ class Beam:
         rest = 1 - tame * slope**2 / total + tame * (1 - tame) * (slope * error / total) ** 2
         z = np.dstack([np.broadcast_to(z, (len(mean), *z.shape)), last])
         new = self.belief.reweighed(rows, z, (density + wild) / unit, rest)
-        return self._taking(new, 2 * self.belief.weight @ (wild / unit)[:, 0])
+        return self._taking(new, new.weight.sum() < 2 * self.belief.weight @ (wild / unit)[:, 0])
 
-    def _taking(self, new: Mixture, least: float) -> Beam:
-        """A reading whose likelihood is below the `least` is passed over."""
-        wild = not new.weight.sum() > least
-        belief = self.belief if wild else dynamics.pruned(new)
-        return replace(self, belief=belief, unexplained=(*self.unexplained, wild))
+    def _taking(self, new: Mixture, wild: bool) -> Beam:
+        return replace(self, belief=dynamics.pruned(new), unexplained=(*self.unexplained, wild))
 
     def visibility(self, name: str, spots: Array) -> Array:
         """The chance that a screen shows spots at `... x k` places: half a width past its edge."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 from scipy.linalg import expm
@@ -11,13 +12,18 @@ from kpm.space.parameters import Array
 from kpm.surrogates.beam.mixture import Mixture
 from kpm.surrogates.beam.rig import Rig
 
-SCALED, REMOUNTED, MISAIMED = np.array([[0, 0, 0, 1, 1, 1], [0, 1, 0] * 2, [0, 0, 1] * 2])
-"""For each mounting: whether the meter has units of its own, in which darkness reads 0, whether the
-offsets say nothing of the directions, and whether the meter peaks elsewhere than the images say."""
+MOUNTINGS = [each for each in product(range(3), *[(0, 1)] * 3) if not all(each[2:])]
+STRENGTH, SCALED, REMOUNTED, MISAIMED = np.transpose(MOUNTINGS)
+"""For each mounting: which of the `STRENGTHS` the spare knobs have, whether the meter has units of
+its own (darkness then reads 0), whether the offsets say nothing of the directions, and whether the
+meter peaks elsewhere than the images say."""
 
 SCALING, REMOUNTING, MISAIMING = 0.02, (0.02, 0.5), 0.002
-"""Their chances, which are small so that they cost no output until the readings call for them. That
-of a remounting is the doubt about the calibration, within these limits."""
+"""The chances of the last three, which cost no output until the readings call for them. That of a
+remounting is the doubt about the calibration, within these limits."""
+
+STRENGTHS = (1.0, 0.5), (0.3, 0.4), (2.0, 0.1)
+"""The factors by which spare knobs may do more to a spot than usual, each with its chance."""
 
 AIMS, GAINS = (0.05, 2.0), (0.1, 1.0)
 """The doubts about the meter's aim in widths and the logarithm of its gain: as a rule, and else."""
@@ -57,9 +63,10 @@ def prior(rig: Rig, shape: Array) -> Mixture:
     remounting, parts = float(np.clip(doubts.max(), *REMOUNTING)), []
     gram = rig.nominal.T @ rig.nominal
     stray = np.kron(rig.untold, STRAY**2 * (alone := np.diag(gram.diagonal())))
-    for mounting, scaled in enumerate(SCALED):
-        remounted, misaimed = REMOUNTED[mounting], MISAIMED[mounting]
-        weight = SCALING**scaled * MISAIMING**misaimed * (1 - remounting, remounting)[remounted]
+    for mounting in np.flatnonzero((STRENGTH == 0) | bool(len(rig.spare))):
+        kind, scaled, remounted, misaimed = MOUNTINGS[mounting]
+        strength, weight = STRENGTHS[kind]
+        weight *= SCALING**scaled * MISAIMING**misaimed * (1 - remounting, remounting)[remounted]
         mean, covariance = np.zeros(rig.count), np.zeros((rig.count, rig.count))
         if remounted:
             place, response = alone, alone / len(rig.steering)
@@ -70,9 +77,9 @@ def prior(rig: Rig, shape: Array) -> Mixture:
         covariance[: rig.size, : rig.size] = PLACE**2 * place
         covariance[rig.aim, rig.aim] = shape * AIMS[misaimed] ** 2
         covariance[rig.response, rig.response] = np.kron(np.eye(rig.knobs), response) + stray
-        mean[rig.form], covariance[rig.form, rig.form] = rig.form_prior
+        mean[rig.form], covariance[rig.form, rig.form] = rig.form_prior(strength)
         meter, mean[rig.noise] = [rig.noise, rig.gain], np.log(NOISE[0])
-        covariance[meter, meter] = np.square([NOISE[1], GAINS[scaled]])
+        covariance[meter, meter] = np.square([NOISE[1] * max(strength, 1), GAINS[scaled]])
         for pace, (speed, course, _) in enumerate(PACES if rig.clock else PACES[:1]):
             if rig.clock:
                 rates = slice(rig.size, rig.motion.stop)

@@ -32,16 +32,15 @@ def features(x: Array, spare: np.ndarray) -> Array:
     return np.concatenate([np.ones_like(x[..., :1]), x, squares, *waves], -1)
 
 
-def prior(knobs: int, spare: np.ndarray, size: int) -> tuple[Array, Array]:
+def prior(knobs: int, spare: np.ndarray, size: int, strength: float) -> tuple[Array, Array]:
     """The mean and covariance of the weights: F for each of `size` widths, and for the height.
 
     A spot that is lower is expected to be wider, with as much doubt again.
     """
     (i, j), slopes = np.triu_indices(len(spare)), np.full(knobs, SLOPES[0])
-    slopes[spare] = SLOPES[1]
-    doubts = np.concatenate([[0], slopes, np.full(len(i), TWIST), WAVES.repeat(len(spare))])
-    mean = np.zeros(len(doubts))
-    mean[1 + knobs :][: len(i)] = -BOWL * (i == j)
+    slopes[spare] = strength * SLOPES[1]
+    doubts = np.r_[0, slopes, strength * np.r_[[TWIST] * len(i), WAVES.repeat(len(spare))]]
+    mean = np.r_[0, 0 * slopes, -strength * BOWL * (i == j), 0 * WAVES.repeat(len(spare))]
     shares = np.append(np.full(size, -0.5), 1)
     coupling = np.outer(shares, shares) + np.diag(shares**2 * (shares < 0))
     covariance = np.kron(coupling, np.diag(doubts**2))

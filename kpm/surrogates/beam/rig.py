@@ -6,6 +6,7 @@ in the unknowns whatever the mounting, so a flipped or swapped axis is no harder
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -66,12 +67,13 @@ class Rig:
         self.untold = np.eye(self.knobs) - self._span.T @ self._span
         self._apart = self.size == len(self.steering)
         self.nominal = np.linalg.pinv(axes) if self._apart else axes.T
-        self.form_prior = form.prior(self.knobs, self._spare, self.size)
+        self.form_prior = partial(form.prior, self.knobs, self._spare, self.size)
+        count = len(self.features(self.free / 2))
         sizes = self.size * (3 if self.clock else 1), self.knobs * self.size, self.size
-        ends = list(accumulate([*sizes, len(self.form_prior[0])]))
+        ends = list(accumulate([*sizes, count * (self.size + 1)]))
         self.motion, self.response, self.aim, self.form = map(slice, [0, *ends], ends)
         self.noise, self.gain, self.count = range(ends[-1], ends[-1] + 3)
-        self.heights = slice(ends[-1] - len(self.form_prior[0]) // (self.size + 1), ends[-1])
+        self.heights = slice(ends[-1] - count, ends[-1])
 
     def features(self, unit_x: Array) -> Array:
         return form.features(unit_x[..., self.free], self._spare)
