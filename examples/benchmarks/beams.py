@@ -1,29 +1,24 @@
-"""The output lost while aligning simulated lasers, beside what an operator or Xopt would do."""
+"""The output lost while aligning simulated lasers, beside what an operator would do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
-from scipy.stats import qmc
 
-import kpm
-from examples.benchmarks import tables
+from examples.benchmarks import lenses
 from examples.benchmarks.harness import Result, Suite
+from examples.benchmarks.lenses import Lenses
 from examples.benchmarks.trials import LaserTrial
 from kpm.problems import Bench, Steering
 from kpm.problems.steering import PIXELS
 
 DRIFT = 0.02
 """mrad a round: the beam moves by its own width in 15 rounds."""
-LIGHT = 0.1
-"""A power that is more than noise or a side lobe gives."""
 STEP = 0.2
 """How far a knob is moved to see the spot respond: a beam's width."""
 
@@ -31,10 +26,10 @@ STEP = 0.2
 class BenchTrial(LaserTrial):
     """A trial that keeps its queries. Time is counted in rounds."""
 
-    def __init__(self, bench: Bench | Steering, rounds: int, seed: int) -> None:
+    def __init__(self, bench: Bench | Steering | Lenses, rounds: int, seed: int) -> None:
         super().__init__(bench, rounds, seed)
         self.queries: list[dict] = []
-        self.honest: bool | None = None  # whether a final answer with no note is within 3 std
+        self.claims: Result = {}
 
     @property
     def now(self) -> dict[str, float]:
@@ -53,8 +48,13 @@ def ids(trial: BenchTrial, **options: Any) -> None:
         query = study.ask(context=trial.now)
         study.tell(query, trial.read(query.feedback, query.params))
     best = study.best(context=trial.now)
-    error = abs(trial.problem.power(best.params) - best.mean)
-    trial.honest = None if best.note else bool(error <= 3 * best.std)
+    power = trial.problem.power(best.params)
+    trial.claims = {
+        "final regret": 1 - power,
+        "claimed regret": best.regret,
+        "within 3 std": bool(abs(power - best.mean) <= 3 * best.std),
+        "has a note": bool(best.note),
+    }
 
 
 def recentre(
@@ -70,47 +70,6 @@ def recentre(
             sagged = False
         else:
             sagged = trial.read("value", params) < threshold
-
-
-def with_xopt(trial: BenchTrial, start: Callable[[Any, list[dict]], Any]) -> None:
-    """Scan for light, without which either method would fit noise, and then hand over to Xopt."""
-    from xopt import VOCS, Evaluator, Xopt
-
-    torch.set_default_dtype(torch.float64)  # Xopt expects this, but sets it only once
-
-    def evaluate(params: dict[str, float]) -> dict[str, float]:
-        return {"power": trial.read("value", params)}
-
-    scan = []
-    for x, y in 1.5 * qmc.Halton(2, rng=trial.rng).random(trial.budget) - 0.75:
-        scan.append({"x": x, "y": y} | evaluate({"x": x, "y": y}))
-        if len(scan) >= 3 and max(row["power"] for row in scan) > LIGHT:
-            break
-    variables = {name: list(bounds) for name, bounds in Bench.space.items()}
-    generator = start(VOCS(variables=variables, objectives={"power": "MAXIMIZE"}), scan)
-    xopt = Xopt(generator=generator, evaluator=Evaluator(function=evaluate))
-    while trial.left:
-        xopt.step()
-
-
-def ucb(vocs: Any, scan: list[dict]) -> Any:
-    """At Xopt's default β of 2 it explores more, and loses more."""
-    from xopt.generators.bayesian import UpperConfidenceBoundGenerator
-
-    generator = UpperConfidenceBoundGenerator(vocs=vocs, beta=0.2)
-    generator.ingest(scan)
-    return generator
-
-
-def nelder_mead(vocs: Any, scan: list[dict]) -> Any:
-    """The first simplex is a quarter as wide as the beam, about the brightest point of the scan."""
-    from xopt.generators.sequential import NelderMeadGenerator
-
-    best = max(scan, key=lambda row: row["power"])
-    corners = {"x": [0, 0.08, 0], "y": [0, 0, 0.08]}
-    start = {name: best[name] for name in corners}
-    simplex = {name: [start[name] + step for step in corners[name]] for name in corners}
-    return NelderMeadGenerator(vocs=vocs, initial_point=start, initial_simplex=simplex)
 
 
 def centroid(trial: BenchTrial, camera: str, setting: np.ndarray) -> np.ndarray:
@@ -165,47 +124,49 @@ def trusting(trial: BenchTrial, every: int | None = None, threshold: float = -np
             )
 
 
+def scanning(trial: BenchTrial) -> None:
+    """Centre the spot by two images. Then scan each other knob at five points, and set it to the
+    top of the Lorentzian that fits them, or else to the best of them."""
+    setting, scan = np.zeros(len(trial.problem.space)), np.linspace(-0.8, 0.8, 5)
+    for _ in range(2):
+        image = trial.read("screen", dict(zip(trial.problem.space, setting, strict=True)))
+        bright = (image - 0.3 * image.max() - 0.7 * np.median(image)).clip(0)
+        setting[:2] += np.average(lenses.PIXELS.reshape(-1, 2), 0, bright.ravel())
+    for knob in np.eye(len(setting))[2:]:
+        powers = np.clip([hold(trial, setting + z * knob) for z in scan], lenses.NOISE, None)
+        square, slope, _ = np.polyfit(scan, 1 / powers, 2, w=powers)
+        top = -slope / (2 * square) if square > 0 else scan[powers.argmax()]
+        setting += np.clip(top, -1, 1) * knob
+    while trial.left:
+        hold(trial, setting)
+
+
 def play(method: Callable, problem: str, seed: int, beam: Callable, rounds: int) -> Result:
-    (trial := BenchTrial(beam(seed), rounds, seed)).spend(method)
+    machine = beam(problem, seed) if problem in lenses.SHAPES else beam(seed)
+    (trial := BenchTrial(machine, rounds, seed)).spend(method)
     return {
         "output lost": sum(trial.regret),
-        "power, last 10 rounds": 1 - np.mean(trial.regret[-10:]),
         "screens": sum(query["feedback"] != "value" for query in trial.queries),
-        "within 3 std": trial.honest,
+        **trial.claims,
         "ms": trial.ms,
         "loss": trial.regret,
         "queries": trial.queries,
     }
 
 
-def report(runs: pd.DataFrame) -> str:
-    rows = [
-        [name, f"{own['output lost'].max():.1f}", own["within 3 std"].count()]
-        for name, own in runs.groupby("method", sort=False)
-    ]
-    ends = tables.markdown(["method", "worst seed", "answers with no note"], rows)
-    return f"{tables.by_measure(runs, ['method'])}\n\n{ends}"
-
-
-def draw_still(runs: pd.DataFrame) -> Figure:
-    """A camera image of the aligned beam, and each method's mean loss."""
-    figure, bench = Figure((10.5, 3.8), 84, layout="constrained"), Bench.random(runs.seed.min())
-    camera, losses = figure.subplots(1, 2, width_ratios=[1, 1.4])
-    query = SimpleNamespace(feedback="screen", params=bench.best_params())
-    image = bench.measure(query, np.random.default_rng(0)).clip(0)
-    camera.imshow(
-        image.T, norm=PowerNorm(0.6), cmap="inferno", origin="lower", extent=[-0.6, 0.6] * 2
-    )
-    camera.set(title="One camera image", xlabel="mm", ylabel="mm")
-    titles = {"kpm": "kpm", "ucb": "Xopt's UCB", "nelder-mead": "Xopt's Nelder-Mead"}
+def draw_focus(runs: pd.DataFrame) -> Figure:
+    """Each method's mean loss on the first problem, and where it put the focus in the first run."""
+    figure, runs = Figure((9, 3.4), 84, layout="constrained"), runs[runs.problem == runs.problem[0]]
+    (knob, losses), seed = figure.subplots(1, 2), runs.seed.min()
     for name, own in runs.groupby("method", sort=False):
-        loss = np.cumsum(own.loss.tolist(), axis=1).mean(0)
-        style = {"lw": 2.5} if name == "kpm" else {"lw": 1.2, "ls": "--"}
-        title = titles.get(name, f"{name[-1]} × screen, then hold")
-        losses.plot(np.arange(1, len(loss) + 1), loss, label=title, **style)
-    losses.set(title="Output lost so far", xlabel="round", yscale="log")
-    losses.set_yticks([1, 2, 5, 10, 20], labels=["1", "2", "5", "10", "20"])
-    figure.legend(loc="outside right center", fontsize=8, frameon=False)
+        queries, rounds = own.queries.iloc[0], np.arange(1, len(own.loss.iloc[0]) + 1)
+        knob.plot(rounds, [query["k3"] for query in queries], ".-", lw=0.5)
+        losses.plot(rounds, np.cumsum(own.loss.tolist(), axis=1).mean(0), label=name)
+    knob.axhline(Lenses.random(runs.problem[0], seed).centre[2], c="k", lw=1, ls=":", label="best")
+    knob.set(title=f"The focus knob, seed {seed}", xlabel="round", ylim=(-1.05, 1.05))
+    losses.set(title="Mean output lost so far", xlabel="round", ylim=0)
+    knob.legend(frameon=False)
+    losses.legend(frameon=False, loc="lower right")
     return figure
 
 
@@ -229,46 +190,38 @@ def draw_drifting(runs: pd.DataFrame) -> Figure:
     return figure
 
 
-STILL = {
-    "ucb": partial(with_xopt, start=ucb),
-    "nelder-mead": partial(with_xopt, start=nelder_mead),
-    **{f"hold{n}": partial(recentre, screens=n) for n in (1, 2, 3)},
-}
 DRIFTING = {
-    "kpm-blind": partial(ids, feedback=kpm.Value()),
-    "hold2": STILL["hold2"],
     **{f"every{n}": partial(recentre, screens=2, every=n) for n in (3, 5, 7, 10)},
-    **{f"below{t}": partial(recentre, screens=2, threshold=t) for t in (0.4, 0.5, 0.6, 0.7, 0.8)},
+    **{f"below{t}": partial(recentre, screens=2, threshold=t) for t in (0.6, 0.7, 0.8, 0.9)},
 }
-MOUNTED = {"response": response_matrix, "trusting": trusting}
-UNKNOWN = {f"kpm-calibration{doubt}": partial(ids, calibration=doubt) for doubt in (1, 0.3)}
+UNKNOWN = {"kpm-calibration1": partial(ids, calibration=1), "response": response_matrix}
 JUMPING = {
     **{f"every{n}": partial(trusting, every=n) for n in (5, 7, 10, 14)},
     **{f"below{t}": partial(trusting, threshold=t) for t in (0.3, 0.6, 0.9)},
 }
 
 
-def suite(beam: Callable, rounds: int, rivals: dict[str, Callable], **options: Any) -> Suite:
+def suite(
+    beam: Callable, rounds: int, rivals: dict, problems: Collection[str] = ("beam",), **options: Any
+) -> Suite:
     run = partial(play, beam=beam, rounds=rounds)
-    return Suite(run, {"kpm": ids} | rivals, ["beam"], range(20), report, **options)
+    return Suite(run, {"kpm": ids} | rivals, problems, range(20), **options)
 
 
 SUITES = {
-    "still": suite(Bench.random, 40, STILL, picture=("bench-still.png", draw_still)),
+    "focus": suite(
+        Lenses.random,
+        40,
+        {"two images and a scan": scanning},
+        list(lenses.SHAPES),
+        picture=("bench-focus.png", draw_focus),
+    ),
     "drifting": suite(
         partial(Bench.random, drift=DRIFT),
         80,
         DRIFTING,
         picture=("bench-drifting.png", draw_drifting),
     ),
-    "known": suite(partial(Steering.random, mounted=True), 40, MOUNTED),
-    "unknown": suite(Steering.random, 40, UNKNOWN | MOUNTED),
-    "known4": suite(partial(Steering.random, knobs=4, mounted=True), 40, MOUNTED),
-    "unknown4": suite(
-        partial(Steering.random, knobs=4),
-        40,
-        UNKNOWN | MOUNTED,
-        optional=["kpm", "kpm-calibration0.3", "trusting"],
-    ),
+    "unknown": suite(Steering.random, 40, UNKNOWN),
     "jumps": suite(partial(Steering.random, mounted=True, jumps=3), 80, JUMPING),
 }

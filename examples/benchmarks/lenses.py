@@ -67,6 +67,9 @@ class Lenses:
     def power(self, params: Mapping[str, float]) -> float:
         return float(self._light(params, np.zeros(2)))
 
+    def image(self, params: Mapping[str, float]) -> np.ndarray:
+        return self._light(params, PIXELS)
+
     def reward(self, query: Any) -> float:
         return self.power(query.params) if query.feedback == "value" else 0.0
 
@@ -74,7 +77,7 @@ class Lenses:
         if query.feedback == "value":
             return rng.normal(self.power(query.params), NOISE)
         gain, background = self.counts
-        return background + gain * rng.normal(self._light(query.params, PIXELS), NOISE)
+        return background + gain * rng.normal(self.image(query.params), NOISE)
 
     def study(self, seed: int) -> kpm.Study:
         camera = kpm.Screen(np.pad(PIXELS, [(0, 0), (0, 0), (0, len(self.lenses))]))

@@ -51,8 +51,9 @@ class Draws:
         for reach in SEARCHES if len(rig.spare) else ():
             x, some = np.tile(rig.free / 2, (2 * FEW, 1)), self.peaks[rng.choice(DRAWS, 2 * FEW)]
             x[:, rig.spare] = rng.normal(some[:, rig.spare], reach / 3).clip(0, 1)
-            scores = self.draws[:, rig.heights] @ rig.features(x).T + _inside(x := self._centred(x))
-            top, found = scores.max(1), x[np.arange(DRAWS), scores.argmax(1)]
+            at = self._centred(x)
+            scores = self.draws[:, rig.heights] @ rig.features(x).T + _inside(at)
+            top, found = scores.max(1), at[np.arange(DRAWS), scores.argmax(1)]
             self.peaks, best = np.where((top > best)[:, None], found, self.peaks), best.clip(top)
         self.weight, known = softmax(_inside(self.peaks)), data.setup.task.known
         x = known.repair(self.peaks, occasion.context)
@@ -77,15 +78,13 @@ class Draws:
         for _ in range(CLIMBS):
             pull = self.weight * (self.rewards(top[None])[:, 0] + np.finfo(float).eps)
             top = (pull := pull / pull.sum()) @ centred
-        strides = np.exp(rng.uniform(*np.log(STRIDES), (FEW, 1)))
+        strides = STRIDES[0] * (STRIDES[1] / STRIDES[0]) ** rng.random((FEW, 1))
         spots = rng.normal(0, strides / np.sqrt(rig.size), (FEW, rig.size))
         moves = (spots @ np.linalg.inv(self.beam.scales.root))[:, None] @ self._turns[self.some()]
         if not len(rig.spare):
             return np.vstack([top, top + moves[:, 0], peaks[: FEW // 3]])
-        aside = top + (strides / 2 * (peaks - top))[: FEW // 2]
-        aside = np.tensordot(
-            pull, self._centred(np.vstack([aside, peaks[-FEW // 3 :]]).clip(0, 1)), 1
-        )
+        aside = np.vstack([(top + strides / 2 * (peaks - top))[: FEW // 2], peaks[-FEW // 3 :]])
+        aside = np.tensordot(pull, self._centred(aside.clip(0, 1)), 1)
         return np.vstack([top, top + moves[: FEW // 2, 0], aside])
 
 

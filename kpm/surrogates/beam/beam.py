@@ -31,9 +31,6 @@ UNSETTLED, OUTRIGHT = 0.25, 5.0
 """An expected loss of this share of the peak means that the beam's place is not known. A map so
 many times its calibration from the identity contradicts the offsets."""
 
-INSTANT = 1e-3
-"""Times that differ by less than this share of a tick differ by rounding alone."""
-
 WHOLE, DIM = 0.8, 0.25
 """A spot with the first share of its light in view tells the beam's size. One below the second
 share of the least height that is plausible is a side lobe or a tail, and not the beam."""
@@ -100,8 +97,8 @@ class Beam:
         if time is None or self.time is None:
             return self.belief
         tick = self.scales.tick if np.isfinite(self.scales.tick) else abs(time - self.time) or 1
-        if (ticks := (time - self.time) / tick) < -INSTANT:
-            index = bisect_right(self.past, time + INSTANT * tick, key=lambda each: each[0])
+        if (ticks := round((time - self.time) / tick, 3)) < 0:  # less is only rounding
+            index = bisect_right(self.past, time + tick / 1000, key=lambda each: each[0])
             if self.earlier and not index:
                 return self.earlier().at(time)
             return self.past[max(index - 1, 0)][1] if self.past else self.belief
@@ -197,7 +194,7 @@ class Beam:
     def variance(self, share: Array, peak: Array, log_noise: Array, told: Any) -> Array:
         """That of the meter at this share of this peak. The noise is learned unless `told`."""
         noise = np.exp(log_noise) if told is None else told
-        return noise**2 + (FLANKS * peak) ** 2 * (1 - share) + dynamics.NEGLIGIBLE
+        return noise**2 + (FLANKS * peak) ** 2 * (1 - share) + 1e-9
 
     def _share(self, spots: Array, log_widths: Array) -> Array:
         return np.exp(-np.square((spots * np.exp(-log_widths)) @ self.scales.root).sum(-1) / 2)
@@ -211,10 +208,8 @@ class Beam:
         return np.exp(logs[..., -1] + unknowns[:, rig.gain, None]), share
 
     def values(self, unit_x: Array, space: Space) -> Array:
-        """`SAMPLES x n`: draws of the objective at `n x d` points, in the user's units.
-
-        Each draw departs from a Gaussian spot in the same direction everywhere.
-        """
+        """`SAMPLES x n`: draws of the objective at `n x d` points, in the user's units but for the
+        sign. Each departs from a Gaussian spot in the same direction everywhere."""
         result, times = np.zeros((SAMPLES, len(unit_x))), space.times(unit_x)
         if times is not None and len(np.unique(times)) > TIMES:
             step = np.ptp(times) / TIMES

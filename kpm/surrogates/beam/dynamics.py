@@ -47,14 +47,9 @@ for which it keeps its course, and a random walk in widths a root tick."""
 CHANGE, JUMPS, JUMP = 0.003, 0.01, 2.0
 """The chances in a tick of a change of pace and of a jump, and a jump's size in widths."""
 
-FADING = 0.003
-"""The random walk of the peak's height in a root tick, so that a dimmer source is not a drift."""
-
-LONGEST = 300.0
-"""After so many ticks the place is forgotten at every pace but the slowest. More count as this."""
-
-NEGLIGIBLE = 1e-9
-"""A mounting of less weight is dropped."""
+FADING, LONGEST = 0.003, 300.0
+"""The height's random walk in a root tick, so that a dimmer source is not a drift, and the most
+ticks that count: by then the place is forgotten at every pace but the slowest."""
 
 
 def prior(rig: Rig, shape: Array) -> Mixture:
@@ -91,7 +86,7 @@ def prior(rig: Rig, shape: Array) -> Mixture:
 
 def later(rig: Rig, shape: Array, belief: Mixture, ticks: float) -> Mixture:
     """The belief so many ticks on, with a new component at each pace for a jump meanwhile."""
-    if (ticks := round(min(ticks, LONGEST), 3)) <= 0:
+    if (ticks := min(ticks, LONGEST)) <= 0:
         return belief
     jumps, change = -np.expm1(-ticks * np.array([JUMPS, CHANGE]))
     parts = []
@@ -112,11 +107,11 @@ def later(rig: Rig, shape: Array, belief: Mixture, ticks: float) -> Mixture:
 
 
 def pruned(belief: Mixture) -> Mixture:
-    """With weights that sum to 1, and covariances that are exactly symmetric."""
+    """Without negligible mountings, with weights that sum to 1, and exactly symmetric."""
     covariance = (belief.covariance + belief.covariance.swapaxes(1, 2)) / 2
     belief = belief._replace(covariance=covariance).times(1 / belief.weight.sum())
     mountings = belief.label[:, 0]
-    return belief.only(np.bincount(mountings, belief.weight)[mountings] > NEGLIGIBLE)
+    return belief.only(np.bincount(mountings, belief.weight)[mountings] > 1e-9)
 
 
 def _drifted(rig: Rig, shape: Array, belief: Mixture, pace: int, ticks: float) -> Mixture:

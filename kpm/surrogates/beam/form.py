@@ -33,19 +33,14 @@ def features(x: Array, spare: np.ndarray) -> Array:
 
 
 def prior(knobs: int, spare: np.ndarray, size: int, strength: float) -> tuple[Array, Array]:
-    """The mean and covariance of the weights: F for each of `size` widths, and for the height.
-
-    A spot that is lower is expected to be wider, with as much doubt again.
-    """
+    """The mean and covariance of the weights: F for each of `size` widths, and for the height."""
     (i, j), slopes = np.triu_indices(len(spare)), np.full(knobs, SLOPES[0])
     slopes[spare] = strength * SLOPES[1]
     doubts = np.r_[0, slopes, strength * np.r_[[TWIST] * len(i), WAVES.repeat(len(spare))]]
-    mean = np.r_[0, 0 * slopes, -strength * BOWL * (i == j), 0 * WAVES.repeat(len(spare))]
-    shares = np.append(np.full(size, -0.5), 1)
-    coupling = np.outer(shares, shares) + np.diag(shares**2 * (shares < 0))
-    covariance = np.kron(coupling, np.diag(doubts**2))
+    bowl = np.r_[0, 0 * slopes, -strength * BOWL * (i == j), 0 * WAVES.repeat(len(spare))]
+    covariance = np.diag(np.tile(doubts**2, size + 1))
     covariance[:: len(doubts), :: len(doubts)] = error(size)
-    return np.kron(shares, mean), covariance
+    return np.append(np.zeros(size * len(bowl)), bowl), covariance
 
 
 def error(size: int) -> Array:

@@ -105,7 +105,8 @@ class Mixture(NamedTuple):
 
 def root(covariance: Array) -> Array:
     """Each variance grows by a trifle, so that a covariance that has lost a direction has one."""
-    return np.linalg.cholesky(covariance * (1 + 1e-10 * np.eye(covariance.shape[-1])))
+    padded = covariance * (1 + 1e-10 * np.eye(covariance.shape[-1]))
+    return np.asarray(np.linalg.cholesky(padded), float)
 
 
 @cache

@@ -92,10 +92,8 @@ class BeamFit(Member):
         beam, views = self.beam, self.beam.rig.views
         images = sum(each.feedback in views for each in self.data.results)
         unchecked = bool(beam.scaled) and images <= len(views)  # such a meter confirms no offsets
-        self.unit, self.untested = (
-            beam.scales.units[beam.scaled],
-            unchecked or not beam.scales.found,
-        )
+        self.untested = unchecked or not beam.scales.found
+        self.unit = beam.scales.units[beam.scaled]
 
     @cached_property
     def _draws(self) -> Draws:
@@ -141,11 +139,10 @@ class BeamFit(Member):
         return self.other().model
 
     def notes(self, point: Array) -> Iterator[str]:
-        space = self.data.setup.space
-        context = {space.clock: float(space.times(point[None])[0])} if space.clock else {}  # type: ignore[index]
+        clock, times = self.beam.rig.clock or "", self.data.setup.space.times(point[None])
         if not self.beam.scales.found and (missed := _missed(self.data)):
             return iter([missed])
-        draws = next(self.members(context))._draws
+        draws = next(self.members({} if times is None else {clock: float(times[0])}))._draws
         earned, most = draws.weight @ np.c_[draws.rewards(point[None]), draws.tops]
         return self.beam.notes(1 - earned / max(most, earned, 1e-100))
 
@@ -162,9 +159,8 @@ class BeamFit(Member):
         """Aligning may need only a part of a map, so the rest can be little more than a guess."""
         rig, unknowns = self.beam.rig, self.beam.belief.draw(128, np.random.default_rng(0))[0]
         maps = {name: self.beam.map(name) for name in rig.views}
-        errors = {
-            n: np.abs(rig.map(n, rig.responses(unknowns)) - maps[n]).max((1, 2)) for n in maps
-        }
+        true = rig.responses(unknowns)
+        errors = {name: np.abs(rig.map(name, true) - maps[name]).max((1, 2)) for name in maps}
         names = ", ".join(repr(name) for name in maps if np.quantile(errors[name], 0.9) > VAGUE)
         doubt = names and (
             f"The map of {names} is not settled, and may be far off. "

@@ -16,11 +16,9 @@ from kpm.space.parameters import Array
 CELLS, FEWEST = 1600, 25
 """More pixels than the first are averaged. In fewer than the second, noise looks like detail."""
 
-SIGNIFICANT = 8.0
-"""A spot stands so many standard errors above the noise. The best of many by chance reaches 5."""
-
-EXPLAINED = 0.75
-"""One spot accounts for this share of all that an image shows beyond its noise."""
+SIGNIFICANT, EXPLAINED = 8.0, 0.75
+"""A spot stands so many standard errors above the noise, where the best of many by chance reaches
+5. It accounts for this share of all that an image shows beyond its noise."""
 
 SHAPE_ERROR, CUT_ERROR = 0.03, 1.5
 """In widths: how far a top is misplaced because it is not Gaussian, and if it is out of view."""
@@ -87,10 +85,8 @@ class Camera:
         if not pitch:  # pixels that share their offsets
             return NoSpot.OTHER
         lit = np.count_nonzero(smooth > smooth.max() / 2) or 1
-        width = pitch * max(lit ** (1 / k) / 2, 1)
-        start = np.r_[
-            0, smooth.max(), pixels[smooth.argmax()], np.eye(k)[np.tril_indices(k)] / width
-        ]
+        root = np.eye(k) / (pitch * max(lit ** (1 / k) / 2, 1))
+        start = np.r_[0, smooth.max(), pixels[smooth.argmax()], root[np.tril_indices(k)]]
 
         def misfits(numbers: Array) -> Array:
             return numbers[0] + numbers[1] * _bump(numbers, pixels)[0] - values

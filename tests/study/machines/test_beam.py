@@ -7,6 +7,7 @@ import kpm
 from kpm.problems import Steering
 from kpm.problems.steering import PIXELS
 from kpm.study import summary
+from kpm.surrogates.beam.beam import Beam
 from kpm.surrogates.beam.mixture import Mixture, nodes
 from kpm.surrogates.beam.spots import Camera, NoSpot
 
@@ -163,6 +164,20 @@ def test_the_unit_of_time_and_reopening_change_no_query(tmp_path):
     assert asked[0] == pytest.approx(asked[1], abs=1e-6)
 
 
+def test_a_reopened_study_fits_no_image_again_and_replays_only_to_tell_the_past(
+    tmp_path, monkeypatch
+):
+    beam = Steering((0.1, 0.2), jumps={12: np.array([0.4, 0])})
+    play(study := beam.study(0, storage=tmp_path / "s.db"), beam, 18, time=float)
+    points = [{"k1": 0.1, "k2": 0.2, "time": time} for time in (18, 10)]
+    expected, taken, take = [study.predict(each).mean for each in points], [], Beam.after_value
+    monkeypatch.delattr(Camera, "spot")
+    monkeypatch.setattr(Beam, "after_value", lambda *told: taken.append(1) or take(*told))
+    reopened = kpm.Study.load(tmp_path / "s.db")
+    assert reopened.predict(points[0]).mean == expected[0] < 0.3 and len(taken) == 1
+    assert reopened.predict(points[1]).mean == expected[1] > 0.9
+
+
 def test_without_a_screen_old_results_fade():
     study = kpm.Study({"x": (0, 1), "time": kpm.Clock()}, kpm.Gradient(), seed=0)
     for step in range(48):
@@ -180,7 +195,8 @@ def test_without_a_screen_old_results_fade():
         (BOX, {"objective": kpm.Stencil([[0, 0.1]])}, "no Stencil"),
         (BOX | {"hour": kpm.Context((0, 24))}, {}, "no context but a Clock"),
         (BOX | {"a": kpm.Clock(), "b": kpm.Clock()}, {}, "one Clock at most"),
-        (BOX, {"offsets": PIXELS[0] * [0, 1]}, "move every parameter"),
+        (BOX, {"offsets": 0 * PIXELS}, "offsets move a parameter"),
+        (dict.fromkeys("abcdefg", (0, 1)), {"offsets": PIXELS @ np.eye(2, 7)}, "but 4 at most"),
         (BOX, {"calibration": 30}, "0.3 for 30%"),
     ],
 )
