@@ -85,6 +85,15 @@ def test_a_third_mirror_makes_up_for_one_that_is_at_its_bound():
     assert light(best.params) > 0.95
 
 
+def test_a_meter_in_its_own_units_is_checked_by_an_image_however_dear():
+    study = kpm.Study(
+        {"x": (-1, 1), "y": (-1, 1)}, [kpm.Value(), kpm.Screen(PIXELS, cost=1e3)], seed=0
+    )
+    study.add({"x": 0, "y": 0}, 4000 * power(PIXELS) + 100, feedback="screen")
+    study.add({"x": 0.2, "y": -0.25}, 1.0, feedback="value")
+    assert study.ask().feedback == "screen"
+
+
 def test_one_slip_of_a_meter_in_its_own_units_is_left_out():
     beam, rng = Lenses.random("raw counts", 100), np.random.default_rng(0)
     best = beam.study(0).optimize(

@@ -97,7 +97,8 @@ class Game(SampledGame):
     """A reading is valued by the logarithm of the factor by which it shrinks the doubt about the
     beam's peak. The steering and the spare knobs each count by their share of the regret."""
 
-    def __init__(self, model: Draws, contenders: Array, sets: Sets) -> None:
+    def __init__(self, model: Draws, contenders: Array, sets: Sets, untested: bool) -> None:
+        self._untested = untested  # only an image tests the beam
         self._model, self._light = model, model.beam.light(model.draws, contenders)
         beam, setup = model.beam, model.data.setup
         floor, self._unit = beam.scales.floors[beam.scaled], beam.scales.units[beam.scaled]
@@ -114,7 +115,7 @@ class Game(SampledGame):
         if not kind.fields or not beam.scales.found:
             return np.zeros(len(at))
         told = None if kind.noise[0] is None else kind.noise[0].item() / self._unit
-        return self._meter_gain(told, at)
+        return self._meter_gain(told, at) * (not self._untested)
 
     def _image_gain(self, name: str, unit_x: Array) -> Array:
         """For each draw that is in view, by the Kalman update of the spots at its peak, and of how

@@ -91,7 +91,7 @@ class BeamFit(Member):
     def __post_init__(self) -> None:
         beam, views = self.beam, self.beam.rig.views
         images = sum(each.feedback in views for each in self.data.results)
-        unchecked = bool(beam.scaled) and images <= len(views)  # such a meter confirms no offsets
+        unchecked = bool(beam.scaled) and images < 2 * len(views)  # its meter confirms no offsets
         self.untested = unchecked or not beam.scales.found
         self.unit = beam.scales.units[beam.scaled]
 
@@ -127,7 +127,7 @@ class BeamFit(Member):
         return self._draws.proposals()
 
     def belief(self, contenders: Array, sets: Sets) -> Belief:
-        return Game(self._draws, contenders, sets)
+        return Game(self._draws, contenders, sets, self.untested)
 
     @property
     def ready(self) -> bool:
