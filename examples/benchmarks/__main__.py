@@ -25,7 +25,7 @@ from examples.benchmarks.harness import Suite
 FILES = {
     "classic": "duels gradients shifted-duels shifted-gradients laser",
     "bbob": "bbob bbob-odd",
-    "beams": "still drifting known unknown known4 unknown4 jumps",
+    "beams": "focus drifting unknown jumps",
     "beam_line": "screen slit",
     "cutest": "cutest cutest-constrained",
     "interfaces": "interfaces",
