@@ -1,177 +1,163 @@
-"""A beam as a study's fit: its answers, and the game of one round, from draws of the beam."""
+"""The game of one round, from draws of the beam."""
 
 from __future__ import annotations
-
-from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
-from kpm.acquisition.belief import Belief
 from kpm.acquisition.information import MOST_EXPLAINED, Directions
 from kpm.feedback.schema import ResultSchema
 from kpm.space.parameters import Array
+from kpm.surrogates.beam import form
 from kpm.surrogates.beam.beam import Beam
+from kpm.surrogates.beam.mixture import TINY
 from kpm.surrogates.dataset import Dataset
-from kpm.surrogates.fit import Member, Occasion, Sets
+from kpm.surrogates.fit import Occasion, Sets
 from kpm.surrogates.sampled import SampledGame
 
-DRAWS, FEW = 512, 48
-"""Draws of the beam behind the gaps and the meter's gains, and behind an image's."""
+DRAWS, FEW, LEVELS = 512, 48, 12
+"""Draws behind the gaps, those behind an image's gain, and the levels foreseen for a meter."""
 
-STRIDES = 0.05, 3.0
-"""Contenders lie from the least to the most of these many widths from the incumbent."""
+STRIDES, CLIMBS = (0.05, 3.0), 8
+"""Contenders lie so many widths from the incumbent, which takes so many steps of mean shift."""
 
-LEVELS = 12
-"""A meter's reading is foreseen as one of so many, each of which still has dozens of draws."""
+SEARCHES = 1.0, 0.1, 0.02
+"""Each draw's best spare setting is sought within these distances of those found so far."""
 
 OUTSIDE = 0.1
 """A peak this far beyond the unit cube is e times less likely: the bounds were set to hold it."""
 
-CLIMBS = 8
-"""Steps of mean shift, which take a setting to the top of the expected objective."""
 
-
-class Draws(Member):
+class Draws:
     """Draws of a `beam` on one occasion, once the pending images have come in.
 
-    Its unit is the beam's height.
+    Attributes:
+        peaks: The best setting of each, whose steering may lie outside the unit cube.
+        tops: What each earns at the allowed setting that is nearest its peak.
     """
 
     def __init__(
         self, beam: Beam, data: Dataset, occasion: Occasion, rng: np.random.Generator
     ) -> None:
-        self.beam, self.data, self.context, self.rng, rig = (
-            beam,
-            data,
-            occasion.context,
-            rng,
-            beam.rig,
-        )
-        self.mixture = beam.at(occasion.context.get(rig.clock or ""))
+        self.beam, self.data, self.rng, rig = beam, data, rng, beam.rig
+        self.mixture = beam.likely(occasion.context.get(rig.clock or ""))
         for name, view in rig.views.items():
             for (x,) in occasion.pending.get(name, ()):
-                self.mixture = self.mixture.given(
-                    rig.rows(x)[view.part], None, beam.spot_error(name)
-                )
+                rows = rig.rows(x)[view.part]
+                self.mixture = self.mixture.given(rows, None, beam.spot_error(name))
         self.draws, self.components = self.mixture.draw(DRAWS, rng)
-        self.peaks, self.heights = beam.peaks(self.draws), self.draws[:, rig.height].clip(0)
-        self.weight = softmax(-np.linalg.norm(self.peaks - self.peaks.clip(0, 1), axis=1) / OUTSIDE)
-        self.unit, self.untested = abs(beam.scales.height), not beam.found
+        self._turns = rig.turns(self.draws, beam.scales.root)
+        self.peaks, best = self._centred(rig.free[None] / 2)[:, 0], np.full(DRAWS, -np.inf)
+        for reach in SEARCHES if len(rig.spare) else ():
+            x, some = np.tile(rig.free / 2, (2 * FEW, 1)), self.peaks[rng.choice(DRAWS, 2 * FEW)]
+            x[:, rig.spare] = rng.normal(some[:, rig.spare], reach / 3).clip(0, 1)
+            at = self._centred(x)
+            scores = self.draws[:, rig.heights] @ rig.features(x).T + _inside(at)
+            top, found = scores.max(1), at[np.arange(DRAWS), scores.argmax(1)]
+            self.peaks, best = np.where((top > best)[:, None], found, self.peaks), best.clip(top)
+        self.weight, known = softmax(_inside(self.peaks)), data.setup.task.known
+        x = known.repair(self.peaks, occasion.context)
+        self.tops = self.rewards(x[:, None])[:, 0] * known.allowed(x, occasion.context)
 
-    def draw(self, rng: np.random.Generator, occasion: Occasion) -> Draws:
-        return Draws(self.beam, self.data, occasion, rng)
-
-    def posterior(self, x: Array) -> tuple[Array, Array]:
-        values = self.beam.values(x.reshape(-1, x.shape[-1]), self.data.setup.space)
-        values = values.reshape(-1, *x.shape[:2])
-        away = values - (mean := values.mean(0))
-        return mean, np.einsum("snp,snq->npq", away, away) / len(away)
-
-    def sample(self, x: Array, count: int, rng: np.random.Generator) -> Array:
-        return np.resize(self.beam.values(x, self.data.setup.space), (count, len(x)))
+    def _centred(self, x: Array) -> Array:
+        """`draws x n x d`: `n x d` settings, steered so as to centre each draw's spots."""
+        return x + self.beam.rig.spots(self.draws, x) @ self._turns
 
     def rewards(self, x: Array) -> Array:
-        """`draws x n`, at `n x d` points."""
-        return self.heights[:, None] * self.beam.shares(self.draws, x)
+        """`draws x n`, at `n` or `draws x n` settings."""
+        return np.multiply(*self.beam.light(self.draws, x))
 
-    def mean(self, x: Array) -> Array:
-        return self.weight @ self.rewards(x)
+    def some(self) -> np.ndarray:
+        return self.rng.choice(DRAWS, FEW, p=self.weight)
 
-    def leads(self, x: Array) -> tuple[Array, Array]:
-        """A meter tells most on the flanks, where no gain is expected, so all count alike."""
-        return np.zeros(len(x)), np.ones(len(x))
-
-    def some(self, count: int) -> np.ndarray:
-        return self.rng.choice(DRAWS, count, p=self.weight)
-
-    def proposals(self, rng: np.random.Generator) -> Array:
+    def proposals(self) -> Array:
         """The top of the expected objective, steps about it, and the peaks of some draws."""
-        beam, rig = self.beam, self.beam.rig
-        peaks = self.peaks[self.some(FEW)].clip(0, 1)
-        way = [peaks[self.mean(peaks).argmax()]]
+        rig, rng, peaks = self.beam.rig, self.rng, self.peaks[self.some()].clip(0, 1)
+        top = peaks[(self.weight @ self.rewards(peaks)).argmax()]
+        centred = self._centred(top[None])[:, 0]
         for _ in range(CLIMBS):
-            pull = self.weight * (
-                beam.shares(self.draws, way[-1][None])[:, 0] + np.finfo(float).eps
-            )
-            way.append(pull @ self.peaks / pull.sum())
-        strides = np.exp(rng.uniform(np.log(STRIDES[0]), np.log(STRIDES[1]), (FEW, 1)))
-        spots = strides * rng.standard_normal((FEW, rig.size)) / np.sqrt(rig.size)
-        moves, responses = np.zeros((FEW, len(rig.free))), rig.responses(self.draws[self.some(FEW)])
-        moves[:, rig.free] = (spots[:, None] @ np.linalg.pinv(responses @ beam.root))[:, 0]
-        return np.vstack([way[-1], way[0], way[-1] + moves, peaks[: FEW // 3]])
-
-    @cached_property
-    def tops(self) -> Array:
-        """For each draw, what it earns at the allowed setting that is nearest its peak."""
-        known = self.data.setup.task.known
-        x = known.repair(self.peaks, self.context)
-        shares = self.beam.shares(self.draws, x[:, None])[:, 0]
-        return self.heights * shares * known.allowed(x, self.context)
-
-    def belief(self, contenders: Array, sets: Sets) -> Belief:
-        return _Game(self, contenders, sets)
-
-    def notes(self, point: Array) -> Iterator[str]:
-        rewards = self.rewards(point[None])[:, 0]
-        return self.beam.notes(float(self.weight @ (self.tops - rewards)))
+            pull = self.weight * (self.rewards(top[None])[:, 0] + np.finfo(float).eps)
+            top = (pull := pull / pull.sum()) @ centred
+        strides = STRIDES[0] * (STRIDES[1] / STRIDES[0]) ** rng.random((FEW, 1))
+        spots = rng.normal(0, strides / np.sqrt(rig.size), (FEW, rig.size))
+        moves = (spots @ np.linalg.inv(self.beam.scales.root))[:, None] @ self._turns[self.some()]
+        if not len(rig.spare):
+            return np.vstack([top, top + moves[:, 0], peaks[: FEW // 3]])
+        aside = np.vstack([(top + strides / 2 * (peaks - top))[: FEW // 2], peaks[-FEW // 3 :]])
+        aside = np.tensordot(pull, self._centred(aside.clip(0, 1)), 1)
+        return np.vstack([top, top + moves[: FEW // 2, 0], aside])
 
 
-class _Game(SampledGame):
+def _inside(x: Array) -> Array:
+    """The logarithm of the weight of peaks at `... x d` settings."""
+    return -np.linalg.norm(x - x.clip(0, 1), axis=-1) / OUTSIDE
+
+
+class Game(SampledGame):
     """A reading is valued by the logarithm of the factor by which it shrinks the doubt about the
-    beam's peak."""
+    beam's peak. The steering and the spare knobs each count by their share of the regret."""
 
-    def __init__(self, model: Draws, contenders: Array, sets: Sets) -> None:
-        self._model, self._shares = model, model.beam.shares(model.draws, contenders)
-        scales, values = model.beam.scales, model.heights[:, None] * self._shares
-        stopped = ((model.data.setup.task.downtime or 0.0) - scales.floor) / scales.height
+    def __init__(self, model: Draws, contenders: Array, sets: Sets, untested: bool) -> None:
+        self._untested = untested  # only an image tests the beam
+        self._model, self._light = model, model.beam.light(model.draws, contenders)
+        beam, setup = model.beam, model.data.setup
+        floor, self._unit = beam.scales.floors[beam.scaled], beam.scales.units[beam.scaled]
+        stopped = (setup.sign * (setup.task.downtime or 0.0) - floor) / self._unit
+        values, peak = np.multiply(*self._light), self._light[0][:, 0]
         super().__init__(model.data, contenders, sets, values, model.tops, model.weight, stopped)
+        losses = model.weight @ np.c_[peak - values[:, 0], (model.tops - peak).clip(0)] + TINY
+        self._steering = losses[0] / losses.sum() if len(beam.rig.spare) else 1.0
 
     def gain(self, kind: ResultSchema, at: np.ndarray, directions: Directions | None) -> Array:
         beam = self._model.beam
         if kind.name in beam.rig.views:
             return self._image_gain(kind.name, self.x[at])
-        if not kind.fields or not beam.found:
+        if not kind.fields or not beam.scales.found:
             return np.zeros(len(at))
-        return self._meter_gain(None if kind.noise[0] is None else kind.noise[0].item(), at)
+        told = None if kind.noise[0] is None else kind.noise[0].item() / self._unit
+        return self._meter_gain(told, at) * (not self._untested)
 
     def _image_gain(self, name: str, unit_x: Array) -> Array:
-        """For each draw that is in view, by the Kalman update of the spots at its peak."""
+        """For each draw that is in view, by the Kalman update of the spots at its peak, and of how
+        much higher they are there than at the incumbent."""
         model = self._model
-        beam, rig, some = model.beam, model.beam.rig, model.some(FEW)
-        rows = rig.rows(unit_x)[:, rig.views[name].part]
-        target = beam.root.T @ rig.rows(model.peaks[some], aimed=True)
-        covariance = model.mixture.covariance[model.components[some]]
-        spread = target @ covariance
-        before = spread @ target.swapaxes(1, 2)
-        cross = rows[:, None] @ spread.swapaxes(1, 2)
-        used, index = np.unique(model.components[some], return_inverse=True)
-        total = rows[:, None] @ model.mixture.covariance[used] @ rows[:, None].swapaxes(2, 3)
-        inverse = np.linalg.inv(total + beam.spot_error(name))[:, index]
-        explained = cross.swapaxes(2, 3) @ inverse @ cross
+        beam, rig, some = model.beam, model.beam.rig, model.some()
+        rows, peaks = rig.rows(unit_x)[:, rig.views[name].part], model.peaks[some]
         shown = beam.visibility(name, (rows @ model.draws[some].T).swapaxes(1, 2))
-        gain = np.linalg.slogdet(before)[1] - np.linalg.slogdet(before - explained)[1]
+        target = beam.scales.root.T @ rig.rows(peaks, aimed=True)
+        gain = self._steering * self._shrinks(rows, beam.spot_error(name), target, some)
+        if len(rig.spare):
+            lead = beam.form_rows(peaks)[:, -1:] - beam.form_rows(self.x[0])[-1]
+            rows = beam.form_rows(unit_x, name)[:, -1:]
+            gain += (1 - self._steering) * self._shrinks(rows, form.error(0), lead, some)
         return (shown * gain).mean(1)
 
-    def _meter_gain(self, noise: float | None, at: np.ndarray) -> Array:
-        """How far the reading's level explains which way the spots are off at the incumbent.
+    def _shrinks(self, rows: Array, error: Array, target: Array, some: np.ndarray) -> Array:
+        """`n x draws`: what reading each of n sets of `rows` gains about some draws' `target`."""
+        used, index = np.unique(self._model.components[some], return_inverse=True)
+        covariance = self._model.mixture.covariance[used]
+        spread = target @ covariance[index]
+        before = spread @ target.swapaxes(1, 2) + 1e-12 * np.eye(target.shape[1])
+        cross = rows[:, None] @ spread.swapaxes(1, 2)
+        total = rows[:, None] @ covariance @ rows[:, None].swapaxes(2, 3) + error
+        explained = cross.swapaxes(2, 3) @ np.linalg.inv(total)[:, index] @ cross
+        return np.linalg.slogdet(before)[1] - np.linalg.slogdet(before - explained)[1]
 
-        That is what a Gaussian keeps of it. Errors past a width count alike, as all output is lost.
-        """
+    def _meter_gain(self, noise: float | None, at: np.ndarray) -> Array:
+        """How far the reading's level explains where the spare knobs are best, and which way the
+        spots are off at the incumbent. Errors past a width count alike, as all output is lost."""
         model = self._model
-        beam, weight = model.beam, model.weight
-        errors = model.draws @ beam.rig.rows(self.x[0], aimed=True).T @ beam.root
+        beam, rig, weight = model.beam, model.beam.rig, model.weight
+        errors = rig.spots(model.draws, self.x[:1])[:, 0] @ beam.scales.root
         errors = errors / np.sqrt(1 + np.square(errors).sum(1, keepdims=True))
+        errors = np.c_[errors, model.peaks[:, rig.spare]]
         errors = weight[:, None] * (centred := errors - weight @ errors)
-        readings = model.heights * self._shares[:, at].T
-        std = np.sqrt(beam.variance(self._shares[:, at].T, model.draws[:, beam.rig.noise], noise))
-        quantiles = (np.arange(LEVELS) + 0.5) / LEVELS
+        readings, (peak, share) = self.values[:, at].T, (each[:, at].T for each in self._light)
+        std = np.sqrt(beam.variance(share, peak, model.draws[:, rig.noise], noise))
         noisy = readings + std * model.rng.standard_normal(DRAWS)
-        levels = np.quantile(noisy, quantiles, axis=1).T[..., None]
+        levels = np.quantile(noisy, (np.arange(LEVELS) + 0.5) / LEVELS, axis=1).T[..., None]
         chance = softmax(-(((levels - readings[:, None]) / std[:, None]) ** 2) / 2, axis=1)
-        mass = np.maximum(chance @ weight, np.finfo(float).tiny)[..., None]
-        variance = np.maximum((errors * centred).sum(0), np.finfo(float).tiny)
+        mass, variance = (chance @ weight + TINY)[..., None], (errors * centred).sum(0) + TINY
         explained = (chance @ errors) ** 2 - chance**2 @ errors**2  # no draw explains itself
-        share = (explained / mass).sum(1) / variance
-        return -np.log1p(-share.clip(0, MOST_EXPLAINED)).sum(1)
+        gains = -np.log1p(-((explained / mass).sum(1) / variance).clip(0, MOST_EXPLAINED))
+        return gains @ np.repeat([self._steering, 1 - self._steering], [rig.size, len(rig.spare)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import product
 
 import numpy as np
 from scipy.linalg import expm
@@ -12,44 +12,24 @@ from kpm.space.parameters import Array
 from kpm.surrogates.beam.mixture import Mixture
 from kpm.surrogates.beam.rig import Rig
 
+MOUNTINGS = [each for each in product(range(3), *[(0, 1)] * 3) if not all(each[2:])]
+STRENGTH, SCALED, REMOUNTED, MISAIMED = np.transpose(MOUNTINGS)
+"""For each mounting: which of the `STRENGTHS` the spare knobs have, whether the meter has units of
+its own (darkness then reads 0), whether the offsets say nothing of the directions, and whether the
+meter peaks elsewhere than the images say."""
 
-class Mounting(NamedTuple):
-    """A hypothesis about the instruments.
+SCALING, REMOUNTING, MISAIMING = 0.02, (0.02, 0.5), 0.002
+"""The chances of the last three, which cost no output until the readings call for them. That of a
+remounting is the doubt about the calibration, within these limits."""
 
-    Attributes:
-        remounted: The offsets say nothing of the directions, whatever their calibration.
-        aim: In widths, the doubt that the objective peaks where they centre the spot's top.
-        height: The relative doubt that it is as high as the spot.
-        chance: That of this `aim` and `height`.
-    """
+STRENGTHS = (1.0, 0.5), (0.3, 0.4), (2.0, 0.1)
+"""The factors by which spare knobs may do more to a spot than usual, each with its chance."""
 
-    remounted: bool
-    aim: float
-    height: float
-    chance: float
+AIMS, GAINS = (0.05, 2.0), (0.1, 1.0)
+"""The doubts about the meter's aim in widths and the logarithm of its gain: as a rule, and else."""
 
-
-MOUNTINGS = (
-    Mounting(False, 0.05, 0.1, 0.95),
-    Mounting(True, 0.05, 0.1, 0.95),
-    Mounting(False, 0.05, 1.0, 0.05),
-    Mounting(True, 0.05, 1.0, 0.05),
-    Mounting(False, 2.0, 0.3, 0.002),
-)
-"""As a rule the meter agrees with the images. The chances that it is scaled otherwise, or peaks
-elsewhere, are small, so that they cost no output until the readings call for them."""
-
-REMOUNTED = [i for i, each in enumerate(MOUNTINGS) if each.remounted]
-MISAIMED = [i for i, each in enumerate(MOUNTINGS) if each.aim > 1]
-
-REMOUNTING = 0.02, 0.5
-"""The chance that a screen is remounted is the doubt about its calibration, within these limits."""
-
-PLACE = 0.25
-"""The standard deviation of the best setting about the middle of the unit cube."""
-
-WIDTH = 0.15
-"""The relative doubt that the objective is as wide as the spot."""
+PLACE, STRAY = 0.25, 0.2
+"""The doubts about the best unit setting, and about how far a spare knob moves a spot."""
 
 NOISE = 0.03, 0.8
 """The meter's noise as a share of the peak, and the doubt about its logarithm."""
@@ -64,20 +44,12 @@ PACES = (
 """A ladder of drifts, among which the readings choose. Each has a speed in widths a tick, the ticks
 for which it keeps its course, and a random walk in widths a root tick."""
 
-CHANGE = 0.003
-"""The chance in a tick that the drift changes its pace."""
+CHANGE, JUMPS, JUMP = 0.003, 0.01, 2.0
+"""The chances in a tick of a change of pace and of a jump, and a jump's size in widths."""
 
-JUMPS, JUMP = 0.01, 2.0
-"""The chance of a jump in a tick, and its standard deviation in widths."""
-
-FADING = 0.003
-"""The random walk of the peak's height in a root tick, so that a dimmer source is not a drift."""
-
-LONGEST = 300.0
-"""After so many ticks the place is forgotten at every pace but the slowest. More count as this."""
-
-NEGLIGIBLE = 1e-9
-"""A mounting of less weight is dropped."""
+FADING, LONGEST = 0.003, 300.0
+"""The height's random walk in a root tick, so that a dimmer source is not a drift, and the most
+ticks that count: by then the place is forgotten at every pace but the slowest."""
 
 
 def prior(rig: Rig, shape: Array) -> Mixture:
@@ -85,35 +57,36 @@ def prior(rig: Rig, shape: Array) -> Mixture:
     doubts = np.concatenate([[v.calibration] * len(v.axes) for v in rig.views.values()])
     remounting, parts = float(np.clip(doubts.max(), *REMOUNTING)), []
     gram = rig.nominal.T @ rig.nominal
-    alone = np.diag(gram.diagonal())
-    for mounting, (remounted, aim, height, chance) in enumerate(MOUNTINGS):
-        weight = chance * (remounting if remounted else 1 - remounting)
+    stray = np.kron(rig.untold, STRAY**2 * (alone := np.diag(gram.diagonal())))
+    for mounting in np.flatnonzero((STRENGTH == 0) | bool(len(rig.spare))):
+        kind, scaled, remounted, misaimed = MOUNTINGS[mounting]
+        strength, weight = STRENGTHS[kind]
+        weight *= SCALING**scaled * MISAIMING**misaimed * (1 - remounting, remounting)[remounted]
         mean, covariance = np.zeros(rig.count), np.zeros((rig.count, rig.count))
         if remounted:
-            place, response = alone, alone / rig.knobs
+            place, response = alone, alone / len(rig.steering)
         else:
             mean[rig.response] = rig.nominal.ravel()
             response = alone * np.maximum(doubts, 1e-4) ** 2  # a covariance needs a root
             place = gram + rig.knobs * response
         covariance[: rig.size, : rig.size] = PLACE**2 * place
-        covariance[rig.response, rig.response] = np.kron(np.eye(rig.knobs), response)
-        covariance[rig.aim, rig.aim] = shape * aim**2
-        meter = [rig.width, rig.noise, rig.height]
-        mean[meter] = 0, np.log(NOISE[0]), 1
-        covariance[meter, meter] = np.square([WIDTH, NOISE[1], height])
+        covariance[rig.aim, rig.aim] = shape * AIMS[misaimed] ** 2
+        covariance[rig.response, rig.response] = np.kron(np.eye(rig.knobs), response) + stray
+        mean[rig.form], covariance[rig.form, rig.form] = rig.form_prior(strength)
+        meter, mean[rig.noise] = [rig.noise, rig.gain], np.log(NOISE[0])
+        covariance[meter, meter] = np.square([NOISE[1] * max(strength, 1), GAINS[scaled]])
         for pace, (speed, course, _) in enumerate(PACES if rig.clock else PACES[:1]):
             if rig.clock:
                 rates = slice(rig.size, rig.motion.stop)
                 covariance[rates, rates] = np.kron(np.diag([1, 3 / course**2]) * speed**2, shape)
             label = np.array([[mounting, pace]])
             parts.append(Mixture(np.array([weight]), mean[None], covariance[None].copy(), label))
-    joined = Mixture.joined(parts)
-    return joined.times(1 / joined.weight.sum())
+    return pruned(Mixture.joined(parts))
 
 
 def later(rig: Rig, shape: Array, belief: Mixture, ticks: float) -> Mixture:
     """The belief so many ticks on, with a new component at each pace for a jump meanwhile."""
-    if (ticks := round(min(ticks, LONGEST), 3)) <= 0:
+    if (ticks := min(ticks, LONGEST)) <= 0:
         return belief
     jumps, change = -np.expm1(-ticks * np.array([JUMPS, CHANGE]))
     parts = []
@@ -134,20 +107,22 @@ def later(rig: Rig, shape: Array, belief: Mixture, ticks: float) -> Mixture:
 
 
 def pruned(belief: Mixture) -> Mixture:
-    """With weights that sum to 1."""
-    belief = belief.times(1 / belief.weight.sum())
+    """Without negligible mountings, with weights that sum to 1, and exactly symmetric."""
+    covariance = (belief.covariance + belief.covariance.swapaxes(1, 2)) / 2
+    belief = belief._replace(covariance=covariance).times(1 / belief.weight.sum())
     mountings = belief.label[:, 0]
-    return belief.only(np.bincount(mountings, belief.weight)[mountings] > NEGLIGIBLE)
+    return belief.only(np.bincount(mountings, belief.weight)[mountings] > 1e-9)
 
 
 def _drifted(rig: Rig, shape: Array, belief: Mixture, pace: int, ticks: float) -> Mixture:
     step, noise = _transition(pace, ticks)
-    move = np.eye(rig.count)
-    move[rig.motion, rig.motion] = np.kron(step, np.eye(rig.size))
-    covariance = move @ belief.covariance @ move.T
+    move, mean, covariance = np.kron(step, np.eye(rig.size)), *map(np.copy, belief[1:3])
+    mean[:, rig.motion] = mean[:, rig.motion] @ move.T
+    covariance[:, rig.motion] = move @ covariance[:, rig.motion]
+    covariance[..., rig.motion] = covariance[..., rig.motion] @ move.T
     covariance[:, rig.motion, rig.motion] += np.kron(noise, shape)
-    covariance[:, rig.height, rig.height] += FADING**2 * ticks
-    return belief._replace(mean=belief.mean @ move.T, covariance=covariance)
+    covariance[:, rig.heights.start, rig.heights.start] += FADING**2 * ticks
+    return belief._replace(mean=mean, covariance=covariance)
 
 
 @lru_cache(256)

@@ -4,28 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
 from kpm.space.parameters import Array
+from kpm.surrogates.hyperparameters import pack, unpack
 
-NODES = 512
-"""A likelihood that is not Gaussian is integrated over this many points of each component."""
-
-JITTER = 1e-10
-"""The share added to each variance, so that a covariance that has lost a direction has a root."""
+NODES, TINY = 512, np.finfo(float).tiny
+"""A likelihood that is not Gaussian is integrated over so many points of each component."""
 
 
 class Mixture(NamedTuple):
-    """K Gaussians over n numbers.
-
-    Attributes:
-        weight: `K`. After a reading, they sum to its likelihood.
-        label: `K x 2`, the hypotheses that each stands for.
-    """
+    """K Gaussians. After a reading, their weights sum to its likelihood. A `label` has the mounting
+    and the pace that each stands for."""
 
     weight: Array
     mean: Array
@@ -36,6 +30,19 @@ class Mixture(NamedTuple):
     def joined(cls, parts: Sequence[Mixture]) -> Mixture:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def packed(self) -> list[Any]:
+        """JSON, which has one half of each covariance."""
+        half = self.covariance[:, *np.tril_indices(self.mean.shape[1])]
+        return [self.weight.tolist(), pack(self.mean), pack(half), self.label.tolist()]
+
+    @classmethod
+    def unpacked(cls, packed: list[Any]) -> Mixture:
+        weight, label = np.array(packed[0]), np.array(packed[3])
+        mean, half = (unpack(text, len(weight)) for text in packed[1:3])
+        covariance, (i, j) = np.zeros((*mean.shape, mean.shape[1])), np.tril_indices(mean.shape[1])
+        covariance[:, i, j] = covariance[:, j, i] = half
+        return cls(weight, mean, covariance, label)
+
     def only(self, which: np.ndarray) -> Mixture:
         return Mixture(*(part[which] for part in self))
 
@@ -44,7 +51,7 @@ class Mixture(NamedTuple):
 
     def merged(self) -> Mixture:
         """One Gaussian with the same moments, and the label of the heaviest."""
-        weight = self.weight + np.finfo(float).tiny
+        weight = self.weight + TINY
         share = weight / weight.sum()
         away = self.mean - (mean := share @ self.mean)
         covariance = np.einsum("k,kij->ij", share, self.covariance) + (share * away.T) @ away
@@ -56,8 +63,7 @@ class Mixture(NamedTuple):
         cross = self.covariance @ rows.T
         total = rows @ cross + noise
         gain = cross @ (inverse := np.linalg.inv(total))
-        covariance = self.covariance - gain @ cross.swapaxes(1, 2)
-        new = self._replace(covariance=(covariance + covariance.swapaxes(1, 2)) / 2)
+        new = self._replace(covariance=self.covariance - gain @ cross.swapaxes(1, 2))
         if value is None:
             return new
         error = value - self.mean @ rows.T
@@ -72,9 +78,7 @@ class Mixture(NamedTuple):
     def reweighed(self, rows: Array, z: Array, likelihood: Array, rest: Array | float) -> Mixture:
         """Each component with the moments that a `K x nodes` likelihood of `rows` gives it.
 
-        Args:
-            z: `K x nodes x q`, the nodes in the standard units of `along`.
-            rest: `K x nodes`, the variance that a node leaves to the last of those.
+        `z` has the nodes in the standard units of `along`. Each leaves the last a variance `rest`.
         """
         total = likelihood.sum(1, keepdims=True)
         share, eye = likelihood / total, np.eye(len(rows))
@@ -100,7 +104,8 @@ class Mixture(NamedTuple):
 
 
 def root(covariance: Array) -> Array:
-    padded = covariance * (1 + JITTER * np.eye(covariance.shape[-1]))
+    """Each variance grows by a trifle, so that a covariance that has lost a direction has one."""
+    padded = covariance * (1 + 1e-10 * np.eye(covariance.shape[-1]))
     return np.asarray(np.linalg.cholesky(padded), float)
 
 
