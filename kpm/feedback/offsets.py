@@ -47,9 +47,7 @@ class Stencil:
         if not np.isfinite(self.weights).all() or not self.weights.any():
             raise ValueError("a stencil's weights must be finite, and not all zero")
         if count > MAX_STENCIL:
-            raise ValueError(
-                f"{count} offsets exceed the limit of {MAX_STENCIL}: use fewer nodes"
-            )
+            raise ValueError(f"{count} offsets exceed the limit of {MAX_STENCIL}: use fewer nodes")
 
 
 def describe_stencil(stencil: Stencil) -> dict[str, Any]:

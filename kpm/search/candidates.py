@@ -18,8 +18,8 @@ POOL, LISTED = 384, 4096
 WORK = 2**19
 """The pool shrinks, to a third at most, if it would take more kernel evaluations than this."""
 
-STEPS, LOCAL_STEPS, FULL_STEPS = 4, 12, 60
-"""The steps of a climb in a global round, under a local metric or limits, and otherwise."""
+STEPS, LIMITED_STEPS, FULL_STEPS = 4, 12, 60
+"""The steps of a climb in a global round, in one under limits, and otherwise."""
 
 RIVALS = 0.2
 """Where one result tells the slope, a local step's rivals lie within this share of its length."""
@@ -72,7 +72,7 @@ def pool(model: Member, region: Region, rng: np.random.Generator, size: int = PO
 
 def _ways(model: Member, region: Region, limits: Limits, starts: Array) -> Array:
     """Points on the way from each of `n x d` starts to its peaks, the first peak first."""
-    steps = FULL_STEPS if region.answering else LOCAL_STEPS if limits else STEPS
+    steps = FULL_STEPS if region.answering else LIMITED_STEPS if limits else STEPS
     shares = BACK if region.answering and limits else WAY
     climbs = ((x, peak) for x in starts for peak in maximise(model, region, limits, x, steps))
     return np.vstack([x + shares * (peak - x) for x, peak in climbs])
@@ -89,8 +89,7 @@ def _trusted(
     """The step to a local model's peak, and settings about it. It is empty if none is allowed."""
     space, free = region.space, region.space.continuous
     centre = space.snap(trust.centre[None], region.context, fine=True)[0]
-    steps = LOCAL_STEPS if trust.metric is not None and not limits else FULL_STEPS
-    peak = maximise(model, region, limits, centre, steps)[0]
+    peak = maximise(model, region, limits, centre, FULL_STEPS)[0]
     if len(region.failed):  # halve the step until it is clear of them
         halved = region.admit(centre + 0.5 ** np.arange(12)[:, None] * (peak - centre))
         peak = region.keep(halved, IDENTICAL)[0] if len(halved) else peak

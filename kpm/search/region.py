@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
-import torch
 from scipy.spatial.distance import cdist
-from torch.quasirandom import SobolEngine
 
 from kpm.feedback.task import Task
 from kpm.search.limits import Limits
@@ -16,6 +13,7 @@ from kpm.search.situation import Situation
 from kpm.space.parameters import ROUNDING, Array
 from kpm.space.space import Params, Space
 from kpm.surrogates.fit import Fit
+from kpm.surrogates.sobol import sobol
 
 SAME, IDENTICAL = 0.02, 1e-9
 """Real settings this close count as the same query, and differ by rounding alone."""
@@ -184,11 +182,4 @@ def distinct(x: Array) -> Array:
 
 
 def _shifted_sobol(dimension: int, count: int, rng: np.random.Generator) -> Array:
-    return (_sobol(dimension, (count - 1).bit_length())[:count] + rng.random(dimension)) % 1
-
-
-@lru_cache(8)
-def _sobol(dimension: int, exponent: int) -> Array:
-    """By torch, since importing SciPy's statistics would slow each command by a tenth."""
-    engine = SobolEngine(dimension, scramble=True, seed=0)
-    return engine.draw_base2(exponent, dtype=torch.float64).cpu().numpy()
+    return (sobol(dimension, count) + rng.random(dimension)) % 1

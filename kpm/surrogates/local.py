@@ -21,7 +21,7 @@ from kpm.surrogates.setup import Setup
 from kpm.surrogates.trust import FIRST_RADIUS, TrustRegion
 
 FAILURES = 2
-"""Numbers are taken as exact until so many steps have gained nothing. Then one is read again."""
+"""Numbers are taken as exact until so many steps in a row fail. Then one is read again."""
 
 VOTE = 0.25, 1.2
 """A vote is worth two precise numbers for each bit by which the others predict it, within these
@@ -39,7 +39,7 @@ class Place(NamedTuple):
         window: The positions of the results that the local model holds, the nearest first.
         metric: The trust region's, packed. `span`, `radius` and `exact` are its own too.
         seen: How many results there were.
-        failures: How many steps have gained nothing.
+        failures: How many of the latest steps have gained nothing.
         model: The state of the objective's model, and `outputs` those of the limits' by name.
     """
 
@@ -157,7 +157,7 @@ class Local(Surrogate):
         old = self._modelled(data, place._replace(window=window), trust, learn=False)
         rows = np.append(place.centre, np.flatnonzero(data.mask(window)[data.owners]))
         best, slopes = _best(data, old, rows)
-        failures = place.failures + int(best == 0 and data.told > place.seen)
+        failures = 0 if best else place.failures + int(data.told > place.seen)
         if place.exact != _takes_as_exact(data):
             return self.start(data, int(rows[best]), widest, failures)
         free, learned = trust.space.continuous, place.metric
@@ -190,6 +190,8 @@ class Local(Surrogate):
         for name, own in data.limits.items():
             exact = trust.exact if own.exact is None else own.exact
             part = own.only(np.array([each.id in held for each in own.results], dtype=bool))
+            distance, rows = neighbourhood.distances(part, trust), np.flatnonzero(part.held)
+            part = part.only(part.mask(neighbourhood.plausible(part, distance, rows)))
             part = replace(part, trust=replace(trust, exact=exact))
             outputs[name] = model(OUTPUTS, part, place.outputs.get(name))
         part = replace(data.only(data.mask(place.window)), trust=trust, outputs=outputs)
@@ -247,15 +249,16 @@ def _best(data: Dataset, descent: Descent, rows: np.ndarray) -> tuple[int, Array
         heights, slopes = heights - losses, slopes - pulls
         if trust.exact:  # as in a filter method, a step that went toward the limits is taken
             rivals &= data.owners[rows] >= place.seen
-            steps = np.linalg.norm(trust.space.moves(points[0], points), axis=1)
-            heights[outside[0] - outside > np.maximum(steps, outside[0]) / 10] = np.inf
+            steps, nearer = trust.distance(points), outside[0] - outside
+            rivals &= nearer >= -steps  # a limit that rises faster than that is beyond any price
+            heights[nearer > steps / 10] = np.inf
     rivals[0] = True
     return int(np.where(rivals, np.nan_to_num(heights), -np.inf).argmax()), slopes
 
 
 def _penalties(descent: Descent, points: Array, slopes: Array) -> tuple[Array, ...]:
     """What the limits cost at each point, their pull by the first's Lagrange multipliers, and
-    about how far outside them each point lies."""
+    about how far outside them each point lies, under the metric that its step was chosen by."""
     trust, data, excesses, normals = descent.trust, descent.fit.data, [], []
     for name, output in data.outputs.items():
         mean, slope = output.mean_and_slope(points)
@@ -275,5 +278,6 @@ def _penalties(descent: Descent, points: Array, slopes: Array) -> tuple[Array, .
         multipliers[active] = nnls(units.T, slopes[0, free], maxiter=1000)[0] / lengths[active]
     steepest = max(np.linalg.norm(slopes, axis=1).max(), 1e-9)
     weights = 2 * np.maximum(multipliers, steepest / lengths)
-    outside = (excess / np.linalg.norm(normal[:, :1], axis=2).clip(1e-100)).max(0).clip(0)
+    own = normal[:, :1] if trust.metric is None else normal[:, :1] @ np.linalg.inv(trust.metric).T
+    outside = (excess / np.linalg.norm(own, axis=2).clip(1e-100)).max(0).clip(0)
     return weights @ excess.clip(0), np.einsum("s,snd->nd", multipliers, normal), outside

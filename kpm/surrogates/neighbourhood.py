@@ -23,19 +23,20 @@ OUTSIZE = 100.0
 GROWTH = 2.0
 """The radius is this many times the last step if that gained, and else as many times less."""
 
-SHRINK = 4.0
+SHRINK = 2.5
 """It shrinks by at most this factor, since a short step says little about long ones."""
 
-FOCUS, POWER = 300.0, 2
-"""An exact model matches its centre this many times more closely than results a span away."""
+FOCUS, FAR = 300.0, 3.0
+"""An exact model matches its centre so many times more closely than results a span away. From so
+many spans on it matches them less and less, or one long step would drown all the short ones."""
 
 
 def focused(data: Dataset) -> Dataset:
     """With more weight on the results near the centre. A trust-region method converges only if
     its model has the right value and slope there."""
     assert data.trust is not None
-    near = (distances(data, data.trust) / data.trust.span) ** POWER
-    emphasis = 1 / near.clip(1 / FOCUS, 1)
+    square = (distances(data, data.trust) / data.trust.span).clip(0, 1e15) ** 2
+    emphasis = 1 / square.clip(1 / FOCUS, 1) / (square / FAR**2).clip(1)
     return replace(data, fields=[field._replace(emphasis=emphasis) for field in data.fields])
 
 
@@ -87,7 +88,7 @@ def plausible(data: Dataset, distance: Array, results: Indices) -> list[int]:
             typical, near = (np.sort(x[shown])[int(0.3 * shown.sum())] for x in (own, distance))
             typical = max(typical, own[distance.argmin()])  # an earlier optimum's are smaller still
             kept &= own <= OUTSIZE * typical * np.maximum(distance / max(near, 1e-12), 1) ** 2
-    return results[kept | (distance == distance.min())].tolist()
+    return results[kept | (distance == distance.min(initial=np.inf))].tolist()
 
 
 def _sizes(data: Dataset, among: Indices) -> dict[int, Array]:

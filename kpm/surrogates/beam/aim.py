@@ -97,12 +97,13 @@ class Game(SampledGame):
     """A reading is valued by the logarithm of the factor by which it shrinks the doubt about the
     beam's peak. The steering and the spare knobs each count by their share of the regret."""
 
-    def __init__(self, model: Draws, contenders: Array, sets: Sets, untested: bool) -> None:
+    def __init__(
+        self, model: Draws, contenders: Array, sets: Sets, untested: bool, stopped: float
+    ) -> None:
         self._untested = untested  # only an image tests the beam
         self._model, self._light = model, model.beam.light(model.draws, contenders)
-        beam, setup = model.beam, model.data.setup
-        floor, self._unit = beam.scales.floors[beam.scaled], beam.scales.units[beam.scaled]
-        stopped = (setup.sign * (setup.task.downtime or 0.0) - floor) / self._unit
+        beam = model.beam
+        self._unit = beam.scales.units[beam.scaled]
         values, peak = np.multiply(*self._light), self._light[0][:, 0]
         super().__init__(model.data, contenders, sets, values, model.tops, model.weight, stopped)
         losses = model.weight @ np.c_[peak - values[:, 0], (model.tops - peak).clip(0)] + TINY

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import qmc
 
 from kpm.space.parameters import Array
 from kpm.surrogates.hyperparameters import pack, unpack
+from kpm.surrogates.sobol import sobol
 
 NODES, TINY = 512, np.finfo(float).tiny
 """A likelihood that is not Gaussian is integrated over so many points of each component."""
@@ -112,6 +112,6 @@ def root(covariance: Array) -> Array:
 @cache
 def nodes(dimension: int) -> Array:
     """Evenly spread points with exactly the mean and the covariance of a standard normal."""
-    half = ndtri(qmc.Sobol(dimension, seed=0).random(NODES // 2))
+    half = ndtri(sobol(dimension, NODES // 2))
     z = np.vstack([half, -half])
     return np.linalg.solve(np.linalg.cholesky(z.T @ z / NODES), z.T).T

@@ -127,7 +127,10 @@ class BeamFit(Member):
         return self._draws.proposals()
 
     def belief(self, contenders: Array, sets: Sets) -> Belief:
-        return Game(self._draws, contenders, sets, self.untested)
+        return Game(self._draws, contenders, sets, self.untested, self.downtime(contenders))
+
+    def to_model(self, value: Array) -> Array:
+        return super().to_model(value) - self.beam.scales.floors[self.beam.scaled] / self.unit
 
     @property
     def ready(self) -> bool:
