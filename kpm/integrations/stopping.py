@@ -7,6 +7,7 @@ depends on the units of the objective or of a constraint.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -168,10 +169,18 @@ class Optimality:
         lowest = np.flatnonzero(self.values == self.values.min())
         return len(lowest) > 2 and bool(np.ptp(self.points[lowest], axis=0).max() > self.precision)
 
+    @cached_property
+    def _steepest(self) -> Array:
+        """For each constraint, ten times its slope at the reading nearest to it. Far up an
+        exponential wall, the slope there would put the constraint within a short step."""
+        nearest = np.abs([each.excess for each in self.readings]).argmin(0).tolist()
+        normals = [self.readings[k].normals[j] for j, k in enumerate(nearest)]
+        return 10 * np.abs(np.reshape(normals, (-1, len(self.widths))) * self.widths).sum(1)
+
     def _margins(self, i: int) -> Array:
         """How far from 0 each excess may be at a point that lies on its constraint."""
         here, other = self.readings[i], self.nearest(i)
-        slopes = np.abs(here.normals * self.widths).sum(1)
+        slopes = np.minimum(np.abs(here.normals * self.widths).sum(1), self._steepest)
         apart = max(self.distances(i)[other], self.precision)
         secants = np.abs(self.readings[other].excess - here.excess) / apart
         change = np.where(np.isnan(slopes), secants, slopes) * self.travelled[i]

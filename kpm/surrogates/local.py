@@ -27,6 +27,10 @@ VOTE = 0.25, 1.2
 """A vote is worth two precise numbers for each bit by which the others predict it, within these
 limits. So the local data close in while votes agree, and stay wide once they are mostly noise."""
 
+STRAY, TOWARD = 4.0, 10.0
+"""A step is refused if it strays further beyond the limits by its length over the first number, and
+taken if it comes nearer to them by its length over the second, whatever its objective."""
+
 OUTPUTS = LocalGP()
 """The local model of each measured limit."""
 
@@ -190,8 +194,6 @@ class Local(Surrogate):
         for name, own in data.limits.items():
             exact = trust.exact if own.exact is None else own.exact
             part = own.only(np.array([each.id in held for each in own.results], dtype=bool))
-            distance, rows = neighbourhood.distances(part, trust), np.flatnonzero(part.held)
-            part = part.only(part.mask(neighbourhood.plausible(part, distance, rows)))
             part = replace(part, trust=replace(trust, exact=exact))
             outputs[name] = model(OUTPUTS, part, place.outputs.get(name))
         part = replace(data.only(data.mask(place.window)), trust=trust, outputs=outputs)
@@ -247,11 +249,11 @@ def _best(data: Dataset, descent: Descent, rows: np.ndarray) -> tuple[int, Array
     if descent.fit.data.outputs:
         losses, pulls, outside = _penalties(descent, points, slopes)
         heights, slopes = heights - losses, slopes - pulls
-        if trust.exact:  # as in a filter method, a step that went toward the limits is taken
+        if trust.exact:  # as in a filter method
             rivals &= data.owners[rows] >= place.seen
             steps, nearer = trust.distance(points), outside[0] - outside
-            rivals &= nearer >= -steps  # a limit that rises faster than that is beyond any price
-            heights[nearer > steps / 10] = np.inf
+            rivals &= nearer >= -steps / STRAY
+            heights[nearer > steps / TOWARD] = np.inf
     rivals[0] = True
     return int(np.where(rivals, np.nan_to_num(heights), -np.inf).argmax()), slopes
 

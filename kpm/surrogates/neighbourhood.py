@@ -17,8 +17,9 @@ FEWEST, MOST = 5, 30
 CLEAR = 3.0
 """A reading this many times its noise is worth half a precise one."""
 
-OUTSIZE = 100.0
-"""A reading this many times what its distance explains lies beyond a wall."""
+OUTSIZE, WALL = 100.0, 1e6
+"""A reading so many times what its distance explains lies beyond a wall. So does one of a limit
+that is so many times the centre's, for no model could match both."""
 
 GROWTH = 2.0
 """The radius is this many times the last step if that gained, and else as many times less."""
@@ -88,7 +89,20 @@ def plausible(data: Dataset, distance: Array, results: Indices) -> list[int]:
             typical, near = (np.sort(x[shown])[int(0.3 * shown.sum())] for x in (own, distance))
             typical = max(typical, own[distance.argmin()])  # an earlier optimum's are smaller still
             kept &= own <= OUTSIZE * typical * np.maximum(distance / max(near, 1e-12), 1) ** 2
-    return results[kept | (distance == distance.min(initial=np.inf))].tolist()
+    ids = np.array([data.results[i].id for i in results])
+    for limit in data.limits.values():
+        steepness = _steepness(limit, ids)
+        kept &= steepness <= WALL * (steepness[distance.argmin()] or np.inf)
+    return results[kept | (distance == distance.min())].tolist()
+
+
+def _steepness(limit: Dataset, ids: np.ndarray) -> Array:
+    """For each of these queries, its largest reading of a limit that comes with slopes, or 0."""
+    sizes = np.zeros(limit.told)
+    for field in limit.fields if limit.reads_slopes else ():
+        np.maximum.at(sizes, field.results, field.rows.mean.abs().cpu().numpy())
+    by_query = {each.id: size for each, size in zip(limit.results, sizes, strict=True)}
+    return np.array([by_query.get(each, 0.0) for each in ids])
 
 
 def _sizes(data: Dataset, among: Indices) -> dict[int, Array]:
