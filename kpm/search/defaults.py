@@ -15,7 +15,7 @@ from kpm.search.goals import Goal, Optimum
 from kpm.search.ranks import Ranking, Top
 from kpm.surrogates import GP, Composite, Likeliest, Local, LocalGP, Surrogate, metric
 from kpm.surrogates.beam.screens import Screens
-from kpm.surrogates.kernels import knobs, suits_bowl
+from kpm.surrogates.kernels import knobs
 from kpm.surrogates.setup import Setup
 
 GOALS: dict[str, Callable[..., Goal]] = {
@@ -90,7 +90,7 @@ def _models(
         model = Composite(kernel)
         return model, Local(model, model) if goal.local else None
     metrics, own = [False], kernel is not None or not task.fit
-    bowl = not own and not goal.local and suits_bowl(setup)
+    bowl = not own and not goal.local and setup.compares and bool(knobs(space).any())
     if kernel is not None and space.periodic.any():
         raise ValueError(
             "periodic=True works through kpm's own kernel: with yours, leave it out, and "
@@ -112,7 +112,7 @@ def _models(
     priors = [True] if task.prior is None or not task.fit else [True, False]
     bowls = {prior: bowl and not (prior and (task.prior or task.simulation)) for prior in priors}
     each = [GP(kernel, m, prior=p, bowl=curved) for m in metrics for p, curved in bowls.items()]
-    if bowl and setup.votes and knobs(space).sum() >= EVEN:
+    if bowl and knobs(space).sum() >= EVEN:
         each.append(GP())  # very many votes can tell the knobs' lengthscales apart after all
     wide = Likeliest(each) if len(each) > 1 else each[0]
     if not goal.local and not space.continuous.any():

@@ -91,10 +91,10 @@ def play(
     """
     goal, policy, model = method.goal, method.policy, fit.draw(rng, occasion)
     contenders = goal.contenders(model, region, policy.contenders, rng)
-    moves, regret, compares = contenders[:0], 0.0, actions.compares(region)
-    if compares or goal.cumulative:
+    moves, regret = contenders[:0], 0.0
+    if actions.compares(region):
         steps, regret = model.steps(contenders[0], rng)
-        moves = mirrors.moves(model, contenders, steps, goal.cumulative) if compares else moves
+        moves = mirrors.moves(model, contenders, steps, goal.cumulative)
     menu = actions.Menu(model, region, occasion, contenders, moves)
     aim = goal.aim(model, menu.contenders, rng)._replace(regret=regret)
     limits = candidates.limits_of(model)

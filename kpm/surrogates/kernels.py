@@ -15,7 +15,6 @@ from kpm.kernels.bowl import Bowl, Quadratic
 from kpm.kernels.features import Zoomed
 from kpm.models.priors import (
     DUEL_AMPLITUDE,
-    EVEN,
     default_kernel,
     default_lengthscale,
     smooth_kernel,
@@ -23,7 +22,6 @@ from kpm.models.priors import (
 from kpm.space.parameters import Array, Real
 from kpm.space.space import Space
 from kpm.surrogates import items
-from kpm.surrogates.metric import COLUMNS
 from kpm.surrogates.setup import Setup
 from kpm.surrogates.trust import TrustRegion
 
@@ -60,12 +58,6 @@ def knobs(space: Space) -> np.ndarray:
     for name, parameter in space.chosen.items():
         mask[space.columns[name]] = isinstance(parameter, Real) and space.axes[name].size > 2
     return mask & ~space.periodic
-
-
-def suits_bowl(setup: Setup) -> bool:
-    """Whether a bowl is worth its time. Numbers soon show the shape along a few knobs."""
-    count = knobs(setup.space).sum()
-    return bool(count if setup.votes else EVEN <= count <= COLUMNS)
 
 
 def bowl_mean(kernel: Kernel, setup: Setup, metric: Array | None) -> Quadratic | None:

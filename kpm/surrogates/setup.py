@@ -50,7 +50,7 @@ class Setup:
         sign: 1 if more is better, else −1.
         total: What the objective reads of the constant 1.
         has_units: Whether any kind reads numbers in the objective's units.
-        votes: Whether all kinds only compare.
+        compares: Whether any kind gives votes, and `votes` whether none gives anything else.
         observes_level: Whether any kind can tell the level of f.
         height: For each kind, how many rows a query reads.
         footprint: For each kind, how far from its setting it reads f, on the unit cube.
@@ -74,7 +74,8 @@ class Setup:
         with self.device:
             self._likelihoods = {n: k.likelihoods(self.has_units) for n, k in task.kinds.items()}
         every = [each for own in self._likelihoods.values() for each in own]
-        self.votes = not self.has_units and any(each.noise_std is None for each in every)
+        self.compares = any(each.noise_std is None for each in every)
+        self.votes = self.compares and not self.has_units
         rate = SLOPE / default_lengthscale(self.space.width) if task.fit else None
         self.observation_models = {
             name: ObservationModel(kind, self.objective.builder, rate, weight)
