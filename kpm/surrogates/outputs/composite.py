@@ -18,14 +18,15 @@ from kpm.kernels.gram import Gram
 from kpm.models import FunctionalGP
 from kpm.models.priors import smooth_kernel
 from kpm.space.parameters import Array
-from kpm.space.space import Params
+from kpm.space.space import Params, Space
+from kpm.surrogates import diagnostics
 from kpm.surrogates.dataset import Dataset
-from kpm.surrogates.diagnostics import FAR_OFF, LATEST, badly_predicted
 from kpm.surrogates.fit import Member, Occasion, Sets, State, Surrogate
 from kpm.surrogates.gp import GP
 from kpm.surrogates.hyperparameters import pack, unpack
 from kpm.surrogates.outputs.draws import DRAWS, FEW, Draws, Meter
 from kpm.surrogates.outputs.game import Game, ascend
+from kpm.surrogates.outputs.outliers import Errors, outvoted
 from kpm.surrogates.outputs.process import Frame, Process
 from kpm.surrogates.outputs.readings import Readings
 from kpm.surrogates.setup import Setup
@@ -108,48 +109,85 @@ class CompositeFit(Member):
     hopes: tuple[Array, Array] | None = None
 
     def __init__(self, data: Dataset, smooth: Gram, state: State, sweeps: int) -> None:
-        setup, trust = data.setup, data.trust
-        assert setup.outcomes is not None and data.readings is not None
+        setup = data.setup
+        assert setup.outcomes is not None
         self.data, self._outcomes, self._smooth = data, setup.outcomes, smooth
         self.context: Params = {}
-        self.unit, self._origin = data.spread or 1.0, trust.centre if trust else _incumbent(data)
-        self._length = trust.span / LENGTH if trust else 1.0
-        read = data.readings.only(data.held[data.readings.results]) if trust else data.readings
-        near = self._nearest(read.x, max(ROWS // read.numbers.shape[2], FEWEST))
-        self._read, self.untested = read.only(near), not len(near)
-        self.process = self._process(self._read)
-        variances = setup.tensor(unpack(state, len(setup.outcomes.names))) if state else None
-        if variances is None or variances.shape != self.process.prior.shape:
-            variances, sweeps = self.process.prior, FIRST_SWEEPS
-        self.process.learn(variances, sweeps, bool(data.exact or data.exact_here))
-        self.state = pack(self.process.variances.cpu().numpy()) if len(near) > 2 else None
+        self._state, self._sweeps = state or {"outliers": [], "variances": None}, sweeps
+        self._fits: dict[tuple[int, ...], tuple[Readings, Process]] = {}
+        left = self._state["outliers"]
+        if sweeps:
+            left = outvoted(data, left, lambda left: self._without(left)[1].errors)
+            left = self._misread(left)
+        self.outliers, (self._read, self.process) = left, self._without(left)
+        self._origin = self.process.frame.origin.cpu().numpy()
+        self.untested = not self.process.count
+        self.unit = data.only(~data.mask(left)).spread or 1.0
+        variances = pack(self.process.variances.cpu().numpy()) if self.process.count > 2 else None
+        self.state = {"outliers": left, "variances": variances}
         self.effort = len(self.process.rows) * len(setup.outcomes.names)
 
-    def _nearest(self, x: Array, count: int) -> np.ndarray:
-        """In their order. Of equally near ones, the latest are kept."""
-        apart = np.linalg.norm(self.data.setup.space.moves(self._origin, x), axis=1)
-        return np.sort(np.lexsort((-np.arange(len(x)), apart))[:count])
+    def _without(self, left: list[int]) -> tuple[Readings, Process]:
+        """The readings nearest the incumbent, and their model when these results are left out."""
+        data, setup, trust, read = self.data, self.data.setup, self.data.trust, self.data.readings
+        assert read is not None
+        if (key := tuple(left)) not in self._fits:
+            origin = trust.centre if trust else _incumbent(data, left)
+            read = read.only(data.held[read.results]) if trust else read
+            count = max(ROWS // read.numbers.shape[2], FEWEST)
+            read = read.only(_nearest(setup.space, origin, read.x, count))
+            frame = Frame(setup.space, setup.tensor(origin), trust.span / LENGTH if trust else 1.0)
+            process = Process(read, self._outcomes, frame, self._smooth, left)
+            variances, sweeps = process.prior, FIRST_SWEEPS
+            stored = left == self._state["outliers"] and self._state["variances"]
+            if stored and (last := unpack(stored, len(variances))).shape == variances.shape:
+                variances, sweeps = setup.tensor(last), self._sweeps
+            process.learn(variances, sweeps, bool(data.exact or data.exact_here))
+            self._fits[key] = read, process
+        return self._fits[key]
 
-    def _process(self, read: Readings) -> Process:
-        setup = self.data.setup
-        frame = Frame(setup.space, setup.tensor(self._origin), self._length)
-        return Process(read, self._outcomes.axes, frame, self._smooth)
+    @cached_property
+    def _metered(self) -> tuple[np.ndarray, Array]:
+        """The results that read the objective itself, and their noise, or NaN if it is not told."""
+        data, kinds = self.data, self._outcomes.task.kinds
+        read = np.flatnonzero(np.isfinite(data.values) & data.held).tolist()
+        own = [i for i in read if not kinds[data.results[i].feedback].outputs]
+        told = [kinds[data.results[i].feedback].noise_of(data.results[i].noise)[0] for i in own]
+        return np.array(own, int), np.array([np.nan if t is None else t.item() for t in told])
+
+    def _misread(self, left: list[int]) -> list[int]:
+        """These outliers and the meter's, whose readings are judged as if they were Gaussian."""
+        data, (own, stds) = self.data, self._metered
+        if not diagnostics.most_outliers(len(own)) or not (process := self._without(left)[1]).count:
+            return left
+        origin = process.frame.origin.cpu().numpy()
+        near = _nearest(data.setup.space, origin, data.points[own], 2 * METERED)
+        own, stds, x = own[near], stds[near], data.setup.tensor(data.points[own[near]])
+        outputs = Draws(process, self._outcomes, None)(x)
+        draws = _defined(self._outcomes.objective(outputs)).cpu().numpy()
+        mean, covariance = draws.mean(1), np.cov(draws)
+
+        def errors(left: list[int]) -> Errors:
+            least = (data.values[own[~np.isin(own, left)]].std() or 1.0) / 10
+            noise = np.diag(np.fmax(stds, least) ** 2 + 1e-9 * covariance.diagonal())
+            return Errors.of(own, data.values[own], mean, covariance + noise, left)
+
+        return outvoted(data, left, errors)
 
     @cached_property
     def _meter(self) -> tuple[Meter | None, float]:
         """The readings of the objective itself, and the noise of the next."""
-        data, kinds = self.data, self._outcomes.task.kinds
-        own = np.flatnonzero(np.isfinite(data.values) & data.held)
-        own = own[[not kinds[data.results[i].feedback].outputs for i in own]] if len(own) else own
+        data, held = self.data, ~np.isin(self._metered[0], self.outliers)
+        own, told = self._metered[0][held], self._metered[1][held]
         if not len(own) or self.untested:
             return None, self.unit / 30
-        told = [kinds[data.results[i].feedback].noise_of(data.results[i].noise)[0] for i in own]
         x, at, counts = np.unique(data.points[own], axis=0, return_inverse=True, return_counts=True)
         means = np.bincount(at, values := data.values[own]) / counts
         squares, repeats = np.square(values - means[at]).sum(), len(own) - len(x)
         learned = float(np.sqrt((squares + (self.unit / 10) ** 2) / (repeats + 1)))
-        stds = np.array([learned if each is None else each.item() for each in told])
-        near, variances = self._nearest(x, METERED), np.bincount(at, stds**2) / counts**2
+        stds = np.nan_to_num(told, nan=learned)
+        near = _nearest(data.setup.space, self._origin, x, METERED)
+        variances = np.bincount(at, stds**2) / counts**2
         parts = (data.setup.tensor(each[near]) for each in (x, means, variances))
         return Meter(*parts), float(stds[-1])
 
@@ -252,12 +290,12 @@ class CompositeFit(Member):
                 noise[..., 0] = self.noise(name).cpu().numpy()
                 mean = self.process.project(self.data.setup.tensor(x[:, 0])).mean.T.cpu().numpy()
                 numbers[..., 0] = np.where(np.isfinite(noise[..., 0]), mean, np.nan)
-                more = np.zeros(len(x), int), x[:, 0], numbers, noise
+                more = np.full(len(x), -1), x[:, 0], numbers, noise
                 read = Readings(*map(np.concatenate, zip(read, more, strict=True)))
         if read is not self._read:
-            view.process = self._process(read)
-            ratio = (self.process.scale / view.process.scale) ** 2
-            view.process.condition(self.process.variances * ratio)
+            frame, left = self.process.frame, [*self.outliers]
+            view.process = Process(read, self._outcomes, frame, self._smooth, left)
+            view.process.follow(self.process)
             view.draws = Draws(view.process, self._outcomes, self._meter[0])
         return view
 
@@ -294,23 +332,28 @@ class CompositeFit(Member):
     @cached_property
     def inflation(self) -> float:
         """The root mean square of the latest standardised errors, beyond what chance gives."""
-        misfits, seen = self.process.misfits(), self.process.seen[:, : self.process.count]
-        latest = misfits[:, -LATEST:].sum() / seen[:, -LATEST:].sum().clamp_min(1)
-        return float((latest / 2).clamp(1, 1e4).sqrt())
+        latest = np.arange(self.process.count)[-diagnostics.LATEST :]
+        misfits = self.process.errors.misfit[:, latest][self.process.seen.cpu().numpy()[:, latest]]
+        return float(np.sqrt(np.clip(misfits.sum() / max(len(misfits), 1) / 2, 1, 1e4)))
+
+    def repeat(self) -> tuple[int, str] | None:
+        return diagnostics.second_opinion(self.data, self.outliers)
 
     def notes(self, point: Array) -> Iterator[str]:
         read = self.process.seen.any(1).tolist()
         if unread := [n for n, seen in zip(self._outcomes.names, read, strict=True) if not seen]:
             yield f"Nothing has been read of {', '.join(map(repr, unread))}."
-        yield from badly_predicted(self.inflation)
+        yield from diagnostics.left_out(self.data, self.outliers)
+        yield from diagnostics.badly_predicted(self.inflation)
 
     def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
         names = self._outcomes.task.kinds[kind].outputs
+        held = self._read.numbers[~np.isin(self._read.results, self.outliers)]
         for name, told in zip(names, readings[0] if names else (), strict=True):
-            past = self._read.numbers[:, self._outcomes.names.index(name), 0]
+            past = held[:, self._outcomes.names.index(name), 0]
             if len(past := past[np.isfinite(past)]) > 2:
                 (mean,), (std,) = self.output(name, x)
-                if abs(told - mean) > FAR_OFF * max(std, past.std()):
+                if abs(told - mean) > diagnostics.FAR_OFF * max(std, past.std()):
                     return f"{name} is {told:.6g}, where about {mean:.3g} was expected."
         return ""
 
@@ -320,7 +363,10 @@ class CompositeFit(Member):
 
     def describe(self) -> str:
         held = f"the {len(self._read.x)} readings of the outputs that are nearest the incumbent"
-        return f"a quadratic and a stationary part for each output, fitted to {held}"
+        names, factors = self._outcomes.names, self.process.factors
+        each = ", ".join(f"{factor:.2f} for {names[i]}" for i, factor in factors.items())
+        prior = f", about the prior times {each}" * bool(each)
+        return f"a quadratic and a stationary part for each output, fitted to {held}{prior}"
 
 
 def _defined(rewards: Tensor) -> Tensor:
@@ -330,11 +376,18 @@ def _defined(rewards: Tensor) -> Tensor:
     return rewards.where(finite, rewards[finite].min().detach() if finite.any() else 0.0)
 
 
-def _incumbent(data: Dataset) -> Array:
-    """The setting with the best reading that is within the limits, in the latest context."""
+def _nearest(space: Space, origin: Array, x: Array, count: int) -> np.ndarray:
+    """So many of `n x d` points, in their order. Of equally near ones, the latest are kept."""
+    apart = np.linalg.norm(space.moves(origin, x), axis=1)
+    return np.sort(np.lexsort((-np.arange(len(x)), apart))[:count])
+
+
+def _incumbent(data: Dataset, left: list[int]) -> Array:
+    """The setting with the best reading that is within the limits and not `left` out, in the
+    latest context."""
     space = data.setup.space
     if not data.told:
         return np.full(space.width, 0.5)
     values = np.nan_to_num(data.setup.sign * data.values, nan=-np.inf)
-    best = np.lexsort((np.arange(data.told), values, ~data.exceeded))[-1]
+    best = np.lexsort((np.arange(data.told), values, ~data.exceeded, ~data.mask(left)))[-1]
     return np.where(space.decided, data.points[data.owners == best][0], data.points[-1])

@@ -14,6 +14,7 @@ from kpm.feedback.builder import FunctionalBuilder
 from kpm.feedback.records import Observation
 from kpm.feedback.task import Task
 from kpm.space.parameters import Array
+from kpm.surrogates.outputs.prior import OutputPrior
 
 
 class Readings(NamedTuple):
@@ -42,12 +43,14 @@ class Outcomes:
     Attributes:
         names: Those of the m outputs.
         axes: The unit cube's columns along which a Jacobian differentiates.
+        prior: What the task's prior says of them, if it is a function.
     """
 
     def __init__(self, task: Task) -> None:
         self.task, self.names, space = task, task.outputs, task.space
         sloped = any(kind.outputs and len(kind.fields) > 1 for kind in task.kinds.values())
         self.axes = [space.columns[name].start for name in space.reals] if sloped else []
+        self.prior = task.simulation and OutputPrior(task, task.simulation, self.objective)
         try:
             tried = self.objective(torch.rand(2, 3, len(self.names), generator=torch.Generator()))
         except (KeyError, TypeError, RuntimeError, ValueError) as error:
