@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 import pandas as pd
-from pydantic import Field, PrivateAttr
+import yaml
+from pydantic import Field, PrivateAttr, field_validator
 
 from kpm._extras import require
 from kpm.integrations import gest
@@ -48,6 +49,17 @@ class KPMGenerator(xopt.Generator):  # type: ignore[name-defined]
     _inner: gest.Generator | None = PrivateAttr(None)
     _made_of: Any = PrivateAttr(None)
     _rows: pd.DataFrame = PrivateAttr(default_factory=pd.DataFrame)
+
+    @field_validator("start", "max_step", "safe", "targets", mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        """Badger's editor hands a list or a dict over as the text that was typed."""
+        try:
+            return yaml.safe_load(given) if isinstance(given, str) else given
+        except yaml.YAMLError as error:
+            raise ValueError(
+                f"{given!r} is no list such as [a], or dict such as {{a: 1}}"
+            ) from error
 
     @property
     def study(self) -> Study:

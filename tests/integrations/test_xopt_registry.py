@@ -1,5 +1,8 @@
 """The generator that Xopt can write to YAML and read again."""
 
+import pickle
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -50,6 +53,18 @@ def test_a_run_is_read_from_yaml_and_goes_on_after_a_dump(xopt):
     run.remove_data([0])
     assert len(run.generator.study.observations) == 9
     assert xopt.generators.get_generator_defaults("kpm")["goal"] == "cumulative"
+
+
+def test_it_takes_typed_options_and_is_sent_between_processes_as_in_badger(xopt):
+    run = xopt.Xopt.from_yaml(YAML)
+    typed = {"targets": "{'x': 0.5, 'width': 0.2}", "max_step": "{a: 0.1}", "safe": "", "seed": "3"}
+    run.generator = made = type(run.generator)(vocs=run.vocs, **typed)
+    assert (made.targets, made.max_step, made.safe) == ({"x": 0.5, "width": 0.2}, {"a": 0.1}, None)
+    for _ in range(3):
+        run.step()
+    assert pickle.loads(pickle.dumps(deepcopy(made))).generate(1) == made.generate(1)
+    with pytest.raises(ValueError, match="is no list"):
+        type(made)(vocs=run.vocs, start="{a: 0.1")
 
 
 def test_observables_become_outputs():
