@@ -5,6 +5,7 @@ incoming beam and the misalignments.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import cheetah
 import numpy as np
@@ -128,11 +129,61 @@ def response_matrix(
     return x, miss
 
 
-def matched_by_kpm(line: BeamLine, readings: int) -> Array:
+def lattice(params: Mapping[str, float], polarity: float = 1) -> list[float]:
+    """The outputs in linear optics, for aligned magnets and a centred beam of average size.
+
+    With a `polarity` of −1 every magnet is wired the wrong way round.
+    """
+    outputs, gaps = [], (0.175, 0.428, 0.428, 0.649)
+    for sign, corrector in ((polarity, "ch"), (-polarity, "cv")):
+        drifts, quads = [np.array([[1, gap], [0, 1]]) for gap in gaps], []
+        for name in ("q1", "q2", "q3"):
+            phase = 0.122 * np.emath.sqrt(k := sign * params[name])
+            cos, sin = np.cos(phase).real, 0.122 * np.sinc(phase / np.pi).real
+            quads.append(np.array([[cos, sin], [-k * sin, cos]]))
+        last = drifts[3] @ quads[2]
+        whole = last @ drifts[2] @ quads[1] @ drifts[1] @ quads[0] @ drifts[0]
+        lever = 0.46 if corrector == "ch" else last[0] @ [0.214, 1]
+        outputs += [polarity * lever * params[corrector], np.hypot(*whole[0] * [0.275, 0.0275])]
+    return outputs
+
+
+def matched_by_kpm(line: BeamLine, readings: int, prior: Callable | None = None) -> Array:
     target = kpm.Match(dict(zip(OUTPUTS, line.target, strict=True)), norm=1)
-    study = line.study(kpm.Outputs(OUTPUTS, noise=NOISE), objective=target, goal="best")
+    study = line.study(
+        kpm.Outputs(OUTPUTS, noise=NOISE), objective=target, goal="best", prior=prior
+    )
     best = study.optimize(lambda q: line.screen(line.point(q.params)), readings, progress=False)
     return line.point(best.params)
+
+
+def matched_by_xopt(line: BeamLine, readings: int) -> Array:
+    """Expected improvement of a custom objective of the observables, from the start and two
+    settings near it. It recommends its best reading."""
+    from xopt import VOCS, Evaluator, Xopt
+    from xopt.generators.bayesian import ExpectedImprovementGenerator
+    from xopt.generators.bayesian.objectives import CustomXoptObjective
+
+    torch.set_default_dtype(torch.float64)  # Xopt expects this, but sets it only once
+    vocs = VOCS(variables={n: list(ends) for n, ends in line.knobs.items()}, observables=OUTPUTS)
+    target = number(line.target[[OUTPUTS.index(name) for name in vocs.output_names]])
+
+    class Distance(CustomXoptObjective):
+        def forward(self, samples: torch.Tensor, X: object = None) -> torch.Tensor:
+            return -(samples - target).abs().sum(-1)
+
+    def measure(params: dict[str, float]) -> dict[str, float]:
+        return dict(zip(OUTPUTS, line.screen(line.point(params)), strict=True))
+
+    generator = ExpectedImprovementGenerator(vocs=vocs, custom_objective=Distance(vocs))
+    run = Xopt(generator=generator, evaluator=Evaluator(function=measure))
+    moves = (line.high - line.low) * line.rng.uniform(-0.1, 0.1, (2, len(line.low)))
+    for x in (line.start, *(line.start + moves)):
+        run.evaluate_data(dict(zip(line.knobs, x, strict=True)))
+    for _ in range(readings - 3):
+        run.step()
+    misses = np.abs(run.data[OUTPUTS].to_numpy() - line.target).sum(1)
+    return run.data[[*line.knobs]].to_numpy()[misses.argmin()]
 
 
 def matched_by_matrix(line: BeamLine, readings: int) -> Array:
@@ -167,10 +218,17 @@ def through_slit(images: int | None, problem: str, seed: int) -> Result:
 SUITES = {
     "screen": Suite(
         match,
-        {"kpm": matched_by_kpm, "response matrix": matched_by_matrix},
-        ["20 readings", "60 readings"],
+        {
+            "kpm": matched_by_kpm,
+            "kpm, lattice": partial(matched_by_kpm, prior=lattice),
+            "kpm, wrong lattice": partial(matched_by_kpm, prior=partial(lattice, polarity=-1)),
+            "response matrix": matched_by_matrix,
+            "xopt": matched_by_xopt,
+        },
+        ["10 readings", "20 readings", "60 readings"],
         range(20),
-        suits=lambda method, problem: method != "kpm" or problem == "20 readings",
+        suits=lambda method, problem: method == "response matrix" or problem != "60 readings",
+        optional=["xopt"],
     ),
     "slit": Suite(
         through_slit,
