@@ -27,6 +27,7 @@ FILES = {
     "bbob": "bbob bbob-odd",
     "beams": "still drifting known unknown known4 unknown4 jumps",
     "beam_line": "screen slit",
+    "fodo": "fodo",
     "cutest": "cutest cutest-constrained",
     "interfaces": "interfaces",
     "limits": "designs noisy-designs safe",

@@ -86,7 +86,11 @@ def _models(
     """The global model, and the local one if there can be one."""
     task, space = setup.task, setup.space
     if setup.outcomes:
-        reasons += ["With outputs, the prior only chooses the first setting."] * bool(task.prior)
+        if task.prior:
+            reasons.append(
+                "With outputs, a prior only chooses the first setting, unless it is a function "
+                "that returns them."
+            )
         model = Composite(kernel)
         return model, Local(model, model) if goal.local else None
     metrics, own = [False], kernel is not None or not task.fit

@@ -720,6 +720,10 @@ def _tabulated(prior: Any, definition: Definition) -> Table:
         return of_study(definition.known, theirs, earlier.observations, earlier.predict)
     if not callable(prior):
         raise ValueError(f"prior must be a study, its file or a function, not {short(prior)}")
+    if definition.outputs:
+        from kpm.surrogates.outputs.readings import Outcomes
+
+        prior = cast(Any, Outcomes(definition).prior).objective
     return of_function(definition.known, prior)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,12 +140,16 @@ def suspects_outliers(fit: Gaussian) -> bool:
     return found is not None and bool((found.misfit > OUTLIER / 2).any())
 
 
+def most_outliers(results: int) -> int:
+    return min(results // ONE_IN, MOST)
+
+
 def without_outliers(fit: Gaussian) -> Gaussian:
     """The fit with its outliers found anew, the worst first. Its hyperparameters stay."""
     outliers: list[int] = []
     while True:
         fit = fit if outliers == fit.learned.outliers else fit.varied(outliers=outliers)
-        room = len(outliers) < min(fit.data.informative // ONE_IN, MOST)
+        room = len(outliers) < most_outliers(fit.data.informative)
         if not room or (worst := _worst(fit)) is None:
             return fit
         outliers = [*outliers, worst]
@@ -167,10 +171,10 @@ def _worst(fit: Gaussian) -> int | None:
         ours, theirs = (max(f.rows.mean.abs().max() for f in side) for side in (own, others))
         if not ours > STEEP * theirs:
             return None
-    return None if data.exact and _may_be_a_discovery(data, result) else result
+    return None if data.exact and may_be_a_discovery(data, result) else result
 
 
-def _may_be_a_discovery(data: Dataset, result: int) -> bool:
+def may_be_a_discovery(data: Dataset, result: int) -> bool:
     """Whether a surprising result is no worse than the rest, and has had no second opinion."""
     values, own = data.setup.sign * data.values, data.points[data.owners == result][0]
     if not np.isnan(values[result]) and values[result] < np.nanmax(values):
@@ -178,12 +182,19 @@ def _may_be_a_discovery(data: Dataset, result: int) -> bool:
     return not (np.abs(data.points[data.owners != result] - own).max(1) < NEAR).any()
 
 
+def second_opinion(data: Dataset, outliers: Sequence[int]) -> tuple[int, str] | None:
+    """An outlier that may be a discovery, with the reason to measure it again."""
+    for result in outliers:
+        if not data.exact and may_be_a_discovery(data, result):
+            return result, f"A check: query {data.results[result].id} disagrees with the rest."
+    return None
+
+
 def repeat(fit: Gaussian) -> tuple[int, str] | None:
     """An outlier that may be a discovery or, once, a result that will show if there is noise."""
     data = fit.data
-    for result in fit.learned.outliers:
-        if not data.exact and _may_be_a_discovery(data, result):
-            return result, f"A check: query {data.results[result].id} disagrees with the rest."
+    if check := second_opinion(data, fit.learned.outliers):
+        return check
     if data.exact is not None or data.told < fit.setup.space.width + LATEST:
         return None
     numeric = np.concatenate([[], *(f.results for f in fit.fields if f.has_units)]).astype(int)
@@ -198,13 +209,17 @@ def notes(fit: Gaussian) -> Iterator[str]:
     if data.informative > 1 and not fit.scaling.scale and not data.trust:
         yield "The readings have never varied, so nothing tells one setting from another."
         return
-    numbers = sorted(data.results[result].id for result in fit.learned.outliers)
+    yield from left_out(data, fit.learned.outliers)
+    yield from badly_predicted(fit.inflation)
+
+
+def left_out(data: Dataset, outliers: Sequence[int]) -> Iterator[str]:
+    numbers = sorted(data.results[result].id for result in outliers)
     if len(numbers) > 2:  # more are likelier the model's fault than the user's
         listed = ", ".join(map(str, numbers))
         yield f"The model cannot explain queries {listed}, and leaves them out."
     else:
         yield from (f"Outvoted: query {number} disagrees with the rest." for number in numbers)
-    yield from badly_predicted(fit.inflation)
 
 
 def badly_predicted(inflation: float) -> Iterator[str]:

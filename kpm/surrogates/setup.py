@@ -63,6 +63,8 @@ class Setup:
     def __init__(self, task: Task, device: Any) -> None:
         self.given, self.outcomes = task, Outcomes(task) if task.outputs else None
         task = task.of_objective()
+        if self.outcomes and self.outcomes.prior:
+            task.simulation = self.outcomes.prior.objective
         self.task, self.space, self.device = task, task.space, _usable(device)
         stencil = task.objective
         weights = np.ones(1) if stencil is None else stencil.weights
