@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from kpm.feedback.kinds import Value
 from kpm.feedback.limit import is_past, values_read
 from kpm.feedback.records import Observation, observation
+from kpm.functionals import Functionals, layout
 from kpm.surrogates.collector import Collector
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.fit import Fit, State, Surrogate
@@ -21,10 +23,13 @@ from kpm.surrogates.hyperparameters import pack
 from kpm.surrogates.prior import PriorMean
 from kpm.surrogates.scaling import Scaling
 from kpm.surrogates.setup import Setup
-from kpm.surrogates.simulation import EFFORT, Simulation
+from kpm.surrogates.simulation import ObjectiveSimulation
 
 VERSION = 6
 """Raise it when a model changes. A stored state only saves work, so any other is ignored."""
+
+EFFORT = 2**20
+"""A call of a prior counts as so many kernel evaluations, so that a search makes few of them."""
 
 
 class Fitter:
@@ -131,8 +136,14 @@ def _prior_mean(setup: Setup) -> PriorMean | None:
         )
         scaling = Scaling.of([field.rows for field in data.fields])
         points = data.points[np.argsort(-setup.sign * data.values, kind="stable")]
-    if task.calls_prior:
-        return PriorMean(setup, Simulation(setup, scaling).reads, scaling, points, EFFORT)
+    if task.simulation and task.calls_prior:
+        function = ObjectiveSimulation(setup.space, task.simulation)
+
+        def reads(rows: Functionals) -> Tensor:
+            centred = function.reads(rows) - scaling.centre * layout.level(rows)
+            return centred * setup.sign / scaling.divisor
+
+        return PriorMean(setup, reads, scaling, points, EFFORT)
     if task.prior is None:
         return None
     varied = np.ptp(data.points, axis=0) > 0  # it is constant along a clock or a later parameter

@@ -12,8 +12,7 @@ from kpm.search.climb import Quadratics
 from kpm.study.internal import core_of
 from kpm.study.threads import one_blas_thread
 from kpm.surrogates import GP, Likeliest, Local, Restarts, metric
-from kpm.surrogates.scaling import Scaling
-from kpm.surrogates.simulation import Simulation
+from kpm.surrogates.simulation import ObjectiveSimulation
 from tests.study.helpers import BOX, hill, play
 
 
@@ -49,11 +48,10 @@ def test_a_simulation_is_read_by_every_functional(with_gradient):
         value = p["a"] ** 2 * p["b"]
         return (value, {"b": p["a"] ** 2, "a": 2 * p["a"] * p["b"]}) if with_gradient else value
 
-    study = kpm.Study({"a": (0, 2), "b": (0, 1)}, kpm.Value(), prior=cubic)
-    setup = core_of(study).definition.method(None).setup
+    space = core_of(kpm.Study({"a": (0, 2), "b": (0, 1)}, kpm.Value())).definition.space
     x = torch.tensor([[0.5, 0.25]]).double()
     rows = [each(x) for each in (functionals.value, functionals.gradient, functionals.hessian)]
-    found = Simulation(setup, Scaling()).reads(functionals.stack(rows))
+    found = ObjectiveSimulation(space, cubic).reads(functionals.stack(rows))
     assert found.tolist() == pytest.approx([0.25, 1, 1, 2, 4, 0], abs=1e-3)
 
 

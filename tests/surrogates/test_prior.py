@@ -54,11 +54,11 @@ def test_a_function_is_not_given_a_parameter_that_was_added_later():
 def test_votes_follow_a_function_to_its_best_ripple():
     study = kpm.Study({"x": (0, 1), "y": (0, 1)}, kpm.Duel(), prior=(u := _ridges), seed=0)
     best = study.optimize(lambda query: "ab"[int(u(query.other) > u(query.params))], 4)
-    assert u(best.params) > 1.98
+    assert u(best.params) > 1.999
 
 
 def _ridges(params):
-    return sum(np.cos(40 * (x - 0.6)) - 4 * (x - 0.6) ** 2 for x in params.values())
+    return sum(np.cos(20 * (x - 0.6)) - 4 * (x - 0.6) ** 2 for x in params.values())
 
 
 def test_a_global_search_goes_where_its_prior_fails():

@@ -67,15 +67,14 @@ class Game(SampledGame):
     """
 
     def __init__(self, model: Any, x: Array, sets: Sets) -> None:
-        data, task, self._model = model.data, model.data.setup.task, model
+        data, self._model = model.data, model
         outputs = model.draws(data.setup.tensor(x))
         values, slopes = model.reward(outputs)
         rewards, weight = values.T.cpu().numpy(), np.full(DRAWS, 1 / DRAWS)
         optima, gains = model.hopes or (x[:1], np.zeros(1))
         self._hopes = np.bincount(cdist(optima, x).argmin(1), gains, len(x))
         tops = rewards[:, 0] + gains.sum()
-        stopped = data.setup.sign * (task.downtime or 0.0) / model.unit
-        super().__init__(data, x, sets, rewards, tops, weight, stopped)
+        super().__init__(data, x, sets, rewards, tops, weight, model.downtime(x))
         self._outputs = (outputs - outputs.mean(1, keepdim=True)).permute(2, 0, 1) / DRAWS**0.5
         self._variances = self._outputs.square().sum(2).clamp_min(1e-200)
         matters = slopes.square().mean(1).T * self._variances
