@@ -39,6 +39,9 @@ PROBE = 0.2
 WIDEST = 2.0
 """The largest standard deviation of a raw hyperparameter, where the posterior is flat or worse."""
 
+SHORTEST = -12.0
+"""The least raw lengthscale. Without a prior one may collapse, until rounding ruins its kernel."""
+
 MOST_AXES = 32
 
 FAILURES = ArithmeticError, NanError, NotPSDError, np.linalg.LinAlgError, torch.linalg.LinAlgError
@@ -107,10 +110,10 @@ class _Free:
 
     def __init__(self, model: FunctionalGP) -> None:
         self.parameters, bounds, idle = [], [], _idle(model)
-        for _, parameter, constraint in Module.named_parameters_and_constraints(model):
+        for name, parameter, constraint in Module.named_parameters_and_constraints(model):
             if parameter.requires_grad and parameter not in idle:
                 self.parameters.append(parameter)
-                bounds += _bounds(parameter, constraint)
+                bounds += _bounds(name, parameter, constraint)
         self.start = np.array([x for p in self.parameters for x in p.flatten().tolist()])
         self.bounds = np.array(bounds).reshape(-1, 2)
 
@@ -130,9 +133,10 @@ def _idle(model: FunctionalGP) -> set[Tensor]:
     return set().union(*idle.values())
 
 
-def _bounds(parameter: Tensor, constraint: Interval | None) -> list[list[float]]:
+def _bounds(name: str, parameter: Tensor, constraint: Interval | None) -> list[list[float]]:
     if constraint is None or constraint.enforced:
-        return [[-math.inf, math.inf]] * parameter.numel()
+        least = SHORTEST if name.endswith("lengthscale") else -math.inf
+        return [[least, math.inf]] * parameter.numel()
     ends = constraint.lower_bound, constraint.upper_bound
     return torch.stack([end.expand_as(parameter).flatten() for end in ends], 1).tolist()
 

@@ -113,6 +113,8 @@ class Answers:
         self._require_results("what is better")
         x = ranked(self.fit, self.region)
         mean, std = self.fit.moments(x, x[:1].repeat(len(x), 0) if self.data.relative else None)
+        order = np.argsort(-self.sign * mean, kind="stable")  # rounding may have broken a tie
+        x, mean, std = x[order], mean[order], std[order]
         rivals = np.argsort(-self.sign * mean - 2 * std, kind="stable")[:RIVALS]
         values = self.sign * self.fit.sample(x[rivals], SAMPLES // 2, self.rng)
         p_best = np.bincount(rivals[values.argmax(1)], minlength=len(x)) / len(values)

@@ -102,6 +102,9 @@ class Trial:
 
     def add(self):
         old = self.one_of(self.study.history)
+        high = {name: self.space[name].high for name in self.plan.steps}
+        if any(point[name] > high[name] for point in old.points for name in high):
+            return  # from beyond the new bounds, the next step is rightly refused
         result, told = self.outcome(old.feedback, old.points)
         self.study.add(old.points, result, feedback=old.feedback, voter=self.voter(), **told)
         self.places = old.points if len(old.points) == 1 else []
