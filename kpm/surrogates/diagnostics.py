@@ -115,18 +115,22 @@ def value_noise(fit: Gaussian) -> float:
 
 def roughness(fit: Gaussian) -> float:
     """By how much more than it expects it misses the values nearest the best one, each given all
-    other rows, in the model's units. A smooth model has no other way to know of a kink there."""
+    other results, in the model's units. A smooth model has no other way to know of a kink there."""
     data, valued = fit.data, fit.setup.value_fields
     own = [np.full(len(f.results), valued.get(f.kind) == f.field) for f in fit.fields]
     rows = np.flatnonzero(np.concatenate([np.zeros(0), *own]))
     if len(rows) <= NEAREST or not fit.setup.task.fit or not (check := Validation.of(fit.model)):
         return 0.0
-    results = np.concatenate([field.results for field in fit.fields])[rows]
-    x = data.points[data.owners.searchsorted(results)]
-    rows = rows[np.linalg.norm(x - x[fit.mean(x).argmax()], axis=1).argsort()[:NEAREST]]
-    levels = np.concatenate([field.rows.level.cpu().numpy() for field in fit.fields])[rows]
-    variances = 1 / check.precision(rows).diagonal()
-    excess = ((check.weights[rows] * variances) ** 2 - variances) / levels**2
+    owners = np.concatenate([field.results for field in fit.fields])
+    levels = np.concatenate([field.rows.level.cpu().numpy() for field in fit.fields])
+    x, excess = data.points[data.owners.searchsorted(owners[rows])], []
+    for row in rows[np.linalg.norm(x - x[fit.mean(x).argmax()], axis=1).argsort()[:NEAREST]]:
+        block = np.flatnonzero(owners == owners[row])
+        at, precision = block.searchsorted(row), np.nan_to_num(check.precision(block))
+        covariance = np.linalg.pinv(precision, 0, hermitian=True)[at]
+        excess.append(
+            ((covariance @ check.weights[block]) ** 2 - covariance[at]) / levels[row] ** 2
+        )
     return float(np.sqrt(np.nan_to_num(excess).mean().clip(0)))
 
 
