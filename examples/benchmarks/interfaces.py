@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ from examples.benchmarks.harness import Result, Suite
 from examples.benchmarks.trials import cube, named, point
 
 ROUNDS = 10
+OPEN = ExitStack()
+"""What a case leaves running until it has been timed."""
 rng = np.random.default_rng(0)
 
 
@@ -36,6 +39,10 @@ def slope(x: np.ndarray) -> np.ndarray:
     return rng.normal(3 * np.cos(3 * x) - 2 * x, 0.02)
 
 
+def vote(a: np.ndarray, b: np.ndarray) -> str:
+    return "a" if height(a) > height(b) else "b"
+
+
 def filled(study: kpm.Study, read: Callable, results: int, points: int = 1) -> Callable[[], object]:
     """Add results at random settings in 4 dimensions, and return one round."""
     for x in rng.random((results, points, 4)):
@@ -52,8 +59,7 @@ def gradients(size: int) -> Callable[[], object]:
 
 
 def duels(size: int) -> Callable[[], object]:
-    study = kpm.Study(cube(4), kpm.Duel(), seed=0)
-    return filled(study, lambda a, b: "a" if height(a) > height(b) else "b", 30 * size, 2)
+    return filled(kpm.Study(cube(4), kpm.Duel(), seed=0), vote, 30 * size, 2)
 
 
 def outputs(size: int) -> Callable[[], object]:
@@ -82,6 +88,52 @@ def xopt(size: int) -> Callable[[], object]:
     return run.step
 
 
+def ase(size: int) -> Callable[[], object]:
+    """A step of `KPMin` on 12 and 120 rattled copper atoms, with the call of EMT."""
+    from ase.build import fcc111
+    from ase.calculators.emt import EMT
+
+    from kpm.integrations.ase import KPMin
+
+    atoms = fcc111("Cu", (2, 2, 3) if size == 1 else (5, 6, 4), vacuum=6)
+    atoms.rattle(0.15, seed=0)
+    atoms.calc = EMT()
+    steps = KPMin(atoms, logfile=None).irun(fmax=1e-9)
+    next(steps)
+    return lambda: next(steps)
+
+
+def page(size: int) -> Callable[[], object]:
+    """From a vote to the next pair over HTTP, with no time to think, after 30 and 300 votes."""
+    import httpx
+
+    from kpm.app.web.server import serving
+    from kpm.app.web.views import Views
+
+    study = kpm.Study(cube(4), kpm.Duel(), storage=Path(tempfile.mkdtemp(), "study.kpm"), seed=0)
+    filled(study, vote, 30 * size, 2)
+    link = OPEN.enter_context(serving(study, Views(study, None), key="key"))
+    client, tab = httpx.Client(base_url=link, timeout=60), {"voter": "0" * 8, "name": "ann"}
+
+    def click() -> None:
+        question = client.post("api/question", json=tab).raise_for_status().json()
+        (query,) = (each for each in study.pending if each.id == question["id"])
+        answer = {"study": question["study"], "query": query.id}
+        answer["entries"] = [[vote(*map(point, query.points))]]
+        client.post("api/answer", json=tab | answer).raise_for_status()
+
+    return click
+
+
+def camera(size: int) -> Callable[[], object]:
+    """Reopening a study with a camera and a clock after 20 and 200 rounds, up to its `best()`."""
+    machine = kpm.problems.Steering.random(0, mounted=True, jumps=3)
+    study = machine.study(0, storage=(path := Path(tempfile.mkdtemp(), "study.kpm")))
+    for now in range(20 * size):
+        study.tell(query := study.ask(context={"time": now}), machine.measure(query, rng))
+    return lambda: kpm.Study.load(path).best(context={"time": 20 * size})
+
+
 def command(size: int) -> Callable[[], object]:
     """`kpm ask`, on 10 and 100 values."""
     path = Path(tempfile.mkdtemp(), "study.kpm")
@@ -95,7 +147,8 @@ def gpytorch(size: int) -> Callable[[], object]:
     return lambda: subprocess.run([sys.executable, "-c", "import gpytorch"], check=True)
 
 
-CASES = {f.__name__: f for f in (values, gradients, duels, outputs, scipy, xopt, command, gpytorch)}
+EVERY = values, gradients, duels, outputs, camera, scipy, xopt, ase, page, command, gpytorch
+CASES = {case.__name__: case for case in EVERY}
 SLOW = (scipy, command, gpytorch)
 
 
@@ -114,5 +167,6 @@ SUITES = {"interfaces": Suite(play, {"default threads": None, "one": "1"}, PROBL
 if __name__ == "__main__":
     case = CASES[sys.argv[1]]
     filled(kpm.Study(cube(4), kpm.Value()), height, 5)()  # so that no import is timed
-    work = case(int(sys.argv[2]))
-    print(seconds(work), seconds(work, 1 if case in SLOW else ROUNDS))
+    with OPEN:
+        work = case(int(sys.argv[2]))
+        print(seconds(work), seconds(work, 3 if case in SLOW else ROUNDS))

@@ -110,10 +110,10 @@ class _Free:
 
     def __init__(self, model: FunctionalGP) -> None:
         self.parameters, bounds, idle = [], [], _idle(model)
-        for name, parameter, constraint in Module.named_parameters_and_constraints(model):
+        for _, parameter, constraint in Module.named_parameters_and_constraints(model):
             if parameter.requires_grad and parameter not in idle:
                 self.parameters.append(parameter)
-                bounds += _bounds(name, parameter, constraint)
+                bounds += _bounds(parameter, constraint)
         self.start = np.array([x for p in self.parameters for x in p.flatten().tolist()])
         self.bounds = np.array(bounds).reshape(-1, 2)
 
@@ -133,10 +133,9 @@ def _idle(model: FunctionalGP) -> set[Tensor]:
     return set().union(*idle.values())
 
 
-def _bounds(name: str, parameter: Tensor, constraint: Interval | None) -> list[list[float]]:
+def _bounds(parameter: Tensor, constraint: Interval | None) -> list[list[float]]:
     if constraint is None or constraint.enforced:
-        least = SHORTEST if name.endswith("lengthscale") else -math.inf
-        return [[least, math.inf]] * parameter.numel()
+        return [[-math.inf, math.inf]] * parameter.numel()
     ends = constraint.lower_bound, constraint.upper_bound
     return torch.stack([end.expand_as(parameter).flatten() for end in ends], 1).tolist()
 
@@ -152,6 +151,7 @@ class _Landscape(_Free):
     def __init__(self, model: FunctionalGP) -> None:
         super().__init__(model)
         self.evidence = Evidence(model)
+        self._lengths = [p for n, p in model.named_parameters() if n.endswith("raw_lengthscale")]
         sizes = np.array([parameter.numel() for parameter in self.parameters], dtype=int)
         by_axis = any(r._batched for group in self.evidence._groups for r in group)
         self.widths = np.sqrt(sizes if by_axis else np.ones_like(sizes)).repeat(sizes)
@@ -164,6 +164,8 @@ class _Landscape(_Free):
     def __call__(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
         """Its value and slope. Where it has none, this raises one of `FAILURES`."""
         self.load(vector)
+        if any(each.min() < SHORTEST for each in self._lengths):
+            raise FloatingPointError
         with torch.enable_grad():
             total = -self.evidence._total()
         slopes = torch.autograd.grad(total, self.parameters, materialize_grads=True)

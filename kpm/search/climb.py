@@ -39,9 +39,9 @@ def maximise(model: Member, region: Region, limits: Limits, start: Array, steps:
     space, trust = region.space, model.data.trust
     if not (free := space.continuous).any():
         return start[None]
-    length = trust.radius if trust else FIRST_RADIUS  # solvers first step by 1
-    radius = 1.0 if trust else np.inf
-    longest = STEP / 2 if region.guarded else 1.0
+    length = min(trust.radius, trust.side) if trust else FIRST_RADIUS  # solvers first step by 1
+    radius = trust.radius / length if trust else np.inf
+    longest = STEP / 2 if region.guarded else trust.side if trust else 1.0
     rooms = (np.where(space.periodic, 1, room)[free] for room in (start, 1 - start))
     below, above = (room.clip(0, longest) for room in rooms)
     basis = np.eye(len(free)) if model.metric is None else np.linalg.inv(model.metric)

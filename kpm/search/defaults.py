@@ -102,7 +102,7 @@ def _models(
         )
     if own:
         given = "fit=False" if kernel is None else "Your kernel"
-        reasons.append(f"{given} fixes the scales, so there is no metric to learn and no restart.")
+        reasons.append(f"{given} fixes the scales, so there is no learned metric and no restart.")
     elif space.width > metric.COLUMNS:
         reasons.append(f"Over {metric.COLUMNS} columns are too many to learn a global metric.")
     elif (space.continuous & ~space.periodic).any():
@@ -123,7 +123,7 @@ def _models(
         reasons.append("No parameter is continuous, so there is no local model.")
     if not goal.local and (own or not space.continuous.any()):
         return wide, None
-    return wide, Local(LocalGP(kernel), each[0])
+    return wide, Local(LocalGP(kernel), each[0], adaptive=kernel is None)
 
 
 def _checked(name: str, part: Any, kind: type) -> Any:

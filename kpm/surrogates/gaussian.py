@@ -400,7 +400,7 @@ class GaussianFit(Member):
     def describe(self) -> str:
         kernel = next(m for m in self.own.kernel.modules() if not hasattr(m, "base_kernel"))
         parts = [f"a Gaussian process with the kernel {type(kernel).__name__}"]
-        parts += ["a learned metric"] if self.metric is not None and self.recipe.reshapes else []
+        parts += [] if self.metric is None else ["a learned metric"]
         parts += [self.warp.describe()] if self.learned.warp else []
         if self.recipe.prior and self.data.prior:
             parts.append(

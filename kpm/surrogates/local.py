@@ -85,6 +85,8 @@ class Local(Surrogate):
     Args:
         model: What is fitted to those results. Its dataset has the trust region as `trust`.
         elsewhere: What predicts far from them. It is only fitted when that is asked for.
+        adaptive: If False, a descent by slopes keeps a fixed radius and no metric. That suits a
+            kernel whose own lengthscales say where to stop.
 
     Examples:
         >>> model = kpm.surrogates.Local(kpm.surrogates.GP())
@@ -94,6 +96,7 @@ class Local(Surrogate):
 
     model: Surrogate = field(default_factory=LocalGP)
     elsewhere: Surrogate = field(default_factory=GP)
+    adaptive: bool = True
 
     def check(self, setup: Setup) -> None:
         if not setup.space.continuous.any():
@@ -165,7 +168,7 @@ class Local(Surrogate):
         if place.exact != _takes_as_exact(data):
             return self.start(data, int(rows[best]), widest, failures)
         free, learned = trust.space.continuous, place.metric
-        if 1 < free.sum() <= metric.COLUMNS:
+        if self.adaptive and 1 < free.sum() <= metric.COLUMNS:
             moves = trust.space.moves(data.points[rows[best]], data.points[rows[1:]])
             changes = slopes[1:] - slopes[best]
             learned = pack(metric.learned(trust.metric, moves, changes, free, place.exact))
@@ -174,7 +177,8 @@ class Local(Surrogate):
 
     def _fitted(self, data: Dataset, place: Place, vote: float, widest: float) -> Descent:
         """With the local data, the radius and the models that suit its centre and metric."""
-        window, trust = neighbourhood.around(data, self._trust(data, place), vote, widest)
+        fewest = 0 if self.adaptive else neighbourhood.MOST
+        window, trust = neighbourhood.around(data, self._trust(data, place), vote, widest, fewest)
         place = place._replace(window=window, span=trust.span, radius=trust.radius, seen=data.told)
         return self._modelled(data, place, self._trust(data, place), learn=True)
 
@@ -182,6 +186,11 @@ class Local(Surrogate):
         """In the context of the latest result."""
         space = data.setup.space
         centre = np.where(space.decided, data.points[place.centre], data.points[-1])
+        if not self.adaptive and data.reads_slopes:
+            radius = FIRST_RADIUS * float(np.sqrt(space.continuous.sum()))
+            return TrustRegion(
+                space, centre, None, max(radius, 1), radius, place.exact, FIRST_RADIUS
+            )
         learned = None if place.metric is None else unpack(place.metric)
         return TrustRegion(space, centre, learned, place.span, place.radius, place.exact)
 

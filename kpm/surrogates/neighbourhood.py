@@ -42,7 +42,7 @@ def focused(data: Dataset) -> Dataset:
 
 
 def around(
-    data: Dataset, trust: TrustRegion, vote: float, widest: float
+    data: Dataset, trust: TrustRegion, vote: float, widest: float, fewest: int
 ) -> tuple[list[int], TrustRegion]:
     """The results nearest the centre that are worth twice the terms of a quadratic, and the trust
     region with the span and radius that they give.
@@ -57,7 +57,7 @@ def around(
         return [], replace(trust, span=FIRST_RADIUS, radius=FIRST_RADIUS)
     worth = _worth(data, order, vote)
     enough = int(worth[order].cumsum().searchsorted((d + 1) * (d + 2))) + 1
-    order = order[: max(enough, d + FEWEST)]
+    order = order[: max(enough, d + FEWEST, fewest)]
     steps = distances(data, trust, as_steps=True)
     moved = order[np.argsort(steps[order], kind="stable")]
     moved, radius = moved[steps[moved] > 0], trust.radius

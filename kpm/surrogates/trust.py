@@ -24,6 +24,7 @@ class TrustRegion:
         span: The typical distance of the local data from the centre. It is the unit of length.
         radius: The longest step. It is at most the span.
         exact: Whether numbers are taken to be free of noise.
+        side: The longest step along one axis.
     """
 
     space: Space
@@ -32,6 +33,7 @@ class TrustRegion:
     span: float = 1.0
     radius: float = FIRST_RADIUS
     exact: bool = False
+    side: float = np.inf
 
     @cached_property
     def stretch(self) -> float:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from gpytorch.kernels import MaternKernel
 from scipy import optimize
 
 import kpm
@@ -50,3 +51,15 @@ def test_a_step_far_beyond_a_steep_limit_is_not_taken_for_its_objective():
         budget=45,
     )
     assert result.fun == pytest.approx(1, abs=0.01)
+
+
+def test_a_step_under_a_kernel_of_ones_own_spans_a_tenth_of_each_range_at_most():
+    asked = []
+
+    def slope(x):
+        asked.append(x)
+        return 2 * (x - 9)
+
+    box, kernel = [(0, 10)] * 2, MaternKernel()
+    kpm.minimize(x0=[1, 1], jac=slope, bounds=box, goal="local", kernel=kernel, budget=6)
+    assert np.abs(np.diff(asked, axis=0)).max() == pytest.approx(1, rel=0.01)
