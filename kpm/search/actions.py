@@ -52,9 +52,7 @@ class Menu:
         for options in (fresh, every):
             if found := {name: sets for name, sets in options.items() if len(sets)}:
                 return found
-        count = len(self.contenders)
-        allowed = "one setting is" if count == 1 else f"{count} settings are"
-        raise ValueError(f"only {allowed} allowed, and a query compares {self._region.needed}")
+        raise too_few(len(self.contenders), self._region.needed)
 
     def exchanged(self, name: str, leaders: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The `leaders`, and other sets in which a contender replaces one of their points."""
@@ -88,6 +86,11 @@ class Menu:
             if not redundant.all():
                 break
         return sets[~redundant]
+
+
+def too_few(count: int, needed: int) -> ValueError:
+    allowed = "one setting is" if count == 1 else f"{count} settings are"
+    return ValueError(f"only {allowed} allowed, and a query compares {needed}")
 
 
 def compares(region: Region) -> bool:

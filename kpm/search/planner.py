@@ -12,7 +12,7 @@ from kpm.feedback.records import Observation
 from kpm.search import actions, initial_design, notes, steps
 from kpm.search.defaults import Method
 from kpm.search.loop import Round, play
-from kpm.search.region import IDENTICAL, Region
+from kpm.search.region import IDENTICAL, Region, distinct
 from kpm.search.situation import Situation
 from kpm.space.parameters import ROUNDING, Array
 from kpm.space.space import Params
@@ -85,6 +85,9 @@ class Planner:
         busy = self.task.space.encode([p for each in self.situation.pending for p in each.points])
         count, goal = self.task.kinds[name].points, self.method.goal
         x = initial_design.points(self.fit.data, self.region, goal, busy, count, self.rng)
+        twins = self.task.kinds[name].feedback.allow_self or self.region.guarded
+        if (different := len(distinct(x))) < self.region.needed and not twins:
+            raise actions.too_few(different, self.region.needed)
         return Plan(name, x, {"reason": reason})
 
     def _repeat(self) -> Plan | None:

@@ -214,13 +214,13 @@ class Member(Fit):
 
     def downtime(self, contenders: Array) -> float:
         """What an invasive query earns, in its own units. Unless that was given, it is no more
-        than the worst of `k x d` contenders and the settings tried, so stopping is never a gain."""
+        than the worst of `k x d` contenders and its own settings, so stopping is never a gain."""
         task = self.data.setup.task
         given = float(self.to_model(np.array(task.downtime or 0.0)))
         if task.downtime is not None or not any(kind.invasive for kind in task.feedback):
             return given
-        seen = np.vstack([contenders, self.data.tried[-AT_ONCE:]])
-        return min(given, float(self.mean(seen).min()))
+        held = self.data.points[self.data.held[self.data.owners]][-AT_ONCE:]
+        return min(given, float(self.mean(np.vstack([contenders, held])).min()))
 
     def belief(self, contenders: Array, sets: Sets) -> Belief:
         """The game of these queries at `k x d` contenders, the best first."""

@@ -215,6 +215,11 @@ def run(plan, folder):
             return False
         raise
     trial = Trial(plan, study, folder)
+    triples = min(kind.points for kind in study._core.definition.feedback) > 2
+    if plan.parameters == ["option"] and "function" in plan.constraints and triples:
+        with pytest.raises(ValueError, match="only 2 settings are allowed"):
+            trial.ask()  # a function is first called here, since it may need the context
+        return False
     for event in ("tell", "tell", "tell", *plan.events, "tell", "judge"):
         getattr(trial, event)()
     return True
