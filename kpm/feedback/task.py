@@ -132,6 +132,12 @@ class Task:
         return self.space.check({} if context is None else context, self.space.contexts)
 
 
+def value_and_gradient(returned: Any) -> tuple[Any, Any]:
+    """What a prior function of the objective has returned. The gradient may be None."""
+    parts = [*returned] if isinstance(returned, tuple | list) else [returned]
+    return parts[0], parts[1] if len(parts) > 1 else None
+
+
 def check_kinds(feedback: Sequence[Any]) -> None:
     for kind in feedback:
         if not isinstance(kind, Feedback):

@@ -79,7 +79,7 @@ class Study:
         start: The setting at which the machine stands, and so the first to try.
         prior: An earlier study of these parameters or its file, or a cheap function of `params`
             that returns a value or `(value, gradient)`. Its scale is learned, and it is outvoted
-            if it is wrong. A function is called up to a few hundred times in a round. A file keeps
+            if it is wrong. A function is called some hundreds of times in a round. A file keeps
             its values at up to 256 settings, which stand in for it if it is not given again.
 
     Raises:
@@ -178,6 +178,8 @@ class Study:
         own = _listed(feedback), deepcopy(kernel), _listed(constraints), objective
         parts = {"goal": storable_goal(goal), "policy": storable(policy), "model": model}
         definition = Definition.restore(database.get("definition"), *own, **parts)
+        if prior is not None and not callable(prior):
+            raise ValueError(f"only a prior that is a function is given again, not {short(prior)}")
         definition.simulation = prior
         study._core = Core(database, definition, device)
         return study
@@ -724,7 +726,7 @@ def _tabulated(prior: Any, definition: Definition) -> Table:
         from kpm.surrogates.outputs.readings import Outcomes
 
         prior = cast(Any, Outcomes(definition).prior).objective
-    return of_function(definition.known, prior)
+    return of_function(definition.known, prior, whole=not definition.outputs)
 
 
 def core_of(study: Study) -> Core:

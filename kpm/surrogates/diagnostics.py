@@ -135,12 +135,13 @@ def roughness(fit: Gaussian) -> float:
 
 
 def suspects_outliers(fit: Gaussian) -> bool:
-    """Whether it has some, or one of the latest results is surprising enough to look for them."""
+    """Whether it has some, or a new or recent result is surprising enough to look for them."""
     if fit.learned.outliers:
         return True
     if fit.data.informative < ONE_IN or not any(field.has_units for field in fit.fields):
         return False
-    found = cross_validated(fit, np.flatnonzero(fit.data.held)[-LATEST:].tolist())
+    count = max(fit.data.told - fit.learned.seen, LATEST)
+    found = cross_validated(fit, np.flatnonzero(fit.data.held)[-count:].tolist())
     return found is not None and bool((found.misfit > OUTLIER / 2).any())
 
 

@@ -128,7 +128,7 @@ class _Outputs(Mapping[str, GaussianFit]):
 def _prior_mean(setup: Setup) -> PriorMean | None:
     """The task's prior: its function if that can be called, and else a model of its table."""
     task, scaling, points = setup.task, Scaling(), np.zeros((0, setup.space.width))
-    if task.prior is not None:
+    if task.prior and task.prior["points"]:
         own = setup.beside(Value(), task.maximize, task.objective)
         rows = enumerate(zip(task.prior["points"], task.prior["values"], strict=True))
         data = Collector(own).collect(
@@ -137,14 +137,14 @@ def _prior_mean(setup: Setup) -> PriorMean | None:
         scaling = Scaling.of([field.rows for field in data.fields])
         points = data.points[np.argsort(-setup.sign * data.values, kind="stable")]
     if task.simulation and task.calls_prior:
-        function = ObjectiveSimulation(setup.space, task.simulation)
+        function = ObjectiveSimulation(task.known, task.simulation, points)
 
         def reads(rows: Functionals) -> Tensor:
             centred = function.reads(rows) - scaling.centre * layout.level(rows)
             return centred * setup.sign / scaling.divisor
 
         return PriorMean(setup, reads, scaling, points, EFFORT)
-    if task.prior is None:
+    if not len(points):
         return None
     varied = np.ptp(data.points, axis=0) > 0  # it is constant along a clock or a later parameter
     start = Learned(metric=None if varied.all() else pack(np.diag(varied)))

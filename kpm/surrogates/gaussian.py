@@ -72,6 +72,7 @@ class Learned(NamedTuple):
         outliers: The positions of the results that are left out.
         sites: For each field of votes, expectation propagation's packed sites.
         fitted: How many results there were when the hyperparameters were last fitted.
+        seen: How many there were when they were last searched for outliers.
         moves: The last step of Rprop on a local model's hyperparameters.
     """
 
@@ -83,6 +84,7 @@ class Learned(NamedTuple):
     outliers: list[int] = []  # noqa: RUF012 (no default is changed in place)
     sites: dict[str, str] = {}  # noqa: RUF012
     fitted: int = 0
+    seen: int = 0
     moves: list[float] | None = None
 
 

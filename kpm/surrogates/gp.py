@@ -113,7 +113,8 @@ class GP(Surrogate):
         if not data.setup.has_units and fit.fields:
             _ = fit.process  # so that the sites of the new votes are stored
         fit.recipe.template.share(fit.own)
-        fit.state = fit.settled(**{} if fit.learned.fitted else {"scaling": None})._asdict()
+        learned = fit.settled(seen=data.told)
+        fit.state = (learned if learned.fitted else learned._replace(scaling=None))._asdict()
         return fit
 
     def _refitted(self, old: GaussianFit) -> GaussianFit:

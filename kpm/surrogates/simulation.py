@@ -14,8 +14,10 @@ import torch
 from torch import Tensor
 
 from kpm.feedback.builder import FunctionalBuilder
+from kpm.feedback.task import value_and_gradient
 from kpm.functionals import Functionals, layout
 from kpm.functionals.terms import Term
+from kpm.space.constraints import Constraints
 from kpm.space.parameters import Array
 from kpm.space.space import Params, Space
 
@@ -31,7 +33,7 @@ class Simulation:
 
     Args:
         read: It gives them, and their `m x r` derivatives along the real parameters or None.
-            Without those they are differentiated by finite differences. NaN marks a failure.
+            Unless those are whole, finite differences take their place. NaN marks a failure.
     """
 
     def __init__(self, space: Space, read: Callable[[Params], tuple[Any, Any]], count: int) -> None:
@@ -67,24 +69,27 @@ class Simulation:
         """The values at the point with these bytes, and the slopes if they came too."""
         return self._evaluated(np.frombuffer(key))
 
+    def _setting(self, point: Array) -> Params:
+        """With the clock's true time, which may lie past its bounds."""
+        space, times = self._space, self._space.times(point[None])
+        return space.decode(point[None], {} if times is None else {space.clock: float(times[0])})[0]  # type: ignore[dict-item]
+
     def _evaluated(self, point: Array) -> tuple[Array, Array | None]:
-        space = self._space
         try:
             with torch.enable_grad():
-                values, told = self._read(space.decode(point[None], {})[0])
-            values = np.where(np.isfinite(values), values, np.nan)
-            if told is None:
-                return values, None
-            builder, slopes = FunctionalBuilder(space, None), np.zeros((self._count, len(point)))
-            axes, rates, _ = builder.chain(torch.tensor(point, device="cpu"), list(space.reals))
-            told = np.asarray(told, float).reshape(self._count, len(axes))
-            slopes[:, axes] = told / rates.where(rates != 0, np.inf).numpy()
-            return values, slopes
+                values, told = self._read(self._setting(point))
         except Exception as error:  # a cheap model may fail anywhere, and in any way
             if not self._warned:
                 logging.getLogger("kpm").warning("The prior failed at a setting: %r", error)
             self._warned = True
             return np.full(self._count, np.nan), None
+        values, space = np.where(np.isfinite(values), values, np.nan), self._space
+        if told is None or told.size != self._count * len(space.reals):
+            return values, None
+        builder, slopes = FunctionalBuilder(space, None), np.zeros((self._count, len(point)))
+        axes, rates, _ = builder.chain(torch.tensor(point, device="cpu"), list(space.reals))
+        slopes[:, axes] = told.reshape(self._count, -1) / rates.where(rates != 0, np.inf).numpy()
+        return values, slopes if np.isfinite(slopes[np.isfinite(values)]).all() else None
 
     def _sloped(self, key: bytes) -> Array:
         (values, slopes), point = self._call(key), np.frombuffer(key)
@@ -100,33 +105,43 @@ class ObjectiveSimulation(Simulation):
     """A `function` that returns the objective, or that and its gradient.
 
     Where it fails, it is continued in a straight line from the nearest point at which it worked.
+
+    Args:
+        table: `n x d` points at which it has worked. With any, it is only called at the settings
+            that the `known` constraints allow, and a finite difference from them.
     """
 
-    def __init__(self, space: Space, function: Callable[[Params], Any]) -> None:
-        super().__init__(space, self._parsed, 1)
-        self._function, self._worked = function, deque[Array](maxlen=NEIGHBOURS)
+    def __init__(self, known: Constraints, function: Callable[[Params], Any], table: Array) -> None:
+        super().__init__(known.space, self._parsed, 1)
+        self._function, self._worked = function, deque(table, NEIGHBOURS)
+        self._known = known if len(table) and (known.linear or known.functions) else None
 
     def reads(self, rows: Functionals) -> Tensor:
         """What `... x m` functionals read of it. Values can be differentiated by torch."""
         return layout.total(rows, lambda term: term.apply(self._atoms(term)[..., None])[..., 0])
 
     def _parsed(self, params: Params) -> tuple[Any, Any]:
-        if not isinstance(returned := self._function(params), tuple | list):
-            return [float(returned)], None
-        value, told = returned
-        told = [told[name] for name in self._space.reals] if isinstance(told, Mapping) else told
-        return [float(value) if np.isfinite(told).all() else math.nan], told
+        value, told = value_and_gradient(self._function(params))
+        told = [told.get(name) for name in self._space.reals] if isinstance(told, Mapping) else told
+        return [float(value)], told if told is None else np.asarray(told, float)
+
+    def _tried(self, point: Array) -> tuple[Array, Array | None] | None:
+        """None where it may not be called, or fails."""
+        if self._known and not self._known.allowed(self._space.snap(point[None], {}, True), {})[0]:
+            return None
+        return call if np.isfinite((call := self._evaluated(point))[0]).all() else None
 
     def _called(self, key: bytes) -> tuple[Array, Array | None]:
-        call, point = super()._called(key), np.frombuffer(key)
-        if np.isfinite(call[0]).all():
+        if call := self._tried(point := np.frombuffer(key)):
             self._worked.append(point)
             return call
-        if not self._worked:
-            return np.zeros(1), 0 * point[None]
-        near = self._worked[int(np.square(self._worked - point).sum(1).argmin())].tobytes()
-        slopes = np.nan_to_num(self._slopes(near))
-        return self._call(near)[0] + slopes @ (point - np.frombuffer(near)), slopes
+        while self._worked:
+            near = self._worked[at := int(np.square(self._worked - point).sum(1).argmin())]
+            if (near != point).any():
+                slopes = np.nan_to_num(self._slopes(near.tobytes()))
+                return self._call(near.tobytes())[0] + slopes @ (point - near), slopes
+            del self._worked[at]  # a setting of the table that no longer works
+        return np.zeros(1), 0 * point[None]
 
     def _atoms(self, term: Term) -> Tensor:
         if not term.order:

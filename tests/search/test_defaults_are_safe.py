@@ -63,3 +63,26 @@ def test_the_regret_is_that_of_a_dense_sample_of_the_posterior():
     with study._core.fitted({}) as now:
         values = now.fit.sample(np.vstack([[*best.params.values()], dense]), 256, rng)
     assert best.regret == pytest.approx((values.max(1) - values[:, 0]).mean(), rel=0.12)
+
+
+@pytest.mark.parametrize(("count", "slip"), [(60, 7), (320, 100)])
+def test_a_typo_among_many_results_that_came_at_once_is_outvoted(count, slip):
+    study, rng = (
+        kpm.Study(dict.fromkeys("xy", (0, 1)), kpm.Value(), seed=0),
+        np.random.default_rng(0),
+    )
+    for i, (x, y) in enumerate(rng.random((count, 2))):
+        study.add(
+            {"x": x, "y": y}, rng.normal(np.sin(5 * x) * np.cos(4 * y), 0.05) + 50 * (i == slip)
+        )
+    best = study.best()
+    assert f"query {slip + 1} disagrees" in best.note
+    assert np.sin(5 * best.params["x"]) * np.cos(4 * best.params["y"]) > 0.9
+
+
+def test_a_first_query_is_of_a_kind_for_which_enough_settings_are_allowed():
+    few = {"constraints": lambda params: params["n"] < 3, "seed": 0}
+    query = kpm.Study({"n": kpm.Integer(0, 9)}, [kpm.Duel(), kpm.Pick(4)], **few).ask()
+    assert query.feedback == "duel" and query.params != query.other
+    with pytest.raises(ValueError, match="only 3 settings are allowed, and a query compares 4"):
+        kpm.Study({"n": kpm.Integer(0, 9)}, kpm.Pick(4), **few).ask()

@@ -48,10 +48,10 @@ def test_a_simulation_is_read_by_every_functional(with_gradient):
         value = p["a"] ** 2 * p["b"]
         return (value, {"b": p["a"] ** 2, "a": 2 * p["a"] * p["b"]}) if with_gradient else value
 
-    space = core_of(kpm.Study({"a": (0, 2), "b": (0, 1)}, kpm.Value())).definition.space
+    known = core_of(kpm.Study({"a": (0, 2), "b": (0, 1)}, kpm.Value())).definition.known
     x = torch.tensor([[0.5, 0.25]]).double()
     rows = [each(x) for each in (functionals.value, functionals.gradient, functionals.hessian)]
-    found = ObjectiveSimulation(space, cubic).reads(functionals.stack(rows))
+    found = ObjectiveSimulation(known, cubic, []).reads(functionals.stack(rows))
     assert found.tolist() == pytest.approx([0.25, 1, 1, 2, 4, 0], abs=1e-3)
 
 

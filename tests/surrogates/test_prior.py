@@ -68,3 +68,54 @@ def test_a_global_search_goes_where_its_prior_fails():
     study = kpm.Study({"x": (0, 1)}, kpm.Value(), prior=partial, goal="best", seed=0)
     best = study.optimize(lambda query: -((query.params["x"] - 0.8) ** 2), 10)
     assert best.params["x"] == pytest.approx(0.8, abs=0.02)
+
+
+@pytest.mark.parametrize("gradient", [(), (None,), ([np.nan] * 6,), ([1.0],), ({"x0": 1.0},)])
+def test_a_value_counts_although_its_gradient_is_of_no_use(gradient):
+    study = taught(lambda params: (rippled(params), *gradient))
+    study.add_parameter("later", (0, 1), 0.5)
+    assert error(study, later=0.5) < 0.15
+
+
+def test_a_function_is_called_at_the_true_time():
+    def moving(params):
+        return -((params["x"] - 0.5 - 0.005 * params["t"]) ** 2)
+
+    study = kpm.Study({"x": (0, 1), "t": kpm.Clock()}, kpm.Value(), prior=moving, seed=0)
+    for t, x in enumerate(np.random.default_rng(0).random(8)):
+        study.add({"x": x, "t": t}, moving({"x": x, "t": t}))
+    assert study.best(context={"t": 60}).params["x"] == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "rule", [lambda p: p["x"] + p["y"] <= 1, kpm.Linear({"x": 1, "y": 1}, upper=1)]
+)
+def test_a_function_is_not_called_at_forbidden_settings(rule):
+    def rising(params):
+        sums.append(params["x"] + params["y"])
+        return -((params["x"] - 0.8) ** 2) - (params["y"] - 0.7) ** 2
+
+    sums, square = [], {"x": (0, 1), "y": (0, 1)}
+    study = kpm.Study(square, kpm.Value(), prior=rising, constraints=rule, seed=0)
+    best = study.optimize(lambda query: rising(query.params), 8)
+    assert max(sums) < 1 + 1e-5
+    assert best.params == pytest.approx({"x": 0.55, "y": 0.45}, abs=0.05)
+
+
+def test_a_prior_of_some_outputs_need_not_tell_the_objective(tmp_path):
+    options = {"objective": lambda out: out["a"] / out["b"], "storage": tmp_path / "a.db"}
+    for _ in range(2):
+        study = kpm.Study(
+            {"x": (0, 1)},
+            kpm.Outputs(["a", "b"]),
+            prior=lambda p: {"a": np.sin(20 * p["x"])},
+            **options,
+        )
+        study.optimize(lambda q: [np.sin(20 * q.params["x"]), 2.0], 4)
+    assert study.predict({"x": 0.9}, output="a").mean == pytest.approx([np.sin(18)], abs=0.05)
+
+
+def test_only_a_function_is_given_again(tmp_path):
+    kpm.Study(CUBE, kpm.Value(), prior=rippled, storage=(path := tmp_path / "a.db"))
+    with pytest.raises(ValueError, match="only a prior that is a function"):
+        kpm.Study.load(path, prior="earlier.db")

@@ -11,7 +11,7 @@ import numpy as np
 
 from kpm._checks import number, same_names
 from kpm.feedback.records import Observation, Prediction
-from kpm.feedback.task import Table
+from kpm.feedback.task import Table, value_and_gradient
 from kpm.space.constraints import Constraints
 from kpm.space.space import Params, Space
 
@@ -22,8 +22,11 @@ TRIES = 8
 """Up to this many times as many are drawn, since constraints may rule most of them out."""
 
 
-def of_function(constraints: Constraints, function: Callable[[Params], Any]) -> Table:
-    """Its values wherever it works. A clock, if there is one, stands at 0."""
+def of_function(constraints: Constraints, function: Callable[[Params], Any], whole: bool) -> Table:
+    """Its values wherever it works. A clock, if there is one, stands at 0.
+
+    Unless they are the `whole` of what the prior says, they may be all alike, and none is kept.
+    """
     points, values, errors = _settings(constraints, [], 0.0), list[Any](), []
     for point in points:
         try:
@@ -31,10 +34,10 @@ def of_function(constraints: Constraints, function: Callable[[Params], Any]) -> 
         except Exception as error:  # a cheap model may fail anywhere, and in any way
             returned = math.nan
             errors.append(error)
-        values.append(returned[0] if isinstance(returned, tuple | list) else returned)
+        values.append(value_and_gradient(returned)[0])
     if len(errors) == len(points):
         raise ValueError(f"the prior failed at every setting: {errors[0]!r}") from errors[0]
-    return _table(points, values)
+    return _table(points, values, whole)
 
 
 def of_study(
@@ -84,12 +87,14 @@ def _settings(constraints: Constraints, known: Sequence[Params], time: float) ->
     return [dict(zip(names, row, strict=True)) for row in dict.fromkeys(rows)]
 
 
-def _table(points: list[Params], values: Sequence[Any]) -> Table:
+def _table(points: list[Params], values: Sequence[Any], whole: bool = True) -> Table:
     table = [
         (point, number("a value of prior", value))
         for point, value in zip(points, values, strict=True)
         if not (isinstance(value, float | np.floating) and not math.isfinite(value))
     ]
     if len({value for _, value in table}) < 2:
+        if not whole:
+            return {"points": [], "values": []}
         raise ValueError("the prior gives no two settings different values, so it says nothing")
     return {"points": [point for point, _ in table], "values": [value for _, value in table]}

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from kpm._checks import known_names, plain, short
 from kpm.feedback.outputs import Jacobian
-from kpm.feedback.task import Task
+from kpm.feedback.task import Task, value_and_gradient
 from kpm.space.space import Params
 from kpm.surrogates.simulation import Simulation
 
@@ -53,14 +53,16 @@ class OutputPrior(Simulation):
     def _parsed(self, params: Params) -> tuple[Any, Any]:
         task, reals = self._task, list(self._task.space.reals)
         if (found := self._outputs(returned := self._function(params))) is None:
-            value = _listed(returned)[0] if _is_several(returned) else returned
+            value = value_and_gradient(returned)[0]
             found = [value if name == task.composite else None for name in task.outputs], None
         values, jacobian = found
         if isinstance(jacobian, Mapping):
             jacobian = {name: [None] * len(reals) for name in task.outputs} | dict(jacobian)
-        if jacobian is not None:
-            jacobian = Jacobian(task.outputs, reals).parse(_listed(jacobian))
-        return [np.nan if each is None else float(_listed(each)) for each in values], jacobian
+        try:
+            slopes = np.array(Jacobian(task.outputs, reals).parse(_listed(jacobian)), float)
+        except ValueError:  # there is none, or it lacks a parameter that was added later
+            slopes = None
+        return [np.nan if each is None else float(_listed(each)) for each in values], slopes
 
 
 def _listed(told: Any) -> Any:
