@@ -35,8 +35,9 @@ DISCREPANCY = 0.3
 WEIGHT_STD = 0.5
 """The doubt about the factor on a study's prior, as a share of what is expected."""
 
-SWITCH = 2.0
-"""The nats of evidence by which a later surrogate must beat the first."""
+SWITCH, CLOSE = 2.0, 10.0
+"""The nats of evidence by which a later surrogate must beat the first, and by which a sample of
+many results rules one out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,12 +134,13 @@ class GP(Surrogate):
         doubled, steps = count >= max(2 * fitted, MANY if self.metric else 4), STEPS
         if doubled:
             some = data.thinned(SAMPLE)
-            some = some if some.held.sum() >= MANY else data
+            if some.held.sum() < MANY or data.setup.compares:  # a few votes mislead a fit
+                some = data
             start = _best_start(fit if some is data else fit.varied(some))
             if some is data:
                 fit, steps = start, STEPS * self.metric
             else:
-                fit, steps = fit.changed(parameters=start.own.values()), 2 * STEPS
+                fit, steps = fit.changed(parameters=start.own.values()), FIRST_STEPS
         for _ in range((1 if fitted else 3) if self.metric else 0):
             fit = fit.changed(metric=pack(_metric(fit)))
         if steps:
@@ -218,16 +220,21 @@ class Likeliest(Surrogate):
         leader, compared, each = state["leader"], state["compared"], list(state["each"])
         due = data.informative >= max(2 * compared, 4)
         some = data.thinned() if due else data
-        fit = self.surrogates[leader].fit(some, each[leader])
-        if due and fit.ready:
-            pairs = enumerate(zip(self.surrogates, each, strict=True))
-            fits = [fit if i == leader else one.fit(some, own) for i, (one, own) in pairs]
-            scores = [next(f.members({})).evidence - SWITCH * bool(i) for i, f in enumerate(fits)]
-            best, each = int(np.argmax(scores)), [f.state for f in fits]
-            fit, compared = fits[best], data.informative
-        else:
-            best = leader
-        if some is not data:  # it has only been fitted to a sample
-            fit = self.surrogates[best].fit(data, state["each"][best] if best == leader else None)
-        each[best] = fit.state
-        return fit.with_state({"leader": best, "compared": compared, "each": each})
+        fits = {leader: self.surrogates[leader].fit(some, each[leader])}
+        if due and fits[leader].ready:
+            rivals = ((i, one) for i, one in enumerate(self.surrogates) if i != leader)
+            fits |= {i: one.fit(some, each[i]) for i, one in rivals}
+            compared = data.informative
+        each = [fits[i].state if i in fits else own for i, own in enumerate(each)]
+        if some is not data:  # those that the sample has not ruled out are fitted to all results
+            scores, starts = _scores(fits), {leader: state["each"][leader]}
+            close = [i for i in fits if scores[i] >= max(scores.values()) - CLOSE] or [leader]
+            fits = {i: self.surrogates[i].fit(data, starts.get(i)) for i in close}
+        scores = _scores(fits) if len(fits) > 1 else dict.fromkeys(fits, 0.0)
+        best = max(sorted(scores), key=scores.__getitem__)
+        each[best] = fits[best].state
+        return fits[best].with_state({"leader": best, "compared": compared, "each": each})
+
+
+def _scores(fits: dict[int, Fit]) -> dict[int, float]:
+    return {i: next(fit.members({})).evidence - SWITCH * bool(i) for i, fit in fits.items()}

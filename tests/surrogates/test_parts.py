@@ -88,3 +88,18 @@ def test_the_thread_pools_are_left_as_they_were():
         assert 1 in counts()
     play(kpm.Study(BOX, kpm.Gradient()), 3)
     assert (counts(), torch.get_num_threads()) == before
+
+
+def test_surrogates_that_a_sample_cannot_tell_apart_are_compared_on_all_results():
+    class Scored(kpm.surrogates.GP):
+        def fit(self, data, state):
+            fit = super().fit(data, state)
+            fit.evidence = {0.1: (0, 0), 0.2: (-3, 9), 0.3: (-30, 99)}[self.anchor][data.rows > 600]
+            return fit
+
+    model = kpm.surrogates.Likeliest([Scored(anchor=each) for each in (0.1, 0.2, 0.3)])
+    study = kpm.Study({"x": (0, 1)}, kpm.Value(), model=model, fit=False)
+    for x in np.linspace(0, 1, 601):
+        study.add({"x": x}, x)
+    with core_of(study).fitted({}) as now:
+        assert now.fit.state["leader"] == 1
