@@ -40,7 +40,7 @@ def is_tall(process: Process, rows: int) -> bool:
 
 def gain(process: Process, parts: Sequence[Measurement], target: Target | None) -> Tensor:
     """The gain of reading all `parts` together: directed at `target`, or else the full gain."""
-    if all(part.likelihood._conjugate for part in parts):  # then the means do not matter
+    if all(isinstance(part.likelihood, Gaussian) for part in parts):  # no mean then matters
         process = replace(process, trend=None)
     parts = [_sketch(process, p, target) if is_tall(process, len(p.rows)) else p for p in parts]
     rows = process.project(stack([part.rows for part in parts]), process.respondent)

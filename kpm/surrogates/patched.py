@@ -113,7 +113,7 @@ class Patched(Fit):
 
     @property
     def ready(self) -> bool:
-        return self.descent is not None or self.far().ready
+        return (self.descent or self.far()).ready
 
     def repeat(self) -> tuple[int, str] | None:
         return self.check or (None if self.share == 1 else self.far().repeat())

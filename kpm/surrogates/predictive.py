@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +11,6 @@ from kpm.models.posterior.process import Process
 from kpm.space.parameters import Array
 from kpm.surrogates import diagnostics
 from kpm.surrogates.fit import gaussian_samples
-
-if TYPE_CHECKING:
-    from kpm.surrogates.gaussian import GaussianFit
 
 
 class Predictive:
@@ -24,7 +20,7 @@ class Predictive:
     and so do unexpected errors near the best value. A value that is known to be exact leaves none.
     """
 
-    def __init__(self, fit: GaussianFit, processes: Sequence[Process]) -> None:
+    def __init__(self, fit: diagnostics.Gaussian, processes: Sequence[Process]) -> None:
         self._fit, self._processes = fit, processes
 
     def expected(self, x: Array) -> Array:

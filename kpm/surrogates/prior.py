@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,9 +15,6 @@ from kpm.models.priors import DUEL_AMPLITUDE
 from kpm.space.parameters import Array
 from kpm.surrogates.scaling import Scaling
 from kpm.surrogates.setup import Setup
-
-if TYPE_CHECKING:
-    from kpm.surrogates.dataset import Dataset
 
 Reader = Callable[[Functionals], Tensor]
 """What functionals read of a known function."""
@@ -36,7 +33,7 @@ class PriorMean:
         scaling: That of its table, which has no scale if there is no table.
         points: `n x d`, the unit points of its table, the best first.
         effort: About how many kernel evaluations one value of it is worth.
-        data: All of the study's results.
+        data: The `Dataset` of all the study's results, or None.
     """
 
     setup: Setup
@@ -44,7 +41,7 @@ class PriorMean:
     scaling: Scaling
     points: Array
     effort: int = 0
-    data: Dataset | None = None
+    data: Any = None
 
     @cached_property
     def rate(self) -> float:

@@ -301,7 +301,10 @@ class CompositeFit(Member):
 
     @property
     def ready(self) -> bool:
-        return self.data.told > 0
+        """A trust region may shrink before it has tried some knob, so it first tries them all."""
+        knobs = int(self.data.setup.space.continuous.sum())
+        blind = self.data.trust and not (self._outcomes.axes or self._outcomes.prior)
+        return self.data.told > (knobs if blind else 0)
 
     # In the user's units.
 
