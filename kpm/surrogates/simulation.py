@@ -114,7 +114,8 @@ class ObjectiveSimulation(Simulation):
     def __init__(self, known: Constraints, function: Callable[[Params], Any], table: Array) -> None:
         super().__init__(known.space, self._parsed, 1)
         self._function, self._worked = function, deque(table, NEIGHBOURS)
-        self._known = known if len(table) and (known.linear or known.functions) else None
+        self._tabulated = len(table) > 0  # then a reopened study continues it just as this one does
+        self._known = known if self._tabulated and (known.linear or known.functions) else None
 
     def reads(self, rows: Functionals) -> Tensor:
         """What `... x m` functionals read of it. Values can be differentiated by torch."""
@@ -133,7 +134,7 @@ class ObjectiveSimulation(Simulation):
 
     def _called(self, key: bytes) -> tuple[Array, Array | None]:
         if call := self._tried(point := np.frombuffer(key)):
-            self._worked.append(point)
+            self._worked.extend([] if self._tabulated else [point])
             return call
         while self._worked:
             near = self._worked[at := int(np.square(self._worked - point).sum(1).argmin())]

@@ -197,13 +197,16 @@ class Beam:
         return noise**2 + (FLANKS * peak) ** 2 * (1 - share) + 1e-9
 
     def _share(self, spots: Array, log_widths: Array) -> Array:
-        return np.exp(-np.square((spots * np.exp(-log_widths)) @ self.scales.root).sum(-1) / 2)
+        return np.exp(
+            -np.square((spots * np.exp(-log_widths)) @ self.scales.root).sum(-1) / 2
+        )
 
     def light(self, unknowns: Array, unit_x: Array) -> tuple[Array, Array]:
         """`N x n` twice: each draw's peak at `n` or `N x n` settings, and the share on target."""
         rig, anchors = self.rig, self.scales.anchors
         weights = unknowns[:, rig.form].reshape(-1, *anchors.shape)
         logs = rig.features(unit_x) @ weights.swapaxes(1, 2) - (weights * anchors).sum(2)[:, None]
+        logs = logs.clip(-30, 30)  # results that fit no beam may drive them anywhere
         share = self._share(rig.spots(unknowns, unit_x), logs[..., :-1])
         return np.exp(logs[..., -1] + unknowns[:, rig.gain, None]), share
 
