@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from kpm.space.space import Params
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.fit import Fit, Member, Occasion, State
 from kpm.surrogates.trust import TrustRegion
+
+MOST_EXCHANGE = 5.0
+"""A global model of votes is stretched by at most this factor to meet a local one."""
 
 
 @dataclass(eq=False)
@@ -75,7 +78,21 @@ class Patched(Fit):
         if share.any():
             yield self.near, x, share * identity
         if (share < 1).any():
-            yield self.far(), x, (1 - share) * identity
+            yield self.far(), x, self._exchange * (1 - share) * identity
+
+    @cached_property
+    def _exchange(self) -> float:
+        """The local model's units for one of the global one's. Votes give each a scale of its own,
+        and the global one resolves less. Unmatched, a far setting would seem to beat a near one."""
+        if self.near is None or self.data.setup.has_units:
+            return 1.0
+        trust, space = _trust(self.near), self.data.setup.space
+        axes = np.eye(space.width)[space.continuous]
+        axes = axes * (trust.span / trust.distance(trust.centre + axes / 4) / 4)[:, None]
+        x = trust.centre + np.vstack([0 * axes[0], axes, -axes])
+        means = self.near.expected(x), self.far().expected(x)
+        near, far = (np.abs(each[1:] - each[0]).mean() for each in means)
+        return float(np.clip(near / max(far, 1e-9), 1, MOST_EXCHANGE))
 
     def posterior(self, x: Array) -> tuple[Array, Array]:
         mean, covariance = np.zeros(x.shape[:2]), np.zeros((*x.shape[:2], x.shape[1]))

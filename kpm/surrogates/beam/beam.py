@@ -197,9 +197,7 @@ class Beam:
         return noise**2 + (FLANKS * peak) ** 2 * (1 - share) + 1e-9
 
     def _share(self, spots: Array, log_widths: Array) -> Array:
-        return np.exp(
-            -np.square((spots * np.exp(-log_widths)) @ self.scales.root).sum(-1) / 2
-        )
+        return np.exp(-np.square((spots * np.exp(-log_widths)) @ self.scales.root).sum(-1) / 2)
 
     def light(self, unknowns: Array, unit_x: Array) -> tuple[Array, Array]:
         """`N x n` twice: each draw's peak at `n` or `N x n` settings, and the share on target."""
