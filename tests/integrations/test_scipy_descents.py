@@ -15,7 +15,7 @@ def test_a_first_step_across_a_huge_box_does_not_drown_the_later_ones():
         return curvatures @ x**2 / 2 + x.sum(), curvatures * x + 1
 
     box = [(-1e5, 1e6)] * 8
-    result = kpm.minimize(fun, np.ones(8), jac=True, bounds=box, goal="local", budget=20)
+    result = kpm.minimize(fun, np.ones(8), jac=True, bounds=box, goal="local", budget=20, seed=0)
     assert result.x == pytest.approx(-1 / curvatures, abs=0.02)
 
 
@@ -28,7 +28,7 @@ def test_equalities_are_reached_from_many_steps_away():
 
     given = {"x0": [1, 1, 1, 0, 0, 0], "jac": lambda x: 2 * x * np.arange(1, 7)}
     given["constraints"] = optimize.NonlinearConstraint(products, *[[200, 90, -60]] * 2, slopes)
-    result = kpm.minimize(lambda x: x**2 @ np.arange(1, 7), budget=45, **given)
+    result = kpm.minimize(lambda x: x**2 @ np.arange(1, 7), budget=45, seed=0, **given)
     assert products(result.x) == pytest.approx([200, 90, -60], rel=1e-3)
     polished = optimize.minimize(
         lambda x: x**2 @ np.arange(1, 7), method="SLSQP", **given | {"x0": result.x}
@@ -49,6 +49,7 @@ def test_a_step_far_beyond_a_steep_limit_is_not_taken_for_its_objective():
         jac=True,
         constraints=optimize.NonlinearConstraint(wall, -np.inf, 0, slope),
         budget=45,
+        seed=0,
     )
     assert result.fun == pytest.approx(1, abs=0.01)
 
@@ -61,5 +62,5 @@ def test_a_step_under_a_kernel_of_ones_own_spans_a_tenth_of_each_range_at_most()
         return 2 * (x - 9)
 
     box, kernel = [(0, 10)] * 2, MaternKernel()
-    kpm.minimize(x0=[1, 1], jac=slope, bounds=box, goal="local", kernel=kernel, budget=6)
+    kpm.minimize(x0=[1, 1], jac=slope, bounds=box, goal="local", kernel=kernel, budget=6, seed=0)
     assert np.abs(np.diff(asked, axis=0)).max() == pytest.approx(1, rel=0.01)

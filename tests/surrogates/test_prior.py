@@ -103,7 +103,11 @@ def test_a_function_is_not_called_at_forbidden_settings(rule):
 
 
 def test_a_prior_of_some_outputs_need_not_tell_the_objective(tmp_path):
-    options = {"objective": lambda out: out["a"] / out["b"], "storage": tmp_path / "a.db"}
+    options = {
+        "objective": lambda out: out["a"] / out["b"],
+        "storage": tmp_path / "a.db",
+        "seed": 0,
+    }
     for _ in range(2):
         study = kpm.Study(
             {"x": (0, 1)},
