@@ -86,11 +86,11 @@ class Planner:
         count, goal = self.task.kinds[name].points, self.method.goal
         x = initial_design.points(self.fit.data, self.region, goal, busy, count, self.rng)
         twins = self.task.kinds[name].feedback.allow_self or self.region.guarded
-        if (different := len(distinct(x))) < count and not twins:
-            kinds = [k for k in self.task.kinds.values() if k.fields and k.points <= different]
+        if len(different := distinct(x)) < count and not twins:
+            kinds = [k for k in self.task.kinds.values() if k.fields and k.points <= len(different)]
             if not kinds:
-                raise actions.too_few(different, count)
-            name, x = kinds[0].name, distinct(x)[: kinds[0].points]
+                raise actions.too_few(len(different), count)
+            name, x = kinds[0].name, different[: kinds[0].points]
         return Plan(name, x, {"reason": reason})
 
     def _repeat(self) -> Plan | None:

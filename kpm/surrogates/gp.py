@@ -131,15 +131,13 @@ class GP(Surrogate):
         fit = rescaled.changed()
         if not fit.fields or not fit.scaling.scale:
             return fit
-        doubled, steps = count >= max(2 * fitted, MANY if self.metric else 4), STEPS
-        if doubled:
-            some = data.thinned(SAMPLE)
-            if some.held.sum() < MANY or data.setup.compares:  # a few votes mislead a fit
-                some = data
-            start = _best_start(fit if some is data else fit.varied(some))
-            if some is data:
-                fit, steps = start, STEPS * self.metric
+        steps = STEPS
+        if count >= max(2 * fitted, MANY if self.metric else 4):
+            some = data if data.setup.compares else data.thinned(SAMPLE)  # few votes mislead a fit
+            if some is data or some.held.sum() < MANY:
+                fit, steps = _best_start(fit), STEPS if self.metric else 0
             else:
+                start = _best_start(fit.varied(some))
                 fit, steps = fit.changed(parameters=start.own.values()), FIRST_STEPS
         for _ in range((1 if fitted else 3) if self.metric else 0):
             fit = fit.changed(metric=pack(_metric(fit)))
