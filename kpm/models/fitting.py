@@ -23,9 +23,6 @@ from kpm.models.thinning import ROWS, groups
 STRIDE = 0.3
 """The length of a refit's first step: about what new readings do to a log hyperparameter."""
 
-NUDGES = 0.15, 1.5
-"""The shortest and the longest stride of a nudge."""
-
 FLAT = 0.3
 """A fit stops at this slope of the log posterior, a small part of its width from the mode."""
 
@@ -229,23 +226,6 @@ def refit(model: FunctionalGP, steps: int) -> float:
         landscape.load(best[1])
         landscape.hand_over()
     return -best[0]
-
-
-def nudge(model: FunctionalGP, moves: np.ndarray) -> np.ndarray:
-    """One step of Rprop after these last `moves`, for a model whose data keep changing.
-
-    Each hyperparameter goes downhill by a stride of its own, which grows until it overshoots.
-    Unlike a few steps of L-BFGS, that is not held back by the stiffest of them.
-    """
-    landscape = _Landscape(model)
-    new = np.zeros_like(landscape.start)
-    with suppress(*FAILURES):
-        slope = landscape(landscape.start)[1] if len(new) else new
-        strides = (np.abs(moves) * np.where(slope * moves > 0, 0.5, 1.5)).clip(*NUDGES)
-        new = -np.sign(slope) * np.minimum(strides, np.abs(slope))
-    landscape.load(landscape.start + new)
-    landscape.hand_over()
-    return new
 
 
 def laplace_axes(model: FunctionalGP) -> np.ndarray | None:

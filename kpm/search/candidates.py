@@ -7,7 +7,7 @@ import numpy as np
 from kpm.acquisition.gaps import expected_improvement
 from kpm.search.climb import maximise
 from kpm.search.limits import PROBABLE, Limits
-from kpm.search.region import IDENTICAL, SAME, Region, distinct
+from kpm.search.region import IDENTICAL, SAME, SCALES, Region, distinct
 from kpm.space.parameters import Array
 from kpm.surrogates.fit import Member
 from kpm.surrogates.trust import TrustRegion
@@ -18,8 +18,8 @@ POOL, LISTED = 384, 4096
 WORK = 2**19
 """The pool shrinks, to a third at most, if it would take more kernel evaluations than this."""
 
-STEPS, LIMITED_STEPS, FULL_STEPS = 4, 12, 60
-"""The steps of a climb in a global round, in one under limits, and otherwise."""
+FEW_STEPS, FULL_STEPS = 12, 60
+"""The steps of a climb in a global round, and for an answer or in a trust region."""
 
 RIVALS = 0.2
 """Where one result tells the slope, a local step's rivals lie within this share of its length."""
@@ -49,8 +49,13 @@ def pool(model: Member, region: Region, rng: np.random.Generator, size: int = PO
     few = min(size // 3, afforded + 8)
     if trust and len(near := _trusted(model, trust, region, limits, rng, few)):
         return near
-    tried, proposed = region.admit(model.data.tried[-size // 4 :]), model.proposals(rng)
-    if proposed is not None:
+    tried = region.admit(model.data.tried[-size // 4 :])
+
+    def climb() -> Array:
+        x = _ordered(model, region, limits, tried if len(tried) else region.spread(1, rng))
+        return maximise(model, region, limits, x[0], FEW_STEPS)[0]
+
+    if (proposed := model.proposals(climb, rng)) is not None:
         x = np.vstack([region.admit(proposed), tried[-8:], region.spread(8, rng)])
         x = _ordered(model, region, limits, distinct(x))
         if not limits:
@@ -64,15 +69,21 @@ def pool(model: Member, region: Region, rng: np.random.Generator, size: int = PO
     if listed:
         return x
     ways = _ways(model, region, limits, x[: 4 if region.answering else 1])
-    good = x[rng.integers(max(len(x) // 16, 1), size=size // 8)]
-    centres = np.vstack([ways[:1].repeat(3 * size // 8, 0), good])
-    near = region.around(centres, spread, rng, model.metric)
+    near = region.around(ways[:1].repeat(size // 2, 0), spread, rng)
     return _ordered(model, region, limits, distinct(np.vstack([region.admit(ways), near, x])))
 
 
 def _ways(model: Member, region: Region, limits: Limits, starts: Array) -> Array:
-    """Points on the way from each of `n x d` starts to its peaks, the first peak first."""
-    steps = FULL_STEPS if region.answering else LIMITED_STEPS if limits else STEPS
+    """Points on the way from each of `n x d` starts to its peak, the first peak first.
+
+    A round without limits only looks along the slope, since the next goes on from there.
+    """
+    if not region.answering and not limits:
+        slope = np.nan_to_num(model.mean_and_slope(starts)[1]) * region.space.continuous
+        ray = np.geomspace(*SCALES, 12)[:, None] * slope / (np.linalg.norm(slope) or 1)
+        ray = region.admit(np.vstack([starts, starts + ray]))
+        return ray[np.argsort(-model.mean(ray), kind="stable")[:2]]
+    steps = FULL_STEPS if region.answering else FEW_STEPS
     shares = BACK if region.answering and limits else WAY
     climbs = ((x, peak) for x in starts for peak in maximise(model, region, limits, x, steps))
     return np.vstack([x + shares * (peak - x) for x, peak in climbs])

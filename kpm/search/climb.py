@@ -14,9 +14,8 @@ from kpm.space.parameters import Array
 from kpm.surrogates.fit import Member
 from kpm.surrogates.trust import FIRST_RADIUS
 
-FLAT, FINE = 0.01, 1e-5
-"""A climb ends at this share of the slope with which it began. An exact model's goes on to the
-second, since the slope along a valley is a small part of that across it."""
+FLAT = 0.01
+"""A climb ends at this share of the slope with which it began."""
 
 EXACT = 1e-10
 """Its tolerance under constraints, where what is left to gain is a small part of the slope."""
@@ -65,8 +64,7 @@ def maximise(model: Member, region: Region, limits: Limits, start: Array, steps:
     walls, room = walls[near] / norms[near, None], room[near] / norms[near]
 
     if not limits:
-        z, tolerance = np.zeros(len(basis)), FINE if model.data.exact_here else FLAT / 10
-        tolerance = EXACT if len(tangents) else tolerance
+        z, tolerance = np.zeros(len(basis)), EXACT if len(tangents) else FLAT**2
         z = _constrained(descent, _unlimited, walls, room, radius, z, steps, tolerance)
         return (start + z @ basis)[None]
 

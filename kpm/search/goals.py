@@ -118,7 +118,7 @@ class Optimum(Goal):
             reach = FIRST_RADIUS * (1 + data.told / (4 * len(region.space.chosen)))
             near = np.abs(region.space.moves(x[0], x))[:, region.space.continuous] <= reach
             x = x[near.all(1)] if near.all(1).sum() >= count // 4 else x
-        return candidates.rivals(model, x, count if data.trust is None else 3 * count // 8 + 1, rng)
+        return candidates.rivals(model, x, count, rng)
 
     def recommend(self, fit: Fit, region: Region, tried: Array, rng: np.random.Generator) -> Array:
         """From the best point tried toward the peak, as far as the gain outweighs the doubt."""
@@ -139,10 +139,8 @@ class Optimum(Goal):
                 if chances[1] >= max(GUESS, chances[0]) and region.is_clear(peak[None])
                 else tried[0]
             )
-        told, doubt = fit.moments(way, tried.repeat(len(way), 0))
-        lead = model.unit * (model.mean(way) - model.mean(tried))
-        lead = np.where(fit.data.setup.sign * told > 0, lead, lead.clip(max=0))  # as `compare` says
-        worth = np.nan_to_num(lead - model.caution * doubt, nan=-np.inf)
+        lead, doubt = fit.moments(way, tried.repeat(len(way), 0))
+        worth = np.nan_to_num(fit.data.setup.sign * lead - model.caution * doubt, nan=-np.inf)
         return way[worth.argmax()] if worth.max() > 0 or chances[0] < PROBABLE else tried[0]
 
     def best_of(self, fit: Fit, region: Region, x: Array, rng: np.random.Generator) -> int:

@@ -93,8 +93,7 @@ def play(
     contenders = goal.contenders(model, region, policy.contenders, rng)
     moves, regret = contenders[:0], 0.0
     if actions.compares(region):
-        steps, regret = model.steps(contenders[0], rng)
-        moves = mirrors.moves(model, contenders, steps, goal.cumulative)
+        moves, regret = mirrors.moves(model, contenders, goal.cumulative, rng)
     menu = actions.Menu(model, region, occasion, contenders, moves)
     aim = goal.aim(model, menu.contenders, rng)._replace(regret=regret)
     limits = candidates.limits_of(model)

@@ -8,37 +8,63 @@ from __future__ import annotations
 
 import numpy as np
 
+from kpm.acquisition.floors import ROOT_TINY
+from kpm.models.priors import default_lengthscale
 from kpm.search.region import IDENTICAL, Region
 from kpm.space.parameters import Array
-from kpm.surrogates.fit import Member
+from kpm.surrogates.fit import Member, gaussian_samples
 from kpm.surrogates.kernels import knobs
-from kpm.surrogates.newton import DRAWS
 
-WIDEST = 0.16
-"""The root mean square of a move along each knob is at most this, about a usual lengthscale."""
+WIDE, NARROW = (0.16, 0.16, 0.1), (0.11, 0.07, 0.05)
+"""The root mean square of a move along each knob is each of these in turn: up to about a
+lengthscale, or less if rewards count."""
 
-WIDTHS, NARROWER = (1.0, 1.0, 0.6), (0.7, 0.45, 0.3)
-"""The moves take these shares of the widest in turn, and the narrower ones if rewards count."""
+MOVES = 48
+"""So many pairs are offered."""
+
+KNOBS = range(5, 65)
+"""With fewer knobs, a round's contenders already lie in every direction. More would be slow."""
+
+STENCIL = 0.03
+"""The slope and the curvature are read this far to each side."""
 
 
-def moves(model: Member, contenders: Array, steps: Array, cumulative: bool) -> Array:
-    """`n x d` along these `steps` from the first contender, or else toward the other contenders.
+def moves(
+    model: Member, contenders: Array, cumulative: bool, rng: np.random.Generator
+) -> tuple[Array, float]:
+    """`n x d` from the first contender toward where the optimum may lie, and what knowing the way
+    would gain, of which the contenders show little among many knobs.
 
-    If rewards count, none goes further along a knob than some contender does. There are none in a
-    trust region, whose contenders already lie all about its peak.
+    There are none in a trust region, whose contenders already lie all about its peak.
     """
     if model.data.trust:
-        return contenders[:0]
-    free = knobs(model.data.setup.space)
-    rivals = (contenders[1:] - contenders[0]) * free
-    steps = steps if len(steps) else rivals
-    steps = steps[steps.any(1)][:DRAWS]
-    widest = WIDEST * np.sqrt(free.sum())
+        return contenders[:0], 0.0
+    free, peak = knobs(model.data.setup.space), contenders[0]
+    steps, regret = (contenders[1:] - peak) * free, 0.0
+    if int(free.sum()) in KNOBS:
+        steps, regret = newton_steps(model, peak, rng)
+    steps = steps[steps.any(1)][:MOVES]
     lengths = np.linalg.norm(steps if model.metric is None else steps @ model.metric, axis=1)
-    factors = widest / lengths * np.resize(NARROWER if cumulative else WIDTHS, len(steps))
-    if cumulative:
-        factors = np.minimum(factors, np.abs(rivals).max(initial=0) / np.abs(steps).max(1))
-    return steps * factors[:, None]
+    widths = np.resize(NARROW if cumulative else WIDE, len(steps)) * np.sqrt(free.sum())
+    return steps * (widths / lengths)[:, None], regret
+
+
+def newton_steps(model: Member, peak: Array, rng: np.random.Generator) -> tuple[Array, float]:
+    """From a `peak` of the mean under draws of its slope, each at most a usual lengthscale long,
+    and how much more they gain than the step under its mean."""
+    free = knobs(model.data.setup.space)
+    axes, middle = np.eye(len(peak))[free], np.where(free, peak.clip(STENCIL, 1 - STENCIL), peak)
+    mean, covariance = model.joint(middle + STENCIL * np.vstack([axes, -axes, 0 * peak]))
+    values = np.vstack([mean, gaussian_samples(mean, covariance, 2 * MOVES, rng)[:MOVES]])
+    slopes = np.subtract(*np.split(values[:, :-1], 2, 1)) / (2 * STENCIL)
+    curvatures = (2 * mean[-1] - np.add(*np.split(mean[:-1], 2))) / STENCIL**2
+    low, high = -peak[free], 1 - peak[free]
+    inward = np.where(slopes > 0, high, -low) > 0
+    least = np.linalg.norm(slopes * inward, axis=1, keepdims=True) / default_lengthscale(len(axes))
+    curvatures = np.maximum(curvatures, least + ROOT_TINY)
+    steps = (slopes / curvatures).clip(low, high)
+    gains = (steps * (slopes - curvatures * steps / 2)).sum(1)
+    return steps[1:] @ axes, max(float(gains[1:].mean() - gains[0]), 0.0)
 
 
 def pairs(

@@ -156,13 +156,10 @@ class Region:
         near = self.around(known[rng.integers(len(known), size=count)], x, rng)
         return np.vstack([known[-count // 4 :], near])[:count]
 
-    def around(
-        self, centres: Array, others: Array, rng: np.random.Generator, metric: Array | None = None
-    ) -> Array:
+    def around(self, centres: Array, others: Array, rng: np.random.Generator) -> Array:
         """An admitted point near each of `centres`. Some take a discrete value from `others`."""
         scales = np.exp(rng.uniform(np.log(SCALES[0]), np.log(SCALES[1]), (len(centres), 1)))
-        moves = scales * rng.standard_normal(centres.shape)
-        x = centres + (moves if metric is None else np.linalg.solve(metric.T, moves.T).T)
+        x = centres + scales * rng.standard_normal(centres.shape)
         discrete = [name for name in self.space.chosen if self.space.axes[name].size < np.inf]
         for name in discrete:
             swap, at = rng.random(len(x)) < SWAPS / len(discrete), self.space.columns[name]

@@ -84,26 +84,27 @@ def cross_validated(fit: Gaussian, results: list[int]) -> LeftOut | None:
         precision, weights = validation.precision(rows), validation.weights[rows]
         if not np.isfinite(precision).all():
             return None
-        jacobian, squares, logs = fit.log_jacobian[rows], np.zeros(len(rows)), np.zeros(len(rows))
-        blocks = [np.flatnonzero(owners[rows] == result) for result in results]
-        for i, own in enumerate(blocks):
-            if len(own):
+        jacobian = fit.log_jacobian[rows]
+        for i, result in enumerate(results):
+            if len(own := np.flatnonzero(owners[rows] == result)):
                 covariance = np.linalg.pinv(precision[np.ix_(own, own)], 0, hermitian=True)
                 error, variance = covariance @ weights[own], covariance.diagonal().clip(1e-300)
-                squares[own], logs[own] = error**2 / variance, jacobian[own] - np.log(variance) / 2
+                log_p = jacobian[own] - (np.log(variance) + error**2 / variance) / 2
+                found[0, i] += log_p.sum() / np.sqrt(len(own))
                 found[1:, i] = weights[own] @ error, len(own), np.abs(error).max()
-        log_p = logs - 2.5 * np.log1p(squares / 4)  # Student's t, so one miss does not decide all
-        found[0] += [log_p[own].sum() / np.sqrt(max(len(own), 1)) for own in blocks]
     return LeftOut(*np.nan_to_num(found))
 
 
-def inflation(fit: Gaussian) -> float:
-    """The root mean square of the latest standardised errors, beyond the √2 that chance gives."""
+def latest_errors(fit: Gaussian) -> tuple[float, float]:
+    """The misfit of the latest results, and the number of their rows."""
     latest = np.flatnonzero(fit.data.held)[-LATEST:].tolist()
     found = cross_validated(fit, latest) if len(latest) > 1 and fit.setup.task.fit else None
-    if found is None or not found.rows.any():
-        return 1.0
-    return float(np.sqrt(np.clip(found.misfit.sum() / found.rows.sum() / 2, 1, 1e4)))
+    return (0, 0) if found is None else (found.misfit.sum(), found.rows.sum())
+
+
+def inflation(misfit: float, rows: float) -> float:
+    """The root mean square of some standardised errors, beyond the √2 that chance gives."""
+    return float(np.sqrt(np.clip(misfit / max(rows, 1) / 2, 1, 1e4)))
 
 
 def value_noise(fit: Gaussian) -> float:
@@ -195,11 +196,9 @@ def second_opinion(data: Dataset, outliers: Sequence[int]) -> tuple[int, str] | 
     return None
 
 
-def repeat(fit: Gaussian) -> tuple[int, str] | None:
-    """An outlier that may be a discovery or, once, a result that will show if there is noise."""
+def noise_check(fit: Gaussian) -> tuple[int, str] | None:
+    """Once, the best result, which will show if there is noise when it is measured again."""
     data = fit.data
-    if check := second_opinion(data, fit.learned.outliers):
-        return check
     if data.exact is not None or data.told < fit.setup.space.width + LATEST:
         return None
     numeric = np.concatenate([[], *(f.results for f in fit.fields if f.has_units)]).astype(int)
@@ -209,26 +208,13 @@ def repeat(fit: Gaussian) -> tuple[int, str] | None:
     return data.noise_check(int(data.owners[rows[fit.mean(data.points[rows]).argmax()]]))
 
 
-def notes(fit: Gaussian) -> Iterator[str]:
-    data = fit.data
-    if data.informative > 1 and not fit.scaling.scale and not data.trust:
-        yield "The readings have never varied, so nothing tells one setting from another."
-        return
-    yield from left_out(data, fit.learned.outliers)
-    yield from badly_predicted(fit.inflation)
-
-
-def left_out(data: Dataset, outliers: Sequence[int]) -> Iterator[str]:
+def notes(data: Dataset, outliers: Sequence[int], inflation: float) -> Iterator[str]:
     numbers = sorted(data.results[result].id for result in outliers)
     if len(numbers) > 2:  # more are likelier the model's fault than the user's
         listed = ", ".join(map(str, numbers))
         yield f"The model cannot explain queries {listed}, and leaves them out."
     else:
         yield from (f"Outvoted: query {number} disagrees with the rest." for number in numbers)
-
-
-def badly_predicted(inflation: float) -> Iterator[str]:
-    """A note, if a model's errors have been too many times those that it expected."""
     if inflation > BADLY:
         factor = f"{inflation:.0f} times"
         yield f"The model has predicted badly: its errors were {factor} what it expected."

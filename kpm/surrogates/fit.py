@@ -6,7 +6,7 @@ Points are on the unit cube throughout, with d columns.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple, Self
 
@@ -19,6 +19,7 @@ from kpm.models import FunctionalGP
 from kpm.models.linalg import root
 from kpm.space.parameters import Array
 from kpm.space.space import Params
+from kpm.surrogates import diagnostics
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.sampled import SampledGame
 from kpm.surrogates.sampled import Sets as Sets
@@ -177,12 +178,14 @@ class Member(Fit):
         overconfident: Whether its tails are too light to rule out a peak where nobody has looked.
         metric: `d x d` under which the objective curves alike in all directions, or None.
         outliers: The positions of the results that it leaves out.
+        inflation: By what factor its latest errors have exceeded those that it expected, or 1.
     """
 
     unit = 1.0
     value_noise = 0.0
     evidence = 0.0
     effort = 1
+    inflation = 1.0
     caution = 0.0
     untested = False
     overconfident = False
@@ -244,16 +247,17 @@ class Member(Fit):
         return bool(self.data.fields)
 
     def notes(self, point: Array) -> Iterator[str]:
-        yield from ()
+        return diagnostics.notes(self.data, self.outliers, self.inflation)
 
-    def proposals(self, rng: np.random.Generator) -> Array | None:
-        """`n x d` points where the optimum may lie, if it knows better than a search would."""
+    def repeat(self) -> tuple[int, str] | None:
+        return diagnostics.second_opinion(self.data, self.outliers)
+
+    def proposals(self, climb: Callable[[], Array], rng: np.random.Generator) -> Array | None:
+        """`n x d` points where the optimum may lie, if it knows better than a search would.
+
+        `climb` gives the allowed peak of its mean that is nearest the best setting tried.
+        """
         return None
-
-    def steps(self, peak: Array, rng: np.random.Generator) -> tuple[Array, float]:
-        """`n x d` steps from a peak of the mean to where the optimum may lie, and what knowing the
-        way would gain in its own units. Among many knobs, a round's contenders find few of them."""
-        return np.zeros((0, len(peak))), 0.0
 
     def noise_share(self, results: list[int]) -> float:
         """The variance of the noise on these results' slopes, as a share of their squares."""

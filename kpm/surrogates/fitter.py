@@ -25,7 +25,7 @@ from kpm.surrogates.scaling import Scaling
 from kpm.surrogates.setup import Setup
 from kpm.surrogates.simulation import ObjectiveSimulation
 
-VERSION = 6
+VERSION = 7
 """Raise it when a model changes. A stored state only saves work, so any other is ignored."""
 
 EFFORT = 2**20

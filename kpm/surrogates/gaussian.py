@@ -23,7 +23,7 @@ from kpm.models.gp import FunctionalGP
 from kpm.models.likelihoods import FAINT, Sites
 from kpm.models.posterior.process import Process
 from kpm.space.parameters import Array
-from kpm.surrogates import diagnostics, newton, warp
+from kpm.surrogates import diagnostics, warp
 from kpm.surrogates.dataset import Dataset, FieldData, restricted
 from kpm.surrogates.fit import Member, Occasion, Sets
 from kpm.surrogates.hyperparameters import Hyperparameters, Values, pack, unpack
@@ -73,7 +73,6 @@ class Learned(NamedTuple):
         sites: For each field of votes, expectation propagation's packed sites.
         fitted: How many results there were when the hyperparameters were last fitted.
         seen: How many there were when they were last searched for outliers.
-        moves: The last step of Rprop on a local model's hyperparameters.
     """
 
     parameters: Values | None = None
@@ -85,7 +84,6 @@ class Learned(NamedTuple):
     sites: dict[str, str] = {}  # noqa: RUF012
     fitted: int = 0
     seen: int = 0
-    moves: list[float] | None = None
 
 
 class GaussianFit(Member):
@@ -277,9 +275,6 @@ class GaussianFit(Member):
             batches.append(Actions(setup.tensor(at), points, earned, measure, kind.cost))
         return KernelBelief(self.model, self.objective(contenders), batches, setup.observes_level)
 
-    def steps(self, peak: Array, rng: np.random.Generator) -> tuple[Array, float]:
-        return newton.draws(self, peak, rng)
-
     def draw(self, rng: np.random.Generator, occasion: Occasion) -> GaussianFit:
         planned = [
             part
@@ -319,9 +314,10 @@ class GaussianFit(Member):
         return Predictive(self, [model.process for model in self._components])
 
     @cached_property
-    def inflation(self) -> float:
-        """By what factor its latest errors have exceeded those that it expected, or 1."""
-        return self._seen[0].inflation if self._seen else diagnostics.inflation(self)
+    def inflation(self) -> float:  # type: ignore[override]
+        if self._seen:
+            return self._seen[0].inflation
+        return diagnostics.inflation(*diagnostics.latest_errors(self))
 
     def expected(self, x: Array) -> Array:
         return self.predictive.expected(x)
@@ -391,10 +387,13 @@ class GaussianFit(Member):
         return None if found is None else found.log_p
 
     def repeat(self) -> tuple[int, str] | None:
-        return diagnostics.repeat(self)
+        return super().repeat() or diagnostics.noise_check(self)
 
     def notes(self, point: Array) -> Iterator[str]:
-        return diagnostics.notes(self)
+        if self.data.informative > 1 and not self.scaling.scale and not self.data.trust:
+            yield "The readings have never varied, so nothing tells one setting from another."
+        else:
+            yield from super().notes(point)
 
     def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
         return diagnostics.surprise(self, kind, x, readings)

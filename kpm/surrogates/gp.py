@@ -11,7 +11,7 @@ import numpy as np
 from gpytorch.kernels import Kernel
 
 from kpm.models.fitting import log_posterior, refit
-from kpm.models.posterior.axes import MANY_AXES
+from kpm.models.thinning import ROWS
 from kpm.surrogates import diagnostics, kernels, metric, warp
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.fit import Fit, State, Surrogate
@@ -19,7 +19,7 @@ from kpm.surrogates.gaussian import GaussianFit, Learned, Recipe
 from kpm.surrogates.hyperparameters import pack
 from kpm.surrogates.setup import Setup
 
-GROWTH = 1.3
+GROWTH = 1.6
 """Hyperparameters are refitted when the results have grown by this factor."""
 
 STEPS, FIRST_STEPS = 5, 30
@@ -161,7 +161,7 @@ def _best_start(fit: GaussianFit) -> GaussianFit:
                 module.raw_lengthscale.data += 1
             if hasattr(module, "raw_outputscale") and module.raw_outputscale.requires_grad:
                 module.raw_outputscale.data.zero_()
-        if data.reads_slopes and data.setup.space.width >= MANY_AXES:
+        if data.rows > ROWS:
             del starts[0]  # so many readings leave one mode, and each fit takes a second
     return max(starts, key=lambda start: refit(start.model, FIRST_STEPS))
 

@@ -23,10 +23,6 @@ from kpm.surrogates.trust import FIRST_RADIUS, TrustRegion
 FAILURES = 2
 """Numbers are taken as exact until so many steps in a row fail. Then one is read again."""
 
-VOTE = 0.25, 1.2
-"""A vote is worth two precise numbers for each bit by which the others predict it, within these
-limits. So the local data close in while votes agree, and stay wide once they are mostly noise."""
-
 STRAY, TOWARD = 4.0, 10.0
 """A step is refused if it strays further beyond the limits by its length over the first number, and
 taken if it comes nearer to them by its length over the second, whatever its objective."""
@@ -145,7 +141,7 @@ class Local(Surrogate):
         widest = widest if data.numeric else min(widest, widest_radius(data))
         radius = FIRST_RADIUS if np.isinf(widest) else widest / 2
         place = Place(centre, radius=radius, exact=_takes_as_exact(data), failures=failures)
-        return self._fitted(data, place, _vote(None), widest)
+        return self._fitted(data, place, widest)
 
     def recall(self, data: Dataset, place: Place) -> Descent:
         """The descent as it stood."""
@@ -173,12 +169,12 @@ class Local(Surrogate):
             changes = slopes[1:] - slopes[best]
             learned = pack(metric.learned(trust.metric, moves, changes, free, place.exact))
         place = old.place._replace(centre=int(rows[best]), metric=learned, failures=failures)
-        return self._fitted(data, place, _vote(old), widest)
+        return self._fitted(data, place, widest)
 
-    def _fitted(self, data: Dataset, place: Place, vote: float, widest: float) -> Descent:
+    def _fitted(self, data: Dataset, place: Place, widest: float) -> Descent:
         """With the local data, the radius and the models that suit its centre and metric."""
         fewest = 0 if self.adaptive else neighbourhood.MOST
-        window, trust = neighbourhood.around(data, self._trust(data, place), vote, widest, fewest)
+        window, trust = neighbourhood.around(data, self._trust(data, place), widest, fewest)
         place = place._replace(window=window, span=trust.span, radius=trust.radius, seen=data.told)
         return self._modelled(data, place, self._trust(data, place), learn=True)
 
@@ -227,17 +223,6 @@ def _takes_as_exact(data: Dataset) -> bool:
 def widest_radius(data: Dataset) -> float:
     """That of a descent by votes, or of one beside a global model."""
     return FIRST_RADIUS * (1 + float(np.sqrt(data.setup.space.continuous.sum())))
-
-
-def _vote(descent: Descent | None) -> float:
-    """How many precise numbers a vote is worth."""
-    nearer = [] if descent is None else descent.place.window[: len(descent.place.window) // 2]
-    if descent is None or descent.fit.data.numeric or not nearer:
-        return 0.5
-    log_p = descent.member.forecast(nearer)
-    pairs = descent.fit.data.rows / len(descent.place.window)
-    bits = np.zeros(0) if log_p is None else 1 + log_p / np.log(2) / np.sqrt(pairs)
-    return float(np.clip(2 * (bits.sum() + 1.5) / (len(bits) + 5), *VOTE))
 
 
 def _best(data: Dataset, descent: Descent, rows: np.ndarray) -> tuple[int, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from gpytorch.kernels import Kernel
 
 from kpm.functionals import layout
-from kpm.models.fitting import nudge, refit, vector_of
+from kpm.models.fitting import refit
 from kpm.models.likelihoods import Gaussian
 from kpm.models.validation import misfit_of
 from kpm.surrogates import kernels
@@ -18,9 +18,6 @@ from kpm.surrogates.fit import State, Surrogate
 from kpm.surrogates.gaussian import GaussianFit, Learned, Recipe
 from kpm.surrogates.gp import STEPS, weighed
 from kpm.surrogates.setup import Setup
-
-FIRST_MOVE = 0.3
-"""The first step of Rprop on each raw hyperparameter."""
 
 LENGTHS = kernels.LOCAL_LENGTH, 15.0
 """With exact readings the lengthscale is one of these many spans. The longer gives a quadratic."""
@@ -33,8 +30,8 @@ LOG_VARIANCE = 11.5
 class LocalGP(Surrogate):
     """The model that `Local` fits by default: an RBF in the units of the trust region.
 
-    Exact readings are interpolated. Otherwise the hyperparameters take one step of Rprop in each
-    round, since the results that they are fitted to keep changing.
+    Exact readings are interpolated. Otherwise the hyperparameters take two steps in each round,
+    since the results that they are fitted to keep changing.
 
     Args:
         kernel: A GPyTorch kernel on the unit cube, in place of kpm's.
@@ -74,18 +71,14 @@ class LocalGP(Surrogate):
     def fit(self, data: Dataset, state: State) -> GaussianFit:
         recipe, learned = self._recipe(data.setup, data.exact_here), Learned(**state or {})
         own = recipe.template.copy(learned.parameters) if data.setup.task.fit else None
-        fit, moves = GaussianFit(recipe, data, learned._replace(scaling=None), own), None
+        fit = GaussianFit(recipe, data, learned._replace(scaling=None), own)
         if own and fit.fields and fit.scaling.scale:
             if self.kernel is None and data.exact_here:
                 fit = _interpolating(fit)
-            elif self.kernel is not None or not learned.fitted:
-                refit(fit.model, 2 if learned.fitted else STEPS)
             else:
-                last, count = learned.moves or [], len(vector_of(fit.model))
-                last = last if len(last) == count else [FIRST_MOVE] * count
-                moves = nudge(fit.model, np.array(last)).tolist()
+                refit(fit.model, 2 if learned.fitted else STEPS)
             fit = weighed(fit)
-            fit.learned = fit.learned._replace(fitted=data.informative, moves=moves)
+            fit.learned = fit.learned._replace(fitted=data.informative)
         recipe.template.share(fit.own)
         fit.state = fit.settled()._asdict()
         return fit

@@ -13,7 +13,7 @@ POINTS = 128
 """The latest so many points teach a global model's metric."""
 
 INERTIA = 0.1
-"""The weight of the old metric in each direction, against about 1 for the moves."""
+"""The weight of the old metric in each direction, against 1 for a move."""
 
 DOUBT = 0.85
 """Slopes that are only estimated would stretch a metric without end. It is raised to this power."""
@@ -39,8 +39,7 @@ def learned(
         return whole
     moves, changes = (each[kept] / lengths[kept, None] for each in (moves, changes))
     changes = changes / np.median(sizes[kept] / lengths[kept])
-    weight = min(len(identity) / len(moves), 1)
-    c, g = (weight * each.T @ each + INERTIA * identity for each in (moves, changes))
+    c, g = (each.T @ each + INERTIA * identity for each in (moves, changes))
     root, inverse_root = _power(c, 0.5), _power(c, -0.5)
     hessian = old @ inverse_root @ _power(root @ g @ root, 0.5) @ inverse_root @ old.T
     new = _power(hessian, 0.5 if exact else 0.5 * DOUBT)

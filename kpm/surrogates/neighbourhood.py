@@ -42,12 +42,12 @@ def focused(data: Dataset) -> Dataset:
 
 
 def around(
-    data: Dataset, trust: TrustRegion, vote: float, widest: float, fewest: int
+    data: Dataset, trust: TrustRegion, widest: float, fewest: int
 ) -> tuple[list[int], TrustRegion]:
     """The results nearest the centre that are worth twice the terms of a quadratic, and the trust
     region with the span and radius that they give.
 
-    A noisy number is worth less than a precise one, and a vote is worth `vote`. So the local data
+    A noisy number is worth less than a precise one, and a vote is worth half. So the local data
     reach far enough to show a signal.
     """
     d, distance = int(trust.space.continuous.sum()), distances(data, trust)
@@ -55,7 +55,7 @@ def around(
     order = np.argsort(distance, kind="stable")[: max(MOST, ROWS // tallest)]
     if not len(order := order[np.isfinite(distance[order])]):
         return [], replace(trust, span=FIRST_RADIUS, radius=FIRST_RADIUS)
-    worth = _worth(data, order, vote)
+    worth = _worth(data, order)
     enough = int(worth[order].cumsum().searchsorted((d + 1) * (d + 2))) + 1
     order = order[: max(enough, d + FEWEST, fewest)]
     steps = distances(data, trust, as_steps=True)
@@ -118,11 +118,11 @@ def _sizes(data: Dataset, among: Indices) -> dict[int, Array]:
     return sizes
 
 
-def _worth(data: Dataset, among: Indices, vote: float) -> Array:
+def _worth(data: Dataset, among: Indices) -> Array:
     """For each result, how many precise numbers it is worth."""
     worth, sizes = np.zeros(data.told), _sizes(data, among)
     for i, field in enumerate(data.fields):
-        share = np.full(len(field.results), vote)
+        share = np.full(len(field.results), 0.5)
         if i in sizes:
             told, signal = field.rows.noise, sizes[i][field.results]
             std = field.scatter if told is None else told.cpu().numpy()

@@ -20,7 +20,7 @@ from kpm.surrogates.local import Descent, Local, Place, widest_radius
 from kpm.surrogates.patched import Patched
 from kpm.surrogates.setup import Setup
 
-WAIT = 1.6
+WAIT = 2
 """A model that chooses no queries is brought up to date when the results have grown so."""
 
 VOTES = 6
@@ -195,10 +195,9 @@ class Restarts(Surrogate):
             lead = _lead(descent, wide)
         share = np.clip(expit(lead / 2), *SHARES) if self.eager else SHARES[1] * (lead > MARGIN)
         deficit, ahead = 0.0, steep or lead > (0 if self.eager else MARGIN)
-        if progress.optimum:
-            deficit, beats = self._standing(data, descent, Place(**progress.optimum), far)
-            ahead = ahead and beats
         place, share = descent.place._asdict(), 1.0 if steep else float(share * movable)
+        if ahead and progress.optimum:
+            deficit, ahead = _standing(data, descent, progress.optimum["centre"], far)
         progress = progress._replace(descent=place, lead=lead, share=share, ahead=bool(ahead))
         if not descent.fit.data.numeric or not (progress.share or progress.ahead):
             return progress
@@ -212,16 +211,17 @@ class Restarts(Surrogate):
             descent=None, since=data.told, optimum=optimum, share=0.0, ahead=False
         )
 
-    def _standing(
-        self, data: Dataset, descent: Descent, optimum: Place, far: Callable[[], Fit]
-    ) -> tuple[float, bool]:
-        """How far the descent is surely behind the best optimum, and whether it is ahead."""
-        rows = optimum.centre, descent.place.centre
-        if np.ptp(data.points[[*rows]], axis=0).max() < NEAR:
-            deficit = _advantage(data, descent.member, *rows)[0]
-            return deficit, deficit < 0
-        deficit, doubt = _advantage(data, lambda: next(far().members({})), *rows)
-        return deficit - doubt, deficit + (1 if descent.trust.radius < NEAR else SURE) * doubt < 0
+
+def _standing(
+    data: Dataset, descent: Descent, optimum: int, far: Callable[[], Fit]
+) -> tuple[float, bool]:
+    """How far the descent is surely behind the `optimum` in this row, and whether it is ahead."""
+    rows = optimum, descent.place.centre
+    if np.ptp(data.points[[*rows]], axis=0).max() < NEAR:
+        deficit = _advantage(data, descent.member, *rows)[0]
+        return deficit, deficit < 0
+    deficit, doubt = _advantage(data, lambda: next(far().members({})), *rows)
+    return deficit - doubt, deficit + (1 if descent.trust.radius < NEAR else SURE) * doubt < 0
 
 
 def _advantage(

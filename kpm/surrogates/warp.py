@@ -12,9 +12,6 @@ from kpm.surrogates.dataset import Dataset, FieldData
 HEAVY = 5.0
 """Readings are worth warping if the worst is this many times as far from the best as the median."""
 
-LEAST = 0.01
-"""Slopes vanish at an optimum. A knee below this share of the largest would discard all others."""
-
 KNEES = 3.0, 0.5, 0.1
 """The knees that are tried, in units of that median."""
 
@@ -78,36 +75,16 @@ class Logarithm(Warp):
         return "a logarithm that pulls in the worst values"
 
 
-@dataclass(frozen=True)
-class Damping(Warp):
-    """With no value to warp by, a result's noise grows with its size, from the `knee` on."""
-
-    knee: float
-
-    def field(self, field: FieldData, values: Array) -> FieldData:
-        if not field.has_units:
-            return field
-        factor = field.rows.mean.new_tensor(1 / (1 + _sizes(field) / self.knee))
-        damped = field.stretched(field.rows.mean * factor, factor)
-        rows = damped.rows._replace(noise=field.rows.noise)
-        return damped._replace(functionals=field.functionals * factor, rows=rows)
-
-    def describe(self) -> str:
-        return "less weight on the largest derivatives"
-
-
 def restored(numbers: list[float] | None) -> Warp:
     """The warp that `candidates` gave these numbers for."""
-    if not numbers:
-        return Warp()
-    return Logarithm(*numbers) if len(numbers) == 2 else Damping(*numbers)
+    return Logarithm(*numbers) if numbers else Warp()
 
 
 def obstacle(data: Dataset) -> str:
     """Why these results cannot be warped, or ""."""
     numeric = [field for field in data.fields if field.has_units]
     valued = (not np.isnan(data.values[field.results]).any() for field in numeric)
-    if data.relative or (all(valued) and not data.setup.unwarpable & {f.kind for f in numeric}):
+    if all(valued) and not data.setup.unwarpable & {f.kind for f in numeric}:
         return ""
     return "some readings are neither values nor slopes that come with a value"
 
@@ -117,10 +94,6 @@ def candidates(data: Dataset) -> list[list[float]]:
     numeric = [field for field in data.fields if field.has_units]
     if not numeric or obstacle(data):
         return []
-    if data.relative:
-        sizes = np.concatenate([_sizes(field) for field in numeric])
-        typical = float(max(np.median(sizes), LEAST * sizes.max()))
-        return [[knee * typical] for knee in KNEES[:2]] if sizes.max() > HEAVY * typical > 0 else []
     sign, values = data.setup.sign, data.values[~np.isnan(data.values)]
     gaps = (sign * values).max() - sign * values
     if np.count_nonzero(gaps) < 3 or gaps.max() < HEAVY * (typical := np.median(gaps[gaps > 0])):
@@ -130,9 +103,3 @@ def candidates(data: Dataset) -> list[list[float]]:
     least = CLEAR * max(noises, default=0.0)
     knees = dict.fromkeys(max(knee * typical, least) for knee in KNEES)
     return [[float(values[gaps.argmin()]), float(sign * knee)] for knee in knees]
-
-
-def _sizes(field: FieldData) -> Array:
-    """For each row, the root mean square of its result's."""
-    squares = np.bincount(field.results, field.rows.mean.square().cpu().numpy())
-    return np.sqrt(squares / np.bincount(field.results).clip(1))[field.results]

@@ -88,12 +88,14 @@ def test_a_first_query_is_of_a_kind_for_which_enough_settings_are_allowed():
         kpm.Study({"n": kpm.Integer(0, 9)}, kpm.Pick(4), **few).ask()
 
 
-def test_under_votes_the_edge_of_a_local_model_is_no_moat():
-    study, centre = kpm.Study(dict.fromkeys("xy", (0, 1)), kpm.Duel(), goal="local", seed=0), 0.45
+@pytest.mark.parametrize("seed", [0, 1])
+def test_under_votes_the_edge_of_a_local_model_is_no_moat(seed):
+    study = kpm.Study(dict.fromkeys("xy", (0, 1)), kpm.Duel(), goal="local", seed=seed)
+    centre = 0.45
     for _ in range(25):
         query = study.ask()
         a, b = (np.hypot(point["x"] - centre, point["y"] - centre) for point in query.points)
         study.tell(query, "a" if a < b else "b")
     line = [{"x": x, "y": centre} for x in np.linspace(centre, 1, 40)]
     means = study.predict(line).mean
-    assert (means - np.minimum.accumulate(means)).max() < 0.25 * np.ptp(means)
+    assert (means - np.minimum.accumulate(means)).max() < 0.1 * np.ptp(means)

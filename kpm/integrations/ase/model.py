@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -124,7 +125,7 @@ class Landscape(Member):
             self.radius *= float(np.clip(2 * last, 1, WIDEST))
         self.minimum = descend(surface, self._centre.u, self._slope, self.radius)
 
-    def proposals(self, rng: np.random.Generator) -> Array:
+    def proposals(self, climb: Callable[[], Array], rng: np.random.Generator) -> Array:
         return _unit(self.minimum)[None]
 
     def mean(self, x: Array) -> Array:

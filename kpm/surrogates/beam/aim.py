@@ -21,9 +21,6 @@ DRAWS, FEW, LEVELS = 512, 48, 12
 STRIDES, CLIMBS = (0.05, 3.0), 8
 """Contenders lie so many widths from the incumbent, which takes so many steps of mean shift."""
 
-SEARCHES = 1.0, 0.1, 0.02
-"""Each draw's best spare setting is sought within these distances of those found so far."""
-
 OUTSIDE = 0.1
 """A peak this far beyond the unit cube is e times less likely: the bounds were set to hold it."""
 
@@ -47,14 +44,11 @@ class Draws:
                 self.mixture = self.mixture.given(rows, None, beam.spot_error(name))
         self.draws, self.components = self.mixture.draw(DRAWS, rng)
         self._turns = rig.turns(self.draws, beam.scales.root)
-        self.peaks, best = self._centred(rig.free[None] / 2)[:, 0], np.full(DRAWS, -np.inf)
-        for reach in SEARCHES if len(rig.spare) else ():
-            x, some = np.tile(rig.free / 2, (2 * FEW, 1)), self.peaks[rng.choice(DRAWS, 2 * FEW)]
-            x[:, rig.spare] = rng.normal(some[:, rig.spare], reach / 3).clip(0, 1)
-            at = self._centred(x)
-            scores = self.draws[:, rig.heights] @ rig.features(x).T + _inside(at)
-            top, found = scores.max(1), at[np.arange(DRAWS), scores.argmax(1)]
-            self.peaks, best = np.where((top > best)[:, None], found, self.peaks), best.clip(top)
+        x = np.tile(rig.free / 2, (2 * FEW if len(rig.spare) else 1, 1))
+        x[:, rig.spare] = rng.normal(0.5, 1 / 3, (len(x), len(rig.spare))).clip(0, 1)
+        at = self._centred(x)
+        scores = self.draws[:, rig.heights] @ rig.features(x).T + _inside(at)
+        self.peaks = at[np.arange(DRAWS), scores.argmax(1)]
         self.weight, known = softmax(_inside(self.peaks)), data.setup.task.known
         x = known.repair(self.peaks, occasion.context)
         self.tops = self.rewards(x[:, None])[:, 0] * known.allowed(x, occasion.context)
@@ -82,7 +76,7 @@ class Draws:
         spots = rng.normal(0, strides / np.sqrt(rig.size), (FEW, rig.size))
         moves = (spots @ np.linalg.inv(self.beam.scales.root))[:, None] @ self._turns[self.some()]
         if not len(rig.spare):
-            return np.vstack([top, top + moves[:, 0], peaks[: FEW // 3]])
+            return np.vstack([top, top + moves[:, 0]])
         aside = np.vstack([(top + strides / 2 * (peaks - top))[: FEW // 2], peaks[-FEW // 3 :]])
         aside = np.tensordot(pull, self._centred(aside.clip(0, 1)), 1)
         return np.vstack([top, top + moves[: FEW // 2, 0], aside])

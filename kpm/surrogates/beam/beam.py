@@ -134,9 +134,8 @@ class Beam:
         if spot.light < DIM * model.light * np.exp(least):
             return self.after_blank(name, unit_x)
         widths = np.sqrt(spot.shape.diagonal() / model.shape.diagonal())
-        doubt = np.trace(np.linalg.solve(spot.shape, spot.error)) * np.eye(len(rows))
         logs = np.log([*widths, spot.height / model.height])
-        formed = self.belief.given(rows, logs, form.error(len(widths)) + doubt)
+        formed = self.belief.given(rows, logs, form.error(len(widths)))
         weight = formed.weight + WILD * self.belief.weight  # only its place makes a spot wild
         new = formed._replace(weight=weight / weight.sum())
         new = new.given(self.rig.rows(unit_x)[view.part], spot.centre, spot.error)

@@ -5,34 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 
 from kpm.acquisition.belief import Belief
-from kpm.feedback.offsets import on_cube
 from kpm.models import FunctionalGP
 from kpm.space.parameters import Array
 from kpm.space.space import Params
 from kpm.surrogates.beam.aim import Draws, Game
 from kpm.surrogates.beam.beam import Beam
-from kpm.surrogates.beam.rig import rig_of, spanned
-from kpm.surrogates.beam.spots import Camera, NoSpot
+from kpm.surrogates.beam.crosscheck import Crosschecked, missed_beam
+from kpm.surrogates.beam.rig import rig_of
 from kpm.surrogates.beam.tracker import Tracker
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.diagnostics import FAR_OFF
 from kpm.surrogates.fit import Fit, Member, Occasion, Sets, State, Surrogate
-from kpm.surrogates.gp import GP
 from kpm.surrogates.setup import Setup
-
-APART, GROSS = 4.0, 0.3
-"""A meter's reading is at odds with the screens from this many standard deviations away, and from
-this share of their range. Less is a rough model, not a contradiction."""
 
 VAGUE = 0.25
 """A map whose entries may err by more than this, on the unit cube, is said to be unsettled."""
-
-SCREENS_ALONE = GP(warp=False, prior=False, outliers=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +65,9 @@ class Screens(Surrogate):
         if beam:
             plain = cache(lambda: self.otherwise.fit(data, None))
             return BeamFit(beam, data, plain, Occasion({}, {})).with_state(kept)
-        fit = Crosschecked((other if state else self.otherwise.fit)(data, state))
-        return fit.with_state(kept | {"otherwise": fit.state}) if kept else fit
+        fit = (other if state else self.otherwise.fit)(data, state)
+        state = kept | {"otherwise": fit.state} if kept else fit.state
+        return Crosschecked(data, state, None, lambda: fit)
 
 
 @dataclass(eq=False)
@@ -123,7 +115,7 @@ class BeamFit(Member):
         """A meter tells most on the flanks, where no gain is expected, so all count alike."""
         return np.zeros(len(x)), np.ones(len(x))
 
-    def proposals(self, rng: np.random.Generator) -> Array:
+    def proposals(self, climb: Callable[[], Array], rng: np.random.Generator) -> Array:
         return self._draws.proposals()
 
     def belief(self, contenders: Array, sets: Sets) -> Belief:
@@ -143,7 +135,7 @@ class BeamFit(Member):
 
     def notes(self, point: Array) -> Iterator[str]:
         clock, times = self.beam.rig.clock or "", self.data.setup.space.times(point[None])
-        if not self.beam.scales.found and (missed := _missed(self.data)):
+        if not self.beam.scales.found and (missed := missed_beam(self.data)):
             return iter([missed])
         draws = next(self.members({} if times is None else {clock: float(times[0])}))._draws
         earned, most = draws.weight @ np.c_[draws.rewards(point[None]), draws.tops]
@@ -173,85 +165,3 @@ class BeamFit(Member):
 
     def describe(self) -> str:
         return "the beam"
-
-
-class Crosschecked(Fit):
-    """A fit to screens and meters, with more doubt if they do not tell of the same function."""
-
-    def __init__(self, fit: Fit) -> None:
-        self._fit, self.data, self.state = fit, fit.data, fit.state
-        for name in ("expected", "draw", "voters", "repeat", "surprise", "describe"):
-            setattr(self, name, getattr(fit, name))  # these are the fit's own
-
-    @cached_property
-    def _contradiction(self) -> tuple[str, float]:
-        return _contradiction(self.data)
-
-    def posterior(self, x: Array) -> tuple[Array, Array]:
-        mean, covariance = self._fit.posterior(x)
-        same = (x[:, :, None] == x[:, None]).all(-1)
-        return mean, covariance + self._contradiction[1] ** 2 * same
-
-    def sample(self, x: Array, count: int, rng: np.random.Generator) -> Array:
-        values = self._fit.sample(x, count, rng)
-        return values + self._contradiction[1] * rng.standard_normal(values.shape)
-
-    def members(self, context: Params) -> Iterator[Member]:
-        return self._fit.members(context)
-
-    def seen_by(self, voter: str, own: bool) -> Fit:
-        return Crosschecked(self._fit.seen_by(voter, own))
-
-    @property
-    def ready(self) -> bool:
-        return self._fit.ready
-
-    def notes(self, point: Array) -> Iterator[str]:
-        kinds = self.data.setup.task.kinds.values()
-        if missed := _missed(self.data):
-            yield missed
-        elif any(kind.options().get("calibration") for kind in kinds):
-            yield "The results are not those of one spot, so the offsets are taken as they are."
-        yield self._contradiction[0]
-        yield from self._fit.notes(point)
-
-
-def _missed(data: Dataset) -> str:
-    """A note if there are images, and each shows noise alone."""
-    kinds, space = data.setup.task.kinds, data.setup.space
-    offsets = {name: kind.offsets for name, kind in kinds.items() if kind.offsets is not None}
-    if not (images := [record for record in data.results if record.feedback in offsets]):
-        return ""
-    for record in images:
-        pixels = on_cube(offsets[record.feedback], space)
-        pixels = pixels[:, np.ptp(pixels, axis=0) > 0]
-        image = data.setup.sign * np.array(record.result, dtype=float).ravel()
-        if not pixels.size or Camera(pixels @ spanned(pixels).T).spot(image) is not NoSpot.BLANK:
-            return ""
-    return "Every screen so far has missed the beam: is it on, and within the bounds?"
-
-
-def _contradiction(data: Dataset) -> tuple[str, float]:
-    """A note on a meter that the screens alone do not forecast, and the size of its errors.
-
-    A model of both would bend its lengthscales and its noise until they agreed.
-    """
-    kinds = data.setup.task.kinds
-    screens = [field for field in data.fields if kinds[field.kind].offsets is not None]
-    meters = [f for f in data.fields if f.has_units and kinds[f.kind].offsets is None]
-    if not screens or not (meters := [field for field in meters if len(field.results) > 1]):
-        return "", 0.0
-    fit = SCREENS_ALONE.fit(data.only(data.footprints > 0), None)
-    extent = np.ptp(np.concatenate([field.rows.mean.cpu().numpy() for field in screens]))
-    for field in meters if fit.scaling.scale else ():
-        mean, variance = fit.rows(field.functionals)
-        errors = field.rows.mean.cpu().numpy() - mean
-        noise: Any = np.quantile(np.abs(np.diff(errors)), 0.25) / 0.45  # a difference's quartile
-        noise = noise if field.rows.noise is None else field.rows.noise.cpu().numpy()
-        odd = np.abs(errors) > np.maximum(APART * np.sqrt(variance + noise**2), GROSS * extent)
-        if odd.sum() >= max(2, len(odd) / 5):  # one may be a slip
-            size = float(np.sqrt(np.mean(errors[odd] ** 2))) * data.setup.objective.weight
-            names = " and ".join(map(repr, dict.fromkeys(f.kind for f in screens)))
-            note = f"{field.kind!r} contradicts {names} by about {size:.2g}"
-            return f"{note}: check the offsets and the units.", size
-    return "", 0.0

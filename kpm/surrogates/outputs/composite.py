@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 import torch
 from gpytorch.kernels import Kernel
-from scipy.optimize import minimize
 from torch import Tensor
 
 from kpm.acquisition.belief import Belief
@@ -18,7 +17,7 @@ from kpm.kernels.gram import Gram
 from kpm.models import FunctionalGP
 from kpm.models.priors import smooth_kernel
 from kpm.space.parameters import Array
-from kpm.space.space import Params, Space
+from kpm.space.space import Space
 from kpm.surrogates import diagnostics
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.fit import Member, Occasion, Sets, State, Surrogate
@@ -40,9 +39,6 @@ and readings of the objective at so many settings."""
 
 SWEEPS, FIRST_SWEEPS = 4, 16
 """The steps toward the likeliest variances, from the last round's or from the prior's."""
-
-CLIMB = 12
-"""So many evaluations climb the expected objective. The next round goes on from its query."""
 
 RIVALS, REACHES, SECANT = 12, (0.02, 0.05, 0.12, 0.3), 0.5
 """Contenders are the optima of so many draws within each of these distances of the incumbent. A
@@ -112,7 +108,6 @@ class CompositeFit(Member):
         setup = data.setup
         assert setup.outcomes is not None
         self.data, self._outcomes, self._smooth = data, setup.outcomes, smooth
-        self.context: Params = {}
         self._state, self._sweeps = state or {"outliers": [], "variances": None}, sweeps
         self._fits: dict[tuple[int, ...], tuple[Readings, Process]] = {}
         left = self._state["outliers"]
@@ -255,35 +250,20 @@ class CompositeFit(Member):
         gains = (best - self.reward(here)[0]).view(-1, RIVALS).cpu().numpy()
         return (centre + z.cpu().numpy() @ axes).reshape(*gains.shape, -1), gains
 
-    def proposals(self, rng: np.random.Generator) -> Array:
+    def proposals(self, climb: Callable[[], Array], rng: np.random.Generator) -> Array:
         """The top of the expected objective, and the optima of draws at several distances."""
-        space = self.data.setup.space
-        x = space.snap(np.vstack([self._origin, self.data.tried[-32:]]), self.context, fine=True)
-        top, free = x[self.mean(x).argmax()], space.continuous
-
-        def descent(z: Array) -> tuple[float, Array]:
-            (height,), (slope,) = self.mean_and_slope(np.where(free, z, top)[None])
-            return -height, -slope * free
-
-        options = {"maxfun": CLIMB, "maxls": 5}
-        z = minimize(descent, top, jac=True, bounds=[(0, 1)] * len(top), options=options).x
-        top = np.where(free, np.nan_to_num(z), top)
-        optima, gains = self._optima(top, rng)
+        optima, gains = self._optima(top := climb(), rng)
         more = np.diff(np.maximum.accumulate(gains), axis=0, prepend=0) / gains.shape[1]
-        self.hopes = optima.reshape(-1, space.width), more.ravel()
+        self.hopes = optima.reshape(-1, len(top)), more.ravel()
         return np.vstack([top, self.hopes[0]])
 
     def belief(self, contenders: Array, sets: Sets) -> Belief:
         return Game(self, contenders, sets)
 
-    def members(self, context: Params) -> Iterator[CompositeFit]:
-        view = copy(self)
-        view.context, view.draws = context, self.draws
-        yield view
-
     def draw(self, rng: np.random.Generator, occasion: Occasion) -> CompositeFit:
         """A pending query counts as if it had read what is expected."""
-        view, read = next(self.members(occasion.context)), self._read
+        view, read = copy(self), self._read
+        view.hopes, view.draws = None, self.draws
         for name, x in occasion.pending.items():
             if self._outcomes.task.kinds[name].outputs:
                 numbers, noise = np.full((2, len(x), *read.numbers.shape[1:]), np.nan)
@@ -333,21 +313,16 @@ class CompositeFit(Member):
         return values.mean(1), self.inflation * values.std(1)
 
     @cached_property
-    def inflation(self) -> float:
-        """The root mean square of the latest standardised errors, beyond what chance gives."""
+    def inflation(self) -> float:  # type: ignore[override]
         latest = np.arange(self.process.count)[-diagnostics.LATEST :]
         misfits = self.process.errors.misfit[:, latest][self.process.seen.cpu().numpy()[:, latest]]
-        return float(np.sqrt(np.clip(misfits.sum() / max(len(misfits), 1) / 2, 1, 1e4)))
-
-    def repeat(self) -> tuple[int, str] | None:
-        return diagnostics.second_opinion(self.data, self.outliers)
+        return diagnostics.inflation(misfits.sum(), len(misfits))
 
     def notes(self, point: Array) -> Iterator[str]:
         read = self.process.seen.any(1).tolist()
         if unread := [n for n, seen in zip(self._outcomes.names, read, strict=True) if not seen]:
             yield f"Nothing has been read of {', '.join(map(repr, unread))}."
-        yield from diagnostics.left_out(self.data, self.outliers)
-        yield from diagnostics.badly_predicted(self.inflation)
+        yield from super().notes(point)
 
     def surprise(self, kind: str, x: Array, readings: list[Array]) -> str:
         names = self._outcomes.task.kinds[kind].outputs

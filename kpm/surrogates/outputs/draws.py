@@ -17,9 +17,6 @@ DRAWS, FEW = 256, 64
 STEPS, SHARES = 4, (1.0, 0.4, 0.1, 0.0)
 """A draw takes so many steps of Gauss-Newton, each by the best of these shares."""
 
-STUCK = 2.0
-"""A draw that then misfits this many times as much as the good ones gives way to one of them."""
-
 
 class Meter(NamedTuple):
     """Readings of the objective: `M x d` distinct points, and their `M` means and variances."""
@@ -71,10 +68,9 @@ class Draws:
             return (errors.sum(-2) + (whitened - prior).square().sum((-3, -2))).nan_to_num(np.inf)
 
         whitened, draws = prior, torch.arange(FEW, device=mean.device)
-        for step in range(STEPS):
+        for _ in range(STEPS):
             values, slopes = self._outcomes.with_slopes(outputs(whitened))
             values, slopes = values.where(values.isfinite(), told), slopes.permute(1, 2, 0)
-            slopes = slopes if step else slopes.mean(0, keepdim=True)
             total = noise[:, 0].diag()
             for own, each in zip(slopes.unbind(1), covariance, strict=True):
                 total = torch.addcmul(total, own[..., None] * own[:, None], each)
@@ -82,11 +78,8 @@ class Draws:
             weights = torch.cholesky_solve(left.T[..., None], _root(total))
             full = prior + root.mT @ (slopes * weights.mT).movedim(0, 2)
             tried = whitened + mean.new_tensor(SHARES)[:, None, None, None] * (full - whitened)
-            misfits, best = misfit(tried).min(0)
-            whitened = tried[best, :, :, draws].movedim(0, 2)
-        good = (misfits <= STUCK * (misfits.quantile(0.25) + 3)).nonzero()[:, 0]
-        good = good if len(good) else draws
-        return whitened[..., good.repeat(DRAWS)[:DRAWS]]
+            whitened = tried[misfit(tried).argmin(0), :, :, draws].movedim(0, 2)
+        return whitened.repeat(1, 1, DRAWS // FEW)
 
     def __call__(self, x: Tensor, draws: int = DRAWS) -> Tensor:
         """`... x n x draws x m`, joint among the n of `... x n x d` points."""

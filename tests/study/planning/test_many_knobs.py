@@ -69,7 +69,7 @@ def test_the_regret_of_the_slope_is_that_of_the_peaks_of_posterior_samples():
         fit = now[1].changed()
     fit.own.kernel.outputscale = 1e-9
     with torch.no_grad():
-        steps, regret = fit.steps(np.full(8, 0.5), np.random.default_rng(0))
+        steps, regret = mirrors.newton_steps(fit, np.full(8, 0.5), np.random.default_rng(0))
     peaks = np.random.default_rng(1).normal(0, 0.25, (4000, 8))
     exact = fit.own.kernel.raw_curvature.exp().item() * np.square(peaks).sum(1).mean()
     assert 0.6 * exact < regret < exact  # a step is at most a lengthscale long
