@@ -19,7 +19,7 @@ WORK = 2**19
 """The pool shrinks, to a third at most, if it would take more kernel evaluations than this."""
 
 FEW_STEPS, FULL_STEPS = 12, 60
-"""The steps of a climb in a global round, and for an answer or in a trust region."""
+"""The steps of a climb under limits or for a model's proposals, and of any other."""
 
 RIVALS = 0.2
 """Where one result tells the slope, a local step's rivals lie within this share of its length."""
@@ -28,7 +28,7 @@ BACK = 1 - np.append(0, np.geomspace(1e-5, 0.5, 24))[:, None]
 """The shares of the way to a peak that an answer weighs: it may be a hair too near a limit."""
 
 WAY = np.array([[1], [0.75], [0.5], [0.25]])
-"""The shares that a round weighs."""
+"""The shares that are weighed otherwise."""
 
 
 def limits_of(model: Member) -> Limits:
@@ -52,7 +52,7 @@ def pool(model: Member, region: Region, rng: np.random.Generator, size: int = PO
     tried = region.admit(model.data.tried[-size // 4 :])
 
     def climb() -> Array:
-        x = _ordered(model, region, limits, tried if len(tried) else region.spread(1, rng))
+        x = _ordered(model, region, limits, tried if len(tried) else region.spread(size, rng))
         return maximise(model, region, limits, x[0], FEW_STEPS)[0]
 
     if (proposed := model.proposals(climb, rng)) is not None:
@@ -134,12 +134,17 @@ def _ordered(
 
 
 def rivals(model: Member, x: Array, count: int, rng: np.random.Generator) -> Array:
-    """The first of `n x d` points, then others drawn by their expected improvement on it."""
+    """The first of `n x d` points, then others drawn by their expected improvement on it.
+
+    Those whose exact values have been read come last.
+    """
     if len(x) <= 2:
         return x[:count]
     promise = expected_improvement(*model.leads(x))
     if limits := limits_of(model):
         promise = promise * limits.probability(x)
     score = np.log(np.nan_to_num(promise) + 1e-300) + rng.gumbel(size=len(x))
+    if model.data.exact:
+        score[np.isfinite(model.data.value_at(x))] = -np.inf
     score[0] = np.inf
     return x[np.argsort(-score, kind="stable")[:count]]

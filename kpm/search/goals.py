@@ -99,6 +99,11 @@ class Optimum(Goal):
     cumulative: bool = False
     local: bool = False
 
+    @property
+    def name(self) -> str | None:
+        names = {(True, False): "cumulative", (False, False): "best", (False, True): "local"}
+        return names.get((self.cumulative, self.local)) if type(self) is Optimum else None
+
     def loss(self, values: Array) -> Array:
         """For an objective that is maximised."""
         return values.max(1, keepdims=True) - values

@@ -35,7 +35,7 @@ def regret(fit: Fit, point: Array, region: Region, rng: np.random.Generator, loc
         return _by_curvature(fit, members[0], trust, point)
     found = [point[None]]
     for member in members:
-        x = _pool(member, point, region, rng)
+        x = _pool(member, region, rng)
         x = x[candidates.limits_of(member).probability(x) >= POSSIBLE]
         found.append(candidates.rivals(member, np.vstack([point, x]), RIVALS // len(members), rng))
     some = distinct(np.vstack([x[: -(-len(x) // 4)] for x in found]))
@@ -61,7 +61,7 @@ def _unexplored(fit: Fit, point: Array, region: Region, rng: np.random.Generator
     return float((np.sqrt(2 * std**2 + lead**2) + fit.data.setup.sign * lead).max(initial=0) / 2)
 
 
-def _pool(member: Member, point: Array, region: Region, rng: np.random.Generator) -> Array:
+def _pool(member: Member, region: Region, rng: np.random.Generator) -> Array:
     x, trust = candidates.pool(member, region, rng), member.data.trust
     if trust is None:
         wide = region.spread(2 * candidates.POOL, rng)

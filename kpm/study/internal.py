@@ -14,7 +14,7 @@ from kpm.space.parameters import Array, Parameter
 from kpm.space.space import Params
 from kpm.study import corrections, position, summary
 from kpm.study.core import Core
-from kpm.study.definition.definition import Definition
+from kpm.study.definition.definition import Definition, storable_goal
 from kpm.study.storage.history import MAX_RECORDS
 from kpm.study.storage.run_lock import present
 from kpm.study.study import core_of

@@ -102,7 +102,8 @@ class GaussianFit(Member):
     ) -> None:
         self.recipe, self.data, self.learned, self.setup = recipe, data, learned, data.setup
         self.own = own or recipe.template.shared(learned.parameters)
-        self.warp, trust = warp.restored(learned.warp), data.trust
+        self.warp = warp.Logarithm(*learned.warp) if learned.warp else warp.Warp()
+        trust = data.trust
         self.metric = unpack(learned.metric) if learned.metric else None
         self.metric = trust.metric if trust else self.metric
         self._rate = trust.stretch / trust.span if trust and self.setup.task.fit else None
@@ -402,7 +403,7 @@ class GaussianFit(Member):
         kernel = next(m for m in self.own.kernel.modules() if not hasattr(m, "base_kernel"))
         parts = [f"a Gaussian process with the kernel {type(kernel).__name__}"]
         parts += [] if self.metric is None else ["a learned metric"]
-        parts += [self.warp.describe()] if self.learned.warp else []
+        parts += ["a logarithm that pulls in the worst values"] if self.learned.warp else []
         if self.recipe.prior and self.data.prior:
             parts.append(
                 f"{self.learned.weight * self.data.prior.rate:.2g} times the prior as its mean"

@@ -73,14 +73,14 @@ class Patched(Fit):
             centre = np.broadcast_to(trust.centre, (*x.shape[:-2], 1, x.shape[-1]))
             x, identity = np.concatenate([x, centre], -2), np.c_[identity, -np.ones(len(identity))]
         if share.any():
-            yield self.near, x, self._exchange * share * identity
+            yield self.near, x, share * identity
         if (share < 1).any():
-            yield self.far(), x, (1 - share) * identity
+            yield self.far(), x, self._exchange * (1 - share) * identity
 
     @cached_property
     def _exchange(self) -> float:
-        """The global model's units for one of the local one's. Votes give each a scale of its own,
-        and the local one resolves more. Unmatched, a far setting would seem to beat a near one."""
+        """The local model's units for one of the global one's. Votes give each a scale of its own,
+        and the global one resolves less. Unmatched, a far setting would seem to beat a near one."""
         if self.near is None or self.data.setup.has_units:
             return 1.0
         trust, space = _trust(self.near), self.data.setup.space
@@ -89,7 +89,7 @@ class Patched(Fit):
         x = trust.centre + np.vstack([0 * axes[0], axes, -axes])
         means = self.near.expected(x), self.far().expected(x)
         near, far = (np.abs(each[1:] - each[0]).mean() for each in means)
-        return float(far / near) if 0 < far < near else 1.0
+        return float(near / far) if 0 < far < near else 1.0
 
     def posterior(self, x: Array) -> tuple[Array, Array]:
         mean, covariance = np.zeros(x.shape[:2]), np.zeros((*x.shape[:2], x.shape[1]))

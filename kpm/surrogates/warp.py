@@ -36,9 +36,6 @@ class Warp:
         """A field's rows as readings of h∘f, given the value that each result read."""
         return field
 
-    def describe(self) -> str:
-        return "no warp"
-
 
 @dataclass(frozen=True)
 class Logarithm(Warp):
@@ -71,20 +68,12 @@ class Logarithm(Warp):
         shift = mean.new_tensor(self(y)) - slope * mean.new_tensor(y)
         return field.stretched(slope * mean + level * shift, slope)
 
-    def describe(self) -> str:
-        return "a logarithm that pulls in the worst values"
-
-
-def restored(numbers: list[float] | None) -> Warp:
-    """The warp that `candidates` gave these numbers for."""
-    return Logarithm(*numbers) if numbers else Warp()
-
 
 def obstacle(data: Dataset) -> str:
-    """Why these results cannot be warped, or ""."""
+    """Why these results' values cannot be warped, or ""."""
     numeric = [field for field in data.fields if field.has_units]
     valued = (not np.isnan(data.values[field.results]).any() for field in numeric)
-    if all(valued) and not data.setup.unwarpable & {f.kind for f in numeric}:
+    if data.relative or (all(valued) and not data.setup.unwarpable & {f.kind for f in numeric}):
         return ""
     return "some readings are neither values nor slopes that come with a value"
 
@@ -92,7 +81,7 @@ def obstacle(data: Dataset) -> str:
 def candidates(data: Dataset) -> list[list[float]]:
     """The numbers of the warps worth trying: none unless the readings have a heavy tail."""
     numeric = [field for field in data.fields if field.has_units]
-    if not numeric or obstacle(data):
+    if data.relative or not numeric or obstacle(data):
         return []
     sign, values = data.setup.sign, data.values[~np.isnan(data.values)]
     gaps = (sign * values).max() - sign * values

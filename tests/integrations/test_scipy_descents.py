@@ -64,3 +64,11 @@ def test_a_step_under_a_kernel_of_ones_own_spans_a_tenth_of_each_range_at_most()
     box, kernel = [(0, 10)] * 2, MaternKernel()
     kpm.minimize(x0=[1, 1], jac=slope, bounds=box, goal="local", kernel=kernel, budget=6, seed=0)
     assert np.abs(np.diff(asked, axis=0)).max() == pytest.approx(1, rel=0.01)
+
+
+def test_a_built_in_goal_may_be_an_object():
+    def path(goal):
+        result = kpm.minimize(lambda x: (x @ x, 2 * x), [1, 2], jac=True, goal=goal, seed=0)
+        return result.x.tolist(), result.nfev
+
+    assert path(kpm.search.Optimum(local=True)) == path("local")

@@ -99,3 +99,33 @@ def test_under_votes_the_edge_of_a_local_model_is_no_moat(seed):
     line = [{"x": x, "y": centre} for x in np.linspace(centre, 1, 40)]
     means = study.predict(line).mean
     assert (means - np.minimum.accumulate(means)).max() < 0.1 * np.ptp(means)
+
+
+def test_a_descent_by_votes_does_not_stop_while_the_voter_can_still_tell_a_gain():
+    def height(p):
+        return -100 * (p["y"] - p["x"] ** 2) ** 2 - (1 - p["x"]) ** 2
+
+    def vote(query):
+        return "a" if height(query.params) > height(query.other) else "b"
+
+    start = {"x": -1.2, "y": 1}
+    study = kpm.Study(dict.fromkeys("xy", (-2, 2)), kpm.Duel(), goal="local", start=start, seed=0)
+    study.optimize(vote, 20, tolerance=0.05, progress=False)
+    assert len(study.observations) == 20
+
+
+def test_outputs_go_on_in_a_context_that_allows_no_setting_tried():
+    space, near = {"a": (0, 1), "t": kpm.Context((0, 1))}, lambda p: abs(p["a"] - p["t"]) < 0.025
+    study = kpm.Study(space, kpm.Outputs(["u"]), objective="u", constraints=near, seed=0)
+    for t in (0.1, 0.3, 0.5, 0.7, 0.9):
+        query = study.ask(context={"t": t})
+        assert near(query.params)
+        study.tell(query, [query.params["a"]])
+
+
+def test_an_exact_study_repeats_nothing_while_a_setting_is_untried():
+    study = kpm.Study({"n": kpm.Integer(0, 199)}, kpm.Value(noise=0), seed=0)
+    for n in range(197):
+        study.add({"n": n}, -((n / 200 - 0.3) ** 2))
+    study.optimize(lambda query: -((query.params["n"] / 200 - 0.3) ** 2), 3, progress=False)
+    assert len({each.params["n"] for each in study.observations}) == 200

@@ -7,6 +7,7 @@ import pytest
 
 import kpm
 from examples.benchmarks.lenses import SHAPES, Lenses
+from kpm.surrogates.beam.spots import Camera, NoSpot
 
 SIDE = np.linspace(-0.6, 0.6, 30)
 PIXELS = np.stack(np.meshgrid(SIDE, SIDE, indexing="ij"), -1)
@@ -100,3 +101,40 @@ def test_one_slip_of_a_meter_in_its_own_units_is_left_out():
         lambda query: 1e6 if query.id == 12 else beam.measure(query, rng), 18, progress=False
     )
     assert beam.power(best.params) > 0.95 and abs(best.mean - 1) < 0.1
+
+
+def spot(centre, height=1.0):
+    return height * np.exp(-np.square(PIXELS - centre).sum(-1) / 0.015)
+
+
+def test_a_side_lobe_beside_light_from_beyond_the_edge_is_no_spot():
+    camera, lobe = Camera(PIXELS.reshape(-1, 2)), spot([0.1, 0])
+    assert camera.spot(lobe.ravel()).centre == pytest.approx([0.1, 0], abs=1e-3)
+    assert camera.spot((lobe + spot([0.72, 0], 2)).ravel()) is NoSpot.GLOW
+
+
+def test_a_spot_that_is_cut_off_and_not_gaussian_is_placed_within_its_error():
+    tails = (1 + np.square(PIXELS - [0.6, 0]).sum(-1) / 0.03) ** -2
+    found = Camera(PIXELS.reshape(-1, 2)).spot(tails.ravel())
+    assert 0.02 < abs(found.centre[0] - 0.6) < 3 * np.sqrt(found.error[0, 0])
+
+
+def watched(images):
+    space = {"x": (-1, 1), "y": (-1, 1), "time": kpm.Clock()}
+    study = kpm.Study(space, [kpm.Value(noise=0.01), kpm.Screen(PIXELS)], seed=0)
+    for time, (x, image) in enumerate(images):
+        study.add({"x": x, "y": 0, "time": time}, image, feedback="screen")
+    return study
+
+
+def test_a_dim_spot_is_not_taken_for_the_beam_after_a_jump():
+    study = watched([(0, spot([0.1, 0])), (0, spot([0.1, 0])), (0.8, spot([-0.3, 0], 0.05))])
+    assert study.best(context={"time": 2}).params["x"] == pytest.approx(0.1, abs=0.02)
+
+
+def test_a_source_that_fades_is_not_taken_for_a_drift():
+    study = watched([(0, spot([0.1, 0]))] * 2)
+    for time in range(2, 300, 3):
+        study.add({"x": 0.1, "y": 0, "time": time}, 1 - time / 2000, feedback="value")
+    best = study.best(context={"time": 299})
+    assert best.regret < 0.05 and best.mean == pytest.approx(0.85, abs=0.03)

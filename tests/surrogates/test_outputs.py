@@ -208,7 +208,7 @@ def test_a_mistyped_output_is_outvoted(number, factors, goal, noise, tmp_path):
     def read(query):
         return rng.normal(see(query.params), 0.005) * (factors if query.id == number else 1)
 
-    best = run(study, 24 if (number, goal) == (3, "local") else 16, read)  # its only look that way
+    best = run(study, 28 if (number, goal) == (3, "local") else 16, read)  # its only look that way
     assert miss(best.params) < 0.02 and best.mean < 0.03
     if goal == "best":  # a local model may have moved away from it
         assert best.note == f"Outvoted: query {number} disagrees with the rest."

@@ -11,7 +11,7 @@ from kpm import functionals
 from kpm.search.climb import Quadratics
 from kpm.study.internal import core_of
 from kpm.study.threads import one_blas_thread
-from kpm.surrogates import GP, Likeliest, Local, Restarts, metric
+from kpm.surrogates import GP, Likeliest, Local, Restarts, diagnostics, metric, warp
 from kpm.surrogates.simulation import ObjectiveSimulation
 from tests.study.helpers import BOX, hill, play
 
@@ -103,3 +103,37 @@ def test_surrogates_that_a_sample_cannot_tell_apart_are_compared_on_all_results(
         study.add({"x": x}, x)
     with core_of(study).fitted({}) as now:
         assert now.fit.state["leader"] == 1
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_warped_gradient_is_the_slope_of_the_warped_value(sign):
+    def f(x):
+        return -sign * np.exp(8 * x), [-sign * 8 * np.exp(8 * x)]
+
+    study, x = kpm.Study({"x": (0, 1)}, kpm.Gradient(with_value=True)), np.linspace(0, 1, 9)
+    for each in x:
+        study.add({"x": each}, f(each))
+    with core_of(study).fitted({}) as now:
+        data = now.fit.data
+    h, (_, slopes) = warp.Logarithm(-sign * 0.5, sign * 3.0), data.fields
+    factors = h.field(slopes, data.values).rows.mean / slopes.rows.mean
+    differences = (h(f(x + 1e-6)[0]) - h(f(x - 1e-6)[0])) / 2e-6
+    assert factors.numpy() * f(x)[1][0] == pytest.approx(differences, rel=1e-6)
+    assert h.inverse(h(data.values)) == pytest.approx(data.values)
+
+
+@torch.no_grad()
+def test_a_result_that_is_left_out_has_the_errors_that_a_model_without_it_makes():
+    study = kpm.Study(BOX, kpm.Gradient(noise=0.1), model=GP(), seed=0)
+    play(study, 6)
+    with core_of(study).fitted({}) as now:
+        fit = now.fit
+    (field,), without = fit.fields, fit.varied(outliers=[4]).process
+    rows = without.project((own := field.only(field.results == 4)).functionals)
+    errors = own.rows.mean / fit.scaling.scale - rows.mean
+    spread = without.covariance(rows, rows) + torch.diag(own.rows.noise / fit.scaling.scale) ** 2
+    found = diagnostics.cross_validated(fit, [4])
+    assert found.misfit == pytest.approx(
+        float(errors @ torch.linalg.solve(spread, errors)), rel=1e-5
+    )
+    assert found.error == pytest.approx(float(errors.abs().max()), rel=1e-5)

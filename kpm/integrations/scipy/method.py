@@ -17,7 +17,7 @@ from kpm.integrations.scipy.limits import Monitors, is_nonlinear
 from kpm.integrations.scipy.oracle import Oracle, differentiated
 from kpm.integrations.scipy.run import Run
 from kpm.study import Study
-from kpm.study.internal import MAX_RECORDS
+from kpm.study.internal import MAX_RECORDS, storable_goal
 
 STUDY_OPTIONS = ("goal", "policy", "kernel", "fit", "device")
 
@@ -120,7 +120,7 @@ def minimize(
     linear = box.linear({i: each for i, each in listed.items() if not is_nonlinear(each)})
     nonlinear = {i: each for i, each in listed.items() if is_nonlinear(each)}
     local = box.is_open or (nonlinear and x0 is not None)
-    goal = options.setdefault("goal", "local" if local else "best")
+    goal = options["goal"] = storable_goal(options.get("goal", "local" if local else "best"))
     if box.is_open and goal != "local":
         raise ValueError(f"goal={short(goal)} needs finite bounds for every variable")
     usual = LOCAL_BUDGET if goal == "local" else BUDGET

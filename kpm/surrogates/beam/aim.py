@@ -65,7 +65,7 @@ class Draws:
         return self.rng.choice(DRAWS, FEW, p=self.weight)
 
     def proposals(self) -> Array:
-        """The top of the expected objective, steps about it, and the peaks of some draws."""
+        """The top of the expected objective, steps about it, and other settings of spare knobs."""
         rig, rng, peaks = self.beam.rig, self.rng, self.peaks[self.some()].clip(0, 1)
         top = peaks[(self.weight @ self.rewards(peaks)).argmax()]
         centred = self._centred(top[None])[:, 0]

@@ -263,7 +263,7 @@ class CompositeFit(Member):
     def draw(self, rng: np.random.Generator, occasion: Occasion) -> CompositeFit:
         """A pending query counts as if it had read what is expected."""
         view, read = copy(self), self._read
-        view.hopes, view.draws = None, self.draws
+        view.hopes, view.draws = None, self.draws  # an answer may have left its hopes
         for name, x in occasion.pending.items():
             if self._outcomes.task.kinds[name].outputs:
                 numbers, noise = np.full((2, len(x), *read.numbers.shape[1:]), np.nan)
