@@ -19,6 +19,9 @@ from kpm.surrogates.gaussian import GaussianFit, Learned, Recipe
 from kpm.surrogates.gp import STEPS, weighed
 from kpm.surrogates.setup import Setup
 
+EVERY = 3
+"""After so many results, the hyperparameters take as many steps of L-BFGS."""
+
 LENGTHS = kernels.LOCAL_LENGTH, 15.0
 """With exact readings the lengthscale is one of these many spans. The longer gives a quadratic."""
 
@@ -30,7 +33,7 @@ LOG_VARIANCE = 11.5
 class LocalGP(Surrogate):
     """The model that `Local` fits by default: an RBF in the units of the trust region.
 
-    Exact readings are interpolated. Otherwise the hyperparameters take two steps in each round,
+    Exact readings are interpolated. Otherwise the hyperparameters are refitted every few rounds,
     since the results that they are fitted to keep changing.
 
     Args:
@@ -75,10 +78,10 @@ class LocalGP(Surrogate):
         if own and fit.fields and fit.scaling.scale:
             if self.kernel is None and data.exact_here:
                 fit = _interpolating(fit)
-            else:
-                refit(fit.model, 2 if learned.fitted else STEPS)
+            elif not learned.fitted or data.informative >= learned.fitted + EVERY:
+                refit(fit.model, EVERY if learned.fitted else STEPS)
+                fit.learned = fit.learned._replace(fitted=data.informative)
             fit = weighed(fit)
-            fit.learned = fit.learned._replace(fitted=data.informative)
         recipe.template.share(fit.own)
         fit.state = fit.settled()._asdict()
         return fit
