@@ -11,6 +11,7 @@ from torch import Tensor
 
 from kpm import functionals
 from kpm.kernels.gram import Gram
+from kpm.models.linalg import scaled_root
 from kpm.space.space import Space
 from kpm.surrogates.outputs.outliers import Errors
 from kpm.surrogates.outputs.readings import Outcomes, Readings
@@ -176,11 +177,11 @@ class Process:
         self._slopes, self._sizes, own = variances.split([linear.shape[2], 3, 3], 1)
         matrix = (linear * self._slopes[:, None]) @ linear.mT
         matrix += torch.tensordot(self._sizes, self._parts, 1)
-        diagonal = matrix.diagonal(0, 1, 2)
-        diagonal += (own[..., None] * self._diagonals).sum(1) + self._noise + JITTER * diagonal
-        self._outside = matrix[..., self._left]
-        diagonal += ABSENT * ~self.seen
-        root = torch.linalg.cholesky(matrix)
+        noise = (own[..., None] * self._diagonals).sum(1) + self._noise
+        noise += JITTER * matrix.diagonal(0, 1, 2)
+        self._outside = (matrix + noise.diag_embed())[..., self._left]
+        std = (noise + ABSENT * ~self.seen).sqrt()
+        root = std[..., None] * scaled_root(matrix, 1 / std)
         identity = torch.eye(linear.shape[1]).to(root)
         self._whiten = torch.linalg.solve_triangular(root, identity, upper=False)
         held = (self._y * self.seen)[..., None]
