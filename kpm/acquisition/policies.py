@@ -63,7 +63,7 @@ class Policy(ABC):
         reason: What a query says of itself if the decision has no gaps and gains.
     """
 
-    contenders: ClassVar[int] = 32
+    contenders: ClassVar[int] = 64
     invasive: ClassVar[bool] = True
     follows_aim: ClassVar[bool] = True
     reason: ClassVar[str] = "The policy's choice."

@@ -54,7 +54,7 @@ def test_a_function_is_not_given_a_parameter_that_was_added_later():
 def test_votes_follow_a_function_to_its_best_ripple():
     study = kpm.Study({"x": (0, 1), "y": (0, 1)}, kpm.Duel(), prior=(u := _ridges), seed=0)
     best = study.optimize(lambda query: "ab"[int(u(query.other) > u(query.params))], 4)
-    assert u(best.params) > 1.999
+    assert u(best.params) > 1.95  # the next ripple reaches 1.61
 
 
 def _ridges(params):

@@ -151,7 +151,7 @@ def test_an_item_never_duels_itself(table):
 def test_contexts_are_given_and_move_the_optimum():
     space = {"x": (0, 1), "t": kpm.Context((10, 30)), "rig": kpm.Context(kpm.Choice(["p", "q"]))}
     study, rng = kpm.Study(space, kpm.Gradient(), seed=0), np.random.default_rng(0)
-    for t in rng.uniform(8, 32, 14):
+    for t in rng.uniform(8, 32, 24):
         context = {"t": t, "rig": "pq"[rng.integers(2)]}
         query = study.ask(context=context)
         assert context.items() <= query.params.items()
