@@ -46,19 +46,24 @@ def regret(fit: Fit, point: Array, region: Region, rng: np.random.Generator, loc
         expected += expected - fewer
     if local or not members[-1].overconfident or not region.space.continuous.any():
         return float(expected)
-    return max(float(expected), _unexplored(fit, point, region, rng))
+    return max(float(expected), _unexplored(fit, members[-1], point, region, rng))
 
 
-def _unexplored(fit: Fit, point: Array, region: Region, rng: np.random.Generator) -> float:
+def _unexplored(
+    fit: Fit, wide: Member, point: Array, region: Region, rng: np.random.Generator
+) -> float:
     """The largest expected improvement far away, under Student's t with two degrees of freedom.
 
     The tails of a Gaussian process are too light to rule out a narrow peak where nobody looked.
+    The doubt is taken in the units of the `wide` model, since a warp stretches only its bad side.
     """
     x = region.spread(RIVALS // 4, rng)
     far = np.abs(region.space.moves(point, x)).max(1) > FIRST_RADIUS
-    x = x[far & (region.limits.probability(x) >= POSSIBLE)]
-    lead, std = fit.moments(x, point[None].repeat(len(x), 0))
-    return float((np.sqrt(2 * std**2 + lead**2) + fit.data.setup.sign * lead).max(initial=0) / 2)
+    possible = region.limits.probability(x) >= POSSIBLE
+    values = wide.to_model(fit.sample(np.vstack([point, x[far & possible]]), SAMPLES, rng))
+    leads = values - values[:, :1]
+    lead, variance = leads.mean(0), leads.var(0)
+    return float(wide.unit * (np.sqrt(2 * variance + lead**2) + lead).max() / 2)
 
 
 def _pool(member: Member, region: Region, rng: np.random.Generator) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from kpm.models.posterior.process import Process
 from kpm.space.parameters import Array
 from kpm.surrogates import diagnostics
+from kpm.surrogates.cusp import Cusp
 from kpm.surrogates.fit import gaussian_samples
 
 
@@ -17,7 +18,8 @@ class Predictive:
     """An equal mixture of `processes`, which are a `fit` under several sets of hyperparameters.
 
     A noise that no repeat has shown may be the objective's own roughness, so it counts as doubt,
-    and so do unexpected errors near the best value. A value that is known to be exact leaves none.
+    and so do unexpected errors near the best value and the signs of a cusp there. A value that is
+    known to be exact leaves none.
     """
 
     def __init__(self, fit: diagnostics.Gaussian, processes: Sequence[Process]) -> None:
@@ -53,7 +55,7 @@ class Predictive:
         means = np.array([own.mean.cpu().numpy() for _, own in parts])
         spreads = np.array([each.covariance(own, own).cpu().numpy() for each, own in parts])
         same = (x[:, :, None] == x[:, None]).all(-1)
-        spreads = fit.inflation**2 * spreads + self._roughness**2 * same
+        spreads = fit.inflation**2 * spreads + self._roughness**2 * same + self._cusp.covariance(x)
         means = np.where(unknown, means, fit.to_model(np.nan_to_num(read)))
         return means, spreads * unknown[..., None] * unknown[..., None, :]
 
@@ -62,6 +64,10 @@ class Predictive:
         fit = self._fit
         unproven = diagnostics.value_noise(fit) if fit.data.exact is not False else 0.0
         return max(unproven, diagnostics.roughness(fit))
+
+    @cached_property
+    def _cusp(self) -> Cusp:
+        return Cusp.of(self._fit)
 
     def _exact_values(self, x: Array) -> Array:
         """Where a repeat has shown that what it takes for noise is none, the values read there."""

@@ -88,3 +88,27 @@ def test_a_second_voter_may_come_at_any_time(feedback):
 def test_describe_names_what_is_in_use_and_why(options, words):
     text = kpm.Study(BOX, **{"feedback": kpm.Gradient()} | options).describe()
     assert all(each in text for each in words), text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cusp_between_readings_is_doubted_more_than_a_smooth_peak(seed):
+    def best(f):
+        study, rng = kpm.Study(BOX, kpm.Value(noise=0.01), seed=0), np.random.default_rng(seed)
+        for radius in np.geomspace(0.015, 0.45, 24):
+            angle = rng.uniform(0, 2 * np.pi)
+            x, y = 0.5 + radius * np.cos(angle), 0.5 + radius * np.sin(angle)
+            study.add({"x": x, "y": y}, rng.normal(f(radius), 0.01))
+        found = study.best()
+        return f(np.hypot(found.params["x"] - 0.5, found.params["y"] - 0.5)), found
+
+    true, cusp = best(lambda r: -np.sqrt(r))
+    assert abs(true - cusp.mean) < 3 * cusp.std
+    true, smooth = best(lambda r: -3 * r**2)
+    assert abs(true - smooth.mean) < 3 * smooth.std and smooth.std < cusp.std / 2
+
+
+def test_the_bad_end_of_a_heavy_range_is_no_hope_of_a_better_optimum():
+    study = kpm.Study(BOX, kpm.Value(), maximize=False, seed=0)
+    for x, y in np.random.default_rng(0).normal(0.3, 0.2, (20, 2)).clip(0, 1):
+        study.add({"x": x, "y": y}, np.exp(40 * ((x - 0.3) ** 2 + (y - 0.3) ** 2)))
+    assert "logarithm" in study.describe() and study.best().regret < 10

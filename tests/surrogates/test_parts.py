@@ -1,5 +1,7 @@
 """The parts of a model, each against something independent."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import threadpoolctl
@@ -11,7 +13,7 @@ from kpm import functionals
 from kpm.search.climb import Quadratics
 from kpm.study.internal import core_of
 from kpm.study.threads import one_blas_thread
-from kpm.surrogates import GP, Likeliest, Local, Restarts, diagnostics, metric, warp
+from kpm.surrogates import GP, Likeliest, Local, Restarts, cusp, diagnostics, metric, warp
 from kpm.surrogates.simulation import ObjectiveSimulation
 from tests.study.helpers import BOX, hill, play
 
@@ -137,3 +139,15 @@ def test_a_result_that_is_left_out_has_the_errors_that_a_model_without_it_makes(
         float(errors @ torch.linalg.solve(spread, errors)), rel=1e-5
     )
     assert found.error == pytest.approx(float(errors.abs().max()), rel=1e-5)
+
+
+def test_the_slopes_of_a_cusp_are_those_of_its_values():
+    peak, x = torch.tensor([[0.9, 0.4], [0.1, 0.7]], dtype=torch.float64)
+    root = partial(cusp._power, 0.5, peak, torch.tensor([True, False]))
+
+    def value(x):
+        return functionals.layout.total(functionals.value(x[None]), root)[0]
+
+    assert value(x).item() == pytest.approx(np.hypot(0.2, 0.3) ** 0.5)
+    slopes = functionals.layout.total(functionals.gradient(x[None]), root)
+    assert slopes.numpy() == pytest.approx(torch.func.grad(value)(x).numpy())
