@@ -116,15 +116,19 @@ class Optimum(Goal):
     def contenders(
         self, model: Member, region: Region, count: int, rng: np.random.Generator
     ) -> Array:
-        """The incumbent, then rivals by their expected improvement on it: half as many in a
-        trust region, which has one peak."""
+        """The incumbent, then rivals by their expected improvement on it.
+
+        Half as many do as well in a trust region, which has one peak, and for votes, which are
+        also offered mirrored pairs.
+        """
         data = model.data
+        count = count // 2 if data.trust or data.setup.votes else count
         x = candidates.pool(model, region, rng, min(6 * count, candidates.POOL))
         if self.cumulative and region.task.start is not None:  # work outward from a good start
             reach = FIRST_RADIUS * (1 + data.told / (4 * len(region.space.chosen)))
             near = np.abs(region.space.moves(x[0], x))[:, region.space.continuous] <= reach
             x = x[near.all(1)] if near.all(1).sum() >= count // 4 else x
-        return candidates.rivals(model, x, count // 2 if data.trust else count, rng)
+        return candidates.rivals(model, x, count, rng)
 
     def recommend(self, fit: Fit, region: Region, tried: Array, rng: np.random.Generator) -> Array:
         """From the best point tried toward the peak, as far as the gain outweighs the doubt."""
