@@ -19,7 +19,8 @@ def test_a_first_step_across_a_huge_box_does_not_drown_the_later_ones():
     assert result.x == pytest.approx(-1 / curvatures, abs=0.02)
 
 
-def test_equalities_are_reached_from_many_steps_away():
+@pytest.mark.parametrize("tol", [None, 1e-300], ids=["usual", "never converges"])
+def test_equalities_are_reached_from_many_steps_away(tol):
     def products(x):
         return x[:3] * x[3:] + np.roll(x[:3], 1) * x[3:] / 2
 
@@ -28,12 +29,12 @@ def test_equalities_are_reached_from_many_steps_away():
 
     given = {"x0": [1, 1, 1, 0, 0, 0], "jac": lambda x: 2 * x * np.arange(1, 7)}
     given["constraints"] = optimize.NonlinearConstraint(products, *[[200, 90, -60]] * 2, slopes)
-    result = kpm.minimize(lambda x: x**2 @ np.arange(1, 7), budget=45, seed=0, **given)
-    assert products(result.x) == pytest.approx([200, 90, -60], rel=1e-3)
+    result = kpm.minimize(lambda x: x**2 @ np.arange(1, 7), budget=16, tol=tol, seed=0, **given)
+    assert products(result.x) == pytest.approx([200, 90, -60], rel=1e-5)
     polished = optimize.minimize(
         lambda x: x**2 @ np.arange(1, 7), method="SLSQP", **given | {"x0": result.x}
     )
-    assert result.fun == pytest.approx(polished.fun, rel=1e-3)
+    assert result.fun == pytest.approx(polished.fun, rel=1e-5)
 
 
 def test_a_step_far_beyond_a_steep_limit_is_not_taken_for_its_objective():

@@ -121,10 +121,16 @@ class Run:
         return self.study.predict([self.box.params(each.x) for each in self.readings]).mean
 
     def _lowest(self, test: Optimality) -> int:
-        """The lowest reading that is feasible, or else the one that is nearest to being so."""
-        feasible = filter(test.is_feasible, self._values().argsort().tolist())
-        closest = np.argmin([each.excess.max(initial=0) for each in self.readings])
-        return next(feasible, int(closest))
+        """The lowest reading that is feasible, or else the one that is nearest to being so.
+
+        An excess that the test tolerates costs twice what it gains, or it would always win.
+        """
+        values, excess = self._values(), np.array([each.excess for each in self.readings]).clip(0)
+        closest = int(excess.max(1, initial=0).argmin())
+        lowest = next(filter(test.is_feasible, values.argsort().tolist()), closest)
+        if self.by_gradient:
+            values = values + 2 * excess @ test.multipliers(lowest)
+        return next(filter(test.is_feasible, values.argsort().tolist()), closest)
 
     def _noise(self) -> Array | float:
         """That of the gradient: as told, or else as a repeated point has shown."""
