@@ -85,4 +85,4 @@ def report(runs: pd.DataFrame) -> str:
 
 
 PROBLEMS = [*map("/".join, product(ROUNDS, LOSSES))]
-SUITES = {"honesty": Suite(play, {"kpm": None}, PROBLEMS, range(100, 105), report)}
+SUITES = {"honesty": Suite(play, {"kpm": None}, PROBLEMS, range(20), report)}
