@@ -145,8 +145,13 @@ class Optimality:
         curves_up = (changes * steps).sum() > 0
         left, whole = np.abs([residual * self.widths, here.gradient * self.widths]).max(1)
         is_held = left < NEAR * whole and apart.any()  # by the constraints, once a step was tried
-        lower = np.flatnonzero(self.values < here.value - TIE * np.ptp(self.values)).tolist()
+        charged = self.values + self.charges(weights)
+        lower = np.flatnonzero(charged < here.value - TIE * np.ptp(self.values)).tolist()
         return bool(curves_up or is_held) and not any(map(self.is_feasible, lower))
+
+    def charges(self, multipliers: Array) -> Array:
+        """Twice what each reading has gained by its excess, or a tolerated one would always win."""
+        return 2 * np.array([each.excess for each in self.readings]).clip(0) @ multipliers
 
     def noisy_minimum(self, noise: Array | float) -> Array | None:
         """The mean of the latest points, if noise explains their gradients and not all before."""

@@ -73,3 +73,11 @@ def test_a_built_in_goal_may_be_an_object():
         return result.x.tolist(), result.nfev
 
     assert path(kpm.search.Optimum(local=True)) == path("local")
+
+
+def test_a_reading_just_outside_a_constraint_does_not_refute_the_minimum_on_it():
+    disc = optimize.NonlinearConstraint(lambda x: x @ x, -np.inf, 1, lambda x: 2 * x[None])
+    given = {"jac": lambda x: 2 * (x - [2, 1]), "bounds": [(-2, 2)] * 2, "constraints": disc}
+    result = kpm.minimize(lambda x: ((x - [2, 1]) ** 2).sum(), budget=20, seed=3, **given)
+    assert result.success
+    assert result.x == pytest.approx(np.array([2, 1]) / 5**0.5, abs=2e-3)

@@ -121,15 +121,12 @@ class Run:
         return self.study.predict([self.box.params(each.x) for each in self.readings]).mean
 
     def _lowest(self, test: Optimality) -> int:
-        """The lowest reading that is feasible, or else the one that is nearest to being so.
-
-        An excess that the test tolerates costs twice what it gains, or it would always win.
-        """
-        values, excess = self._values(), np.array([each.excess for each in self.readings]).clip(0)
-        closest = int(excess.max(1, initial=0).argmin())
+        """The lowest reading that is feasible, or else the one that is nearest to being so."""
+        values = self._values()
+        closest = int(np.argmin([each.excess.max(initial=0) for each in self.readings]))
         lowest = next(filter(test.is_feasible, values.argsort().tolist()), closest)
         if self.by_gradient:
-            values = values + 2 * excess @ test.multipliers(lowest)
+            values = values + test.charges(test.multipliers(lowest))
         return next(filter(test.is_feasible, values.argsort().tolist()), closest)
 
     def _noise(self) -> Array | float:
