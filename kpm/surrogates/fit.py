@@ -255,7 +255,7 @@ class Member(Fit):
     def proposals(self, climb: Callable[[], Array], rng: np.random.Generator) -> Array | None:
         """`n x d` points where the optimum may lie, if it knows better than a search would.
 
-        `climb` gives the allowed peak of its mean that is nearest the best setting tried.
+        `climb` goes up its mean from the best setting tried, as far as is allowed.
         """
         return None
 

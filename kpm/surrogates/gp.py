@@ -26,8 +26,8 @@ STEPS, FIRST_STEPS = 5, 30
 """The steps of a refit, and of one for which the results have doubled."""
 
 MANY, SAMPLE = 20, 280
-"""A fit to so many results at once, as after an import, also tries a second start. Beyond so many
-rows, it begins on a sample of them."""
+"""A fit to so many results at once, as after an import, starts afresh from a smooth function.
+Beyond so many rows, it begins on a sample of them."""
 
 DISCREPANCY = 0.3
 """The share of its own variation by which a study's prior is at first expected to be off."""

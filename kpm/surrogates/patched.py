@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -18,7 +18,10 @@ from kpm.surrogates.trust import TrustRegion
 
 @dataclass(eq=False)
 class Patched(Fit):
-    """The posterior of `near` within the span of its trust region, which fades into that of `far`.
+    """The posterior of `near` within the span of its trust region, and of `far` beyond it.
+
+    One fades into the other. Without a level there are only differences, so the way to a far point
+    is read from `near` as far as the edge, and from `far` for the rest.
 
     Attributes:
         near: The local model of the best optimum so far, or None if it adds nothing.
@@ -62,34 +65,25 @@ class Patched(Fit):
 
     def _parts(self, x: Array) -> Iterator[tuple[Fit, Array, Array]]:
         """Each model that counts at `... x q x d` points, the points at which to read it, and the
-        `... x q x q'` map from there. Without a level, both are measured from the centre."""
+        `... x q x q'` map from there."""
         identity = np.eye(x.shape[-2])
         if self.near is None:
             yield self.far(), x, identity
             return
         trust = _trust(self.near)
-        share = (2 - trust.distance(x) / trust.span).clip(0, 1)[..., None]
+        spans = trust.distance(x)[..., None] / trust.span
         if self.data.relative:
-            centre = np.broadcast_to(trust.centre, (*x.shape[:-2], 1, x.shape[-1]))
-            x, identity = np.concatenate([x, centre], -2), np.c_[identity, -np.ones(len(identity))]
-        if share.any():
+            moves, beyond = trust.space.moves(trust.centre, x), (spans > 1) * identity
+            edge = np.where(spans > 1, trust.centre + moves / spans.clip(1), x)
+            yield self.near, edge, identity
+            if beyond.any():
+                both = np.concatenate([x, edge], -2)
+                yield self.far(), both, np.concatenate([beyond, -beyond], -1)
+            return
+        if (share := (2 - spans).clip(0, 1)).any():
             yield self.near, x, share * identity
         if (share < 1).any():
-            yield self.far(), x, self._exchange * (1 - share) * identity
-
-    @cached_property
-    def _exchange(self) -> float:
-        """The local model's units for one of the global one's. Votes give each a scale of its own,
-        and the global one resolves less. Unmatched, a far setting would seem to beat a near one."""
-        if self.near is None or self.data.setup.has_units:
-            return 1.0
-        trust, space = _trust(self.near), self.data.setup.space
-        axes = np.eye(space.width)[space.continuous]
-        axes = axes * (trust.span / trust.distance(trust.centre + axes / 4) / 4)[:, None]
-        x = trust.centre + np.vstack([0 * axes[0], axes, -axes])
-        means = self.near.expected(x), self.far().expected(x)
-        near, far = (np.abs(each[1:] - each[0]).mean() for each in means)
-        return float(near / far) if 0 < far < near else 1.0
+            yield self.far(), x, (1 - share) * identity
 
     def posterior(self, x: Array) -> tuple[Array, Array]:
         mean, covariance = np.zeros(x.shape[:2]), np.zeros((*x.shape[:2], x.shape[1]))

@@ -129,3 +129,15 @@ def test_an_exact_study_repeats_nothing_while_a_setting_is_untried():
         study.add({"n": n}, -((n / 200 - 0.3) ** 2))
     study.optimize(lambda query: -((query.params["n"] / 200 - 0.3) ** 2), 3, progress=False)
     assert len({each.params["n"] for each in study.observations}) == 200
+
+
+@pytest.mark.parametrize(("goal", "seed"), [("local", 0), ("local", 6), ("best", 2)])
+def test_under_votes_a_far_setting_is_predicted_in_units_of_the_voters_noise(goal, seed):
+    study = kpm.Study({"x": (0, 1)}, kpm.Duel(), goal=goal, seed=seed)
+    rng = np.random.default_rng(seed)
+    for _ in range(25):
+        query = study.ask()
+        a, b = (-60 * (point["x"] - 0.4) ** 2 for point in query.points)
+        study.tell(query, "a" if a - b + rng.normal() > 0 else "b")
+    assert -50 < study.predict({"x": 0}).mean[0] < 0  # the truth is about −9.6
+    assert study.best().regret < 2
