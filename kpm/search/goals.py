@@ -109,8 +109,12 @@ class Optimum(Goal):
         return values.max(1, keepdims=True) - values
 
     def aim(self, model: Member, contenders: Array, rng: np.random.Generator) -> Aim:
-        """A descent by slopes goes on from its best query, so there each reward counts."""
-        descends = model.data.trust is not None and (self.local or model.data.reads_slopes)
+        """A descent by slopes or exact values goes on from its best query, so there each reward
+        counts. Under noise, such timid queries would shrink the region until it held no signal."""
+        data = model.data
+        descends = data.trust is not None and (
+            data.reads_slopes or (self.local and data.exact_here)
+        )
         return Aim(descends or (self.cumulative and not model.untested))
 
     def contenders(

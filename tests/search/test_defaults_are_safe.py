@@ -141,3 +141,19 @@ def test_under_votes_a_far_setting_is_predicted_in_units_of_the_voters_noise(goa
         study.tell(query, "a" if a - b + rng.normal() > 0 else "b")
     assert -50 < study.predict({"x": 0}).mean[0] < 0  # the truth is about −9.6
     assert study.best().regret < 2
+
+
+def test_local_duels_of_a_noisy_voter_end_well_within_the_noise():
+    def liking(point):
+        return -60 * ((point["x"] - 0.3) ** 2 + (point["y"] - 0.65) ** 2)
+
+    regrets = []
+    for seed in range(4):
+        study = kpm.Study(dict.fromkeys("xy", (0, 1)), kpm.Duel(), goal="local", seed=seed)
+        rng = np.random.default_rng(seed)
+        for _ in range(30):
+            query = study.ask()
+            lead = liking(query.params) - liking(query.other) + rng.normal()
+            study.tell(query, "a" if lead > 0 else "b")
+        regrets.append(-liking(study.best().params))
+    assert np.mean(regrets) < 0.4
