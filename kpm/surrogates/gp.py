@@ -11,7 +11,6 @@ import numpy as np
 from gpytorch.kernels import Kernel
 
 from kpm.models.fitting import log_posterior, refit
-from kpm.models.thinning import ROWS
 from kpm.surrogates import diagnostics, kernels, metric, warp
 from kpm.surrogates.dataset import Dataset
 from kpm.surrogates.fit import Fit, State, Surrogate
@@ -161,7 +160,7 @@ def _best_start(fit: GaussianFit) -> GaussianFit:
                 module.raw_lengthscale.data += 1
             if hasattr(module, "raw_outputscale") and module.raw_outputscale.requires_grad:
                 module.raw_outputscale.data.zero_()
-        if data.rows > ROWS:
+        if data.rows > SAMPLE:
             del starts[0]  # so many readings leave one mode, and each fit takes a second
     return max(starts, key=lambda start: refit(start.model, FIRST_STEPS))
 
