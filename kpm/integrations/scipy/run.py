@@ -125,9 +125,10 @@ class Run:
         values = self._values()
         closest = int(np.argmin([each.excess.max(initial=0) for each in self.readings]))
         lowest = next(filter(test.is_feasible, values.argsort().tolist()), closest)
-        if self.by_gradient:
-            values = values + test.charges(test.multipliers(lowest))
-        return next(filter(test.is_feasible, values.argsort().tolist()), closest)
+        if not self.by_gradient:
+            return lowest
+        charged = values + test.charges(test.multipliers(lowest))
+        return next(filter(test.is_feasible, charged.argsort().tolist()), closest)
 
     def _noise(self) -> Array | float:
         """That of the gradient: as told, or else as a repeated point has shown."""
