@@ -178,5 +178,6 @@ class Optimum(Goal):
     def describe(self) -> str:
         if self.local:
             return "the optimum whose basin holds the start"
-        counts = "every query's reward counts" if self.cumulative else "only the answer counts"
-        return f"the optimum, where {counts}"
+        if self.cumulative:
+            return "the optimum, where every query's reward counts"
+        return "the optimum, where only the answer counts, but a descent by slopes seeks reward too"

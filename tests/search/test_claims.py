@@ -81,6 +81,7 @@ def test_a_second_voter_may_come_at_any_time(feedback):
         ({}, ["learned metric", "trust region", "information-directed"]),
         ({"fit": False}, ["fit=False fixes the scales"]),
         ({"goal": "local"}, ["greedy steps", "basin holds the start"]),
+        ({"goal": "best"}, ["a descent by slopes seeks reward"]),
         ({"max_step": {"x": 0.1}}, ["Under max_step"]),
         ({"feedback": [kpm.Value(), kpm.Screen([[0, 0.1]])]}, ["To follow a beam, it needs"]),
     ],
